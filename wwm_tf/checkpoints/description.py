@@ -1,0 +1,103 @@
+"""What a model folder says of itself beside the weights. Needs no TensorFlow."""
+
+import dataclasses
+import os
+
+from wwm_tf import files, formats
+from wwm_tf.checkpoints import locations
+from wwm_tf.errors import UserError
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.vocabulary import Vocabulary
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """How the model's text was prepared. None is for what nobody recorded."""
+
+    do_lower_case: bool | None = None
+    segmenter: str | None = None
+    max_seq_length: int | None = None
+
+    @classmethod
+    def read(cls, folder: str) -> "Settings":
+        if files.exists(path := os.path.join(folder, locations.SETTINGS_FILE)):
+            return formats.build(cls, formats.read(path), path)
+        # Only a yes is believed: bert-base-chinese says no, though its vocabulary has no capitals.
+        path = os.path.join(folder, locations.TOKENIZER_CONFIG_FILE)
+        return cls(True if files.exists(path) and files.read_json(path).get("do_lower_case") else None)
+
+    def lower_cases(self, vocabulary: Vocabulary) -> bool:
+        return not vocabulary.has_capitals if self.do_lower_case is None else self.do_lower_case
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    name: str  # What to call the model in a message.
+    config: BertConfig
+    vocabulary: Vocabulary | None
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        needed = (
+            max((index + 1 for token, index in self.vocabulary.ids.items() if token))
+            if self.vocabulary
+            else 0
+        )
+        if needed > self.config.vocab_size:
+            raise UserError(
+                f"{self.name}: the vocabulary has {needed} entries, but vocab_size is {self.config.vocab_size}."
+            )
+
+    @classmethod
+    def read(
+        cls,
+        name: str,
+        weights: locations.Weights | None,
+        config_file: str | None = None,
+        vocab_file: str | None = None,
+    ) -> "Description":
+        """What lies beside the weights, except where a file is named."""
+        own_config_file = _config_file_of(weights) if weights else None
+        if not (config_file := config_file or own_config_file):
+            raise UserError(
+                f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file."
+            )
+        # Where a config does not say which GELU it means, the weights keep the one that they came with.
+        gelu_form = "erf" if weights and weights.is_pytorch else "tanh"
+        if own_config_file:
+            gelu_form = _read_config(own_config_file, gelu_form).gelu_form
+
+        settings = Settings.read(weights.folder) if weights else Settings()
+        if vocab_file:
+            vocab_file = locations.find_vocabulary(vocab_file)
+        elif weights and files.exists(beside := os.path.join(weights.folder, locations.VOCAB_FILE)):
+            vocab_file = beside
+        vocabulary = Vocabulary.read(vocab_file) if vocab_file else None
+        return cls(name, _read_config(config_file, gelu_form), vocabulary, settings)
+
+    def write(self, folder: str) -> None:
+        """In Google's layout. The settings go first: they mark the folder as one of ours."""
+        formats.write(os.path.join(folder, locations.SETTINGS_FILE), dataclasses.asdict(self.settings))
+        files.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
+        if self.vocabulary:
+            self.vocabulary.write(os.path.join(folder, locations.VOCAB_FILE))
+
+    def tokenizer(self) -> Tokenizer:
+        if not self.vocabulary:
+            raise UserError(f"{self.name}: has no {locations.VOCAB_FILE} beside it. Pass --vocab_file.")
+        return Tokenizer(self.vocabulary, self.settings.lower_cases(self.vocabulary))
+
+
+def _config_file_of(weights: locations.Weights) -> str | None:
+    preferred = [locations.GOOGLE_CONFIG_FILE, locations.TRANSFORMERS_CONFIG_FILE]
+    paths = (os.path.join(weights.folder, name) for name in preferred[:: -1 if weights.is_pytorch else 1])
+    return next(filter(files.exists, paths), None)
+
+
+def _read_config(path: str, gelu_form: str) -> BertConfig:
+    values = files.read_json(path)
+    try:
+        return BertConfig.from_dict(values, gelu_form)
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None

@@ -1,0 +1,60 @@
+"""Reads and writes TF1 checkpoints: plain tensors by name, with no object graph."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from wwm_tf.errors import UserError, first_line
+
+
+class Checkpoint(Mapping[str, np.ndarray]):
+    """Reads each tensor when it is asked for, so optimizer state costs nothing unless it is wanted."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        with self._reading("its index"):
+            self._reader = tf.train.load_checkpoint(prefix)
+            self._names = dict.fromkeys(sorted(self._reader.get_variable_to_shape_map()))
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self:
+            raise KeyError(name)
+        with self._reading(name):
+            return self._reader.get_tensor(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    @contextlib.contextmanager
+    def _reading(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+            raise UserError(
+                f"{self._prefix}: cannot read {what}: a file of this checkpoint is missing, cut short or "
+                f"damaged ({first_line(error)})."
+            ) from None
+
+
+def write(prefix: str, tensors: Mapping[str, tf.Variable | np.ndarray]) -> None:
+    """TensorFlow writes both files under other names and renames the index last, so a checkpoint whose
+    index exists is whole."""
+    try:
+        with tf.device("CPU:0"):
+            tf.raw_ops.SaveV2(
+                prefix=prefix,
+                tensor_names=list(tensors),
+                shape_and_slices=[""] * len(tensors),
+                tensors=[tf.convert_to_tensor(tensor) for tensor in tensors.values()],
+            )
+    except tf.errors.OpError as error:
+        cause = first_line(error).rpartition("; ")[2].partition(" [Op:")[0]
+        raise UserError(f"{prefix}: could not be saved ({cause}). Earlier checkpoints are intact.") from None

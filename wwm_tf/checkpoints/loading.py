@@ -1,0 +1,66 @@
+"""Puts stored weights into a model, and refuses whatever would silently leave part of it random."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import tf_keras
+
+from wwm_tf.checkpoints import google_format, names, pytorch_format
+from wwm_tf.checkpoints.locations import Weights
+from wwm_tf.errors import UserError, some_of
+from wwm_tf.modeling import weights
+
+
+@dataclasses.dataclass(frozen=True)
+class Loaded:
+    tensors: dict[str, np.ndarray]  # Those that the model took.
+    missing_heads: list[str]  # Keys of names.HEADS.
+    unused: list[str]  # What the checkpoint holds besides, optimizer state aside.
+
+    @property
+    def has_untrained_masked_lm_head(self) -> bool:
+        """The released large RoBERTa-wwm has a head whose biases and LayerNorm are as initialised."""
+        vectors = {n: t for n, t in self.tensors.items() if n.startswith(names.MASKED_LM) and t.ndim == 1}
+        return bool(vectors) and all((t == float(n.endswith("gamma"))).all() for n, t in vectors.items())
+
+
+def read_tensors(stored: Weights) -> Mapping[str, np.ndarray]:
+    """Under Google's names, whatever the format."""
+    return pytorch_format.read(stored.path) if stored.is_pytorch else google_format.Checkpoint(stored.path)
+
+
+def load(
+    model: tf_keras.Model,
+    stored: Mapping[str, np.ndarray],
+    origin: str,
+    required_heads: Collection[str] = (),
+    may_drop_layers: bool = False,
+) -> Loaded:
+    """A head that is missing as a whole, and not required, keeps the values that the model has."""
+    variables = weights.by_name(model)
+    missing = {name for name in variables if name not in stored}
+    missing_heads = []
+    for scope in names.HEADS:
+        head = {name for name in variables if name.startswith(scope)}
+        if head and head <= missing:
+            missing -= head
+            missing_heads.append(scope)
+    unused = [name for name in stored if name not in variables and not names.is_optimizer_state(name)]
+    if missing:
+        instead = f" It has {some_of(unused)} instead." if unused else ""
+        raise UserError(f"{origin}: lacks {some_of(missing)}, which the config calls for.{instead}")
+    if refused := [scope for scope in missing_heads if scope in required_heads]:
+        raise UserError(f"{origin}: has no {names.HEADS[refused[0]]} ({refused[0]}*), so it cannot predict.")
+    if not may_drop_layers and (extra := [name for name in unused if name.startswith("bert/")]):
+        raise UserError(f"{origin}: holds {some_of(extra)}, which the config has no place for.")
+
+    tensors = {name: stored[name] for name in variables if name in stored}
+    for name, tensor in tensors.items():
+        if tensor.shape != variables[name].shape:
+            raise UserError(
+                f"{origin}: {name} has shape {list(tensor.shape)}, but the config calls for "
+                f"{variables[name].shape.as_list()}."
+            )
+        variables[name].assign(tensor)
+    return Loaded(tensors, missing_heads, unused)

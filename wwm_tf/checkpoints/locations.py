@@ -1,0 +1,135 @@
+"""Finds a model's files from whatever a user calls "the checkpoint". Needs no TensorFlow."""
+
+import atexit
+import dataclasses
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+
+from wwm_tf import files, hub
+from wwm_tf.errors import UserError, first_line, some_of
+
+VOCAB_FILE = "vocab.txt"
+GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE = "bert_config.json", "config.json"
+TOKENIZER_CONFIG_FILE = "tokenizer_config.json"
+SETTINGS_FILE = "wwm_tf.json"
+STATE_FILE = "checkpoint"
+SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
+
+MAX_UNZIPPED_BYTES = 32 << 30
+_CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
+_PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
+_DESCRIPTIONS = (
+    VOCAB_FILE,
+    GOOGLE_CONFIG_FILE,
+    TRANSFORMERS_CONFIG_FILE,
+    TOKENIZER_CONFIG_FILE,
+    SETTINGS_FILE,
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    path: str  # A TF1 prefix or a PyTorch file. The config and the vocabulary lie beside it.
+    is_pytorch: bool
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self.path)
+
+    def fingerprint(self) -> str:
+        """Tells models apart. A TF1 index holds every tensor's checksum."""
+        with files.open_binary(self.path if self.is_pytorch else f"{self.path}.index") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:16]  # type: ignore[arg-type]
+
+
+def find_weights(path: str) -> Weights:
+    """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
+    path = os.path.expanduser(path)
+    if files.exists(f"{_CHECKPOINT_ENDING.sub('', path)}.index"):
+        return Weights(_CHECKPOINT_ENDING.sub("", path), is_pytorch=False)
+    if path.endswith(_PYTORCH_ENDINGS) and files.exists(path) and not files.is_folder(path):
+        return Weights(path, is_pytorch=True)
+    folder = _folder_of(path, with_weights=True)
+    if weights := weights_in(folder):
+        return weights
+    raise UserError(f"{path}: holds no checkpoint: no *.index, {SAFETENSORS_FILE} or {PYTORCH_FILE}.")
+
+
+def find_vocabulary(path: str) -> str:
+    """From the file itself, or from anything that `find_weights` takes."""
+    path = os.path.expanduser(path)
+    if files.exists(f"{_CHECKPOINT_ENDING.sub('', path)}.index"):
+        path = os.path.dirname(path) or "."
+    elif files.exists(path) and not files.is_folder(path) and not path.lower().endswith(".zip"):
+        return path
+    vocabulary = os.path.join(_folder_of(path, with_weights=False), VOCAB_FILE)
+    if not files.exists(vocabulary):
+        raise UserError(f"{path}: holds no {VOCAB_FILE}.")
+    return vocabulary
+
+
+def weights_in(folder: str) -> Weights | None:
+    """A folder's newest TF1 checkpoint, or else its PyTorch weights."""
+    entries = files.names_in(folder)
+    prefixes = [name.removesuffix(".index") for name in entries if name.endswith(".index")]
+    if STATE_FILE in entries:  # Only its last part counts, because the folder may have been moved.
+        named = re.search(
+            r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M
+        )
+        if named and os.path.basename(named[1]) in prefixes:
+            prefixes = [os.path.basename(named[1])]
+    if len(prefixes) > 1 and (steps := saved_steps(folder)):
+        prefixes = [f"model.ckpt-{steps[-1]}"]
+    if len(prefixes) > 1:
+        raise UserError(f"{folder}: holds several checkpoints ({some_of(prefixes)}). Name one.")
+    if prefixes:
+        return Weights(os.path.join(folder, prefixes[0]), is_pytorch=False)
+    present = [name for name in (SAFETENSORS_FILE, PYTORCH_FILE) if name in entries]
+    return Weights(os.path.join(folder, present[0]), is_pytorch=True) if present else None
+
+
+def saved_steps(folder: str) -> list[int]:
+    matches = (re.fullmatch(r"model\.ckpt-(\d+)\.index", name) for name in files.names_in(folder))
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def _folder_of(path: str, with_weights: bool) -> str:
+    if files.is_folder(path):
+        return path
+    if not files.exists(path):
+        required = [[VOCAB_FILE]]
+        if with_weights:
+            required += [[TRANSFORMERS_CONFIG_FILE], [SAFETENSORS_FILE, PYTORCH_FILE]]
+        return hub.download(path, required, optional=[TOKENIZER_CONFIG_FILE, SETTINGS_FILE])
+    if path.lower().endswith(".zip"):
+        return _unzip(path, with_weights)
+    if _CHECKPOINT_ENDING.search(path):
+        raise UserError(f"{path}: the .index file that belongs beside it is missing.")
+    raise UserError(f"{path}: not a checkpoint. Name a model's folder, a checkpoint's prefix or a zip.")
+
+
+def _unzip(path: str, with_weights: bool) -> str:
+    """Unpacks a model's files, by their bare names, into a folder that lasts as long as this process."""
+    folder = tempfile.mkdtemp(prefix="wwm_tf-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        with files.local_copy(path) as local, zipfile.ZipFile(local) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
+                raise UserError(f"{path}: unpacks to over {MAX_UNZIPPED_BYTES >> 30} GB. Unzip it yourself.")
+            for member in archive.infolist():
+                name = os.path.basename(member.filename)
+                is_weights = _CHECKPOINT_ENDING.search(name) or name in (SAFETENSORS_FILE, PYTORCH_FILE)
+                if name.startswith(".") or not (name in _DESCRIPTIONS or (with_weights and is_weights)):
+                    continue
+                if os.path.exists(target := os.path.join(folder, name)):
+                    raise UserError(f"{path}: holds more than one {name}. Unzip it and name one model.")
+                with archive.open(member) as source, open(target, "wb") as destination:
+                    shutil.copyfileobj(source, destination)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
+    return folder

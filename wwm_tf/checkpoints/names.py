@@ -1,0 +1,50 @@
+"""Google's tensor names and PyTorch's, in one table."""
+
+import re
+
+import numpy as np
+
+# The first ending that fits is swapped. Otherwise the names differ only in their separators.
+_ENDINGS = (
+    ("cls/predictions/output_bias", "cls/predictions/bias"),
+    ("cls/seq_relationship/output_weights", "cls/seq_relationship/weight"),
+    ("cls/seq_relationship/output_bias", "cls/seq_relationship/bias"),
+    ("LayerNorm/gamma", "LayerNorm/weight"),
+    ("LayerNorm/beta", "LayerNorm/bias"),
+    ("_embeddings", "_embeddings/weight"),
+    ("/kernel", "/weight"),
+)
+
+# PyTorch's decoder is a second name for these tensors.
+TIED = {
+    "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
+    "cls.predictions.decoder.bias": "cls.predictions.bias",
+}
+
+# The parts that a checkpoint may lack, each as a whole.
+POOLER, MASKED_LM, NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
+HEADS = {POOLER: "pooler", MASKED_LM: "masked-LM head", NEXT_SENTENCE: "next-sentence head"}
+
+_OPTIMIZER_STATE = re.compile(r"global_step|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")
+
+
+def is_optimizer_state(name: str) -> bool:
+    return _OPTIMIZER_STATE.fullmatch(name) is not None
+
+
+def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+    """Google's kernels are [in, out], and PyTorch's [out, in]."""
+    if name.endswith("/kernel"):
+        tensor = np.ascontiguousarray(tensor.T)
+    name = _swap_ending(name, _ENDINGS)
+    return re.sub(r"layer_(\d+)", r"layer.\1", name).replace("/", "."), tensor
+
+
+def to_google(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+    name = re.sub(r"layer\.(\d+)", r"layer_\1", name).replace(".", "/")
+    name = _swap_ending(name, tuple((theirs, ours) for ours, theirs in _ENDINGS))
+    return name, tensor.T if name.endswith("/kernel") else tensor
+
+
+def _swap_ending(name: str, endings: tuple[tuple[str, str], ...]) -> str:
+    return next((name.removesuffix(old) + new for old, new in endings if name.endswith(old)), name)

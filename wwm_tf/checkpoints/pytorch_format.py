@@ -1,0 +1,78 @@
+"""Reads and writes PyTorch weights: model.safetensors and pytorch_model.bin."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (Teaches NumPy the bfloat16 that a safetensors file may hold.)
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from wwm_tf import files
+from wwm_tf.checkpoints import names
+from wwm_tf.checkpoints.locations import PYTORCH_FILE, SAFETENSORS_FILE
+from wwm_tf.errors import UserError, first_line
+
+
+def import_torch(purpose: str) -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise UserError(f"{purpose} needs PyTorch: pip install torch (the [pytorch] extra).") from None
+    return torch
+
+
+def read(path: str) -> dict[str, np.ndarray]:
+    """The tensors under Google's names, as float32."""
+    with files.local_copy(path) as local:
+        stored = (
+            _read_safetensors(local, path) if path.endswith(".safetensors") else _read_pickle(local, path)
+        )
+    state = {}
+    for name, tensor in stored.items():
+        # DataParallel adds a prefix, and a bare BertModel leaves one out.
+        name = re.sub(r"^(module\.)?(?=(embeddings|encoder|pooler)\.)", "bert.", name).removeprefix("module.")
+        if not name.endswith("position_ids"):
+            state[name] = tensor.astype(np.float32, copy=False)
+    for alias, name in names.TIED.items():
+        if alias in state:
+            tensor = state.pop(alias)
+            # An unused decoder bias of zeros is what some releases of transformers leave in a file.
+            if not np.array_equal(state.setdefault(name, tensor), tensor, equal_nan=True) and tensor.any():
+                raise UserError(f"{path}: {alias} differs from {name}. BERT ties them; this model does not.")
+    return dict(names.to_google(name, tensor) for name, tensor in state.items())
+
+
+def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
+    """Writes both files from tensors under Google's names."""
+    torch = import_torch(f"Writing {PYTORCH_FILE}")
+    arrays = dict(names.to_pytorch(name, tensor) for name, tensor in tensors.items())
+    state = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    if "cls.predictions.bias" in state:
+        state |= {alias: state[name] for alias, name in names.TIED.items()}
+    # Both go through Python's files, whose errors say when the disk is full.
+    with open(os.path.join(folder, SAFETENSORS_FILE), "wb") as stream:
+        stream.write(safetensors.numpy.save(arrays, metadata={"format": "pt"}))
+    with open(os.path.join(folder, PYTORCH_FILE), "wb") as stream:
+        try:
+            torch.save(state, stream)
+        except RuntimeError as error:  # Raised while closing the archive, on top of the real cause.
+            raise error.__context__ or error from None
+
+
+def _read_safetensors(local: str, path: str) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load_file(local)
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
+
+
+def _read_pickle(local: str, path: str) -> dict[str, np.ndarray]:
+    torch = import_torch(f"Reading {path}")
+    try:
+        state = torch.load(local, map_location="cpu", weights_only=True)  # Runs no code from the file.
+        return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+    except Exception:  # Unpickling can raise nearly anything.
+        raise UserError(f"{path}: cut short, damaged, or more than a plain dictionary of tensors.") from None

@@ -1,0 +1,22 @@
+"""Writes a model as a folder that PyTorch and transformers load."""
+
+import dataclasses
+
+from wwm_tf.cli import startup
+from wwm_tf.cli.flags import REQUIRED, flag
+from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(DescriptionFlags):
+    tf_checkpoint_path: str = flag(REQUIRED, MODEL_HELP, positional=True)
+    pytorch_dump_path: str = flag(REQUIRED, "The folder to write.", positional=True)
+
+
+def run(flags: Flags) -> None:
+    model = flags.locate(flags.tf_checkpoint_path)
+    startup.import_tensorflow()
+    from wwm_tf.checkpoints import conversion
+
+    conversion.to_pytorch(*model, flags.pytorch_dump_path)
+    print(f"Wrote and checked {flags.pytorch_dump_path}.")

@@ -1,0 +1,29 @@
+"""Prints the best tokens for each [MASK] of a text."""
+
+import dataclasses
+
+from wwm_tf.cli import startup
+from wwm_tf.cli.flags import REQUIRED, FlagError, flag
+from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(DescriptionFlags):
+    model: str = flag(REQUIRED, MODEL_HELP, positional=True)
+    text: str = flag(REQUIRED, "Text with one [MASK] for each hidden character.", positional=True)
+    top_k: int = flag(5, "How many candidates to print for each.", least=1)
+
+    def __post_init__(self) -> None:
+        if "[MASK]" not in self.text.upper():
+            raise FlagError("The text has no [MASK]. Write one for each hidden character: '今晚[MASK]雨'.")
+
+
+def run(flags: Flags) -> None:
+    model = flags.locate(flags.model)
+    startup.import_tensorflow()
+    from wwm_tf.tasks.fill_mask import MaskFiller
+
+    for number, candidates in enumerate(MaskFiller(*model).fill(flags.text, flags.top_k), 1):
+        print(
+            f"[MASK] {number}:", "  ".join(f"{token} {probability:.3f}" for token, probability in candidates)
+        )

@@ -1,0 +1,116 @@
+"""Declares a command's flags as a typed dataclass, and parses them with absl, as Google's scripts do."""
+
+import dataclasses
+import shutil
+import textwrap
+import typing
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from absl import flags as absl_flags
+
+from wwm_tf.errors import UserError
+
+REQUIRED: Any = dataclasses.MISSING
+MAX_SEED = 2**31 - 1
+
+Parsed = TypeVar("Parsed")
+
+
+class FlagError(UserError):
+    """A mistake on the command line."""
+
+
+def flag(
+    default: Any,
+    help: str,
+    *,
+    choices: Sequence[str] = (),
+    least: float | None = None,
+    most: float | None = None,
+    positional: bool = False,
+) -> Any:
+    """A field of a keyword-only dataclass. A `positional` flag may also be given without its name."""
+    metadata = {"help": help, "choices": choices, "bounds": (least, most), "positional": positional}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def parse(kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
+    fields = _fields(kind)
+    registry = absl_flags.FlagValues()
+    for field in fields:
+        _define(field, registry)
+    try:
+        unnamed = registry(["", *arguments])[1:]
+    except absl_flags.Error as error:
+        raise FlagError(" ".join(str(error).split())) from None
+    values = {field.name: registry[field.name].value for field in fields}
+    for field in fields:
+        if unnamed and field.metadata["positional"] and not registry[field.name].present:
+            values[field.name] = unnamed.pop(0)
+    if unnamed:
+        raise FlagError(
+            f"Unexpected argument {unnamed[0]!r}. Write flags as --name=value, and put a glob in quotes."
+        )
+    for field in fields:
+        if field.default is REQUIRED and not values[field.name]:
+            raise FlagError(f"{_label(field)} is required.")
+        if (
+            values[field.name] == ""
+        ):  # What an unset shell variable leaves. Google's scripts take it as absent.
+            values[field.name] = field.default
+        if _type_of(field) is float and values[field.name] != values[field.name]:
+            raise FlagError(f"--{field.name} must be a number.")
+    return kind(**values)
+
+
+def subset(kind: type[Parsed], parsed: object) -> Parsed:
+    """The dataclass `kind`, filled from the flags of the same names."""
+    return kind(**{field.name: getattr(parsed, field.name) for field in _fields(kind)})
+
+
+def help_text(kind: type, program: str, summary: str) -> str:
+    fields = sorted(_fields(kind), key=lambda field: field.default is not REQUIRED)
+    positionals = "".join(f" {field.name.upper()}" for field in fields if field.metadata["positional"])
+    width = min(shutil.get_terminal_size().columns, 110)
+    lines = [f"usage: {program}{positionals} [--flag=value ...]", "", summary, ""]
+    for field in fields:
+        label = f"--{field.name}"
+        if choices := field.metadata["choices"]:
+            label += f"={'|'.join(choices)}"
+        if field.default is REQUIRED:
+            label = f"{_label(field)}  (required)"
+        elif field.default is not None:
+            label += (
+                f"  (default: {str(field.default).lower() if _type_of(field) is bool else field.default})"
+            )
+        lines += [f"  {label}", textwrap.indent(textwrap.fill(field.metadata["help"], width - 6), " " * 6)]
+    return "\n".join(lines)
+
+
+def _fields(kind: Any) -> tuple[dataclasses.Field[Any], ...]:
+    return dataclasses.fields(kind)
+
+
+def _label(field: dataclasses.Field[Any]) -> str:
+    return f"--{field.name}" + (f", or {field.name.upper()}," if field.metadata["positional"] else "")
+
+
+def _type_of(field: dataclasses.Field[Any]) -> Any:
+    return next(iter(typing.get_args(field.type)), field.type)  # int, for int | None too.
+
+
+def _define(field: dataclasses.Field[Any], registry: absl_flags.FlagValues) -> None:
+    name, default, kind = field.name, None if field.default is REQUIRED else field.default, _type_of(field)
+    options: dict[str, Any] = {
+        "help": field.metadata["help"],
+        "flag_values": registry,
+        "module_name": __name__,
+    }
+    if field.metadata["choices"]:
+        absl_flags.DEFINE_enum(name, default, field.metadata["choices"], **options)
+    elif kind in (int, float):
+        options["lower_bound"], options["upper_bound"] = field.metadata["bounds"]
+        (absl_flags.DEFINE_integer if kind is int else absl_flags.DEFINE_float)(name, default, **options)
+    else:
+        (absl_flags.DEFINE_bool if kind is bool else absl_flags.DEFINE_string)(name, default, **options)

@@ -1,0 +1,47 @@
+"""Flags that several commands have."""
+
+import dataclasses
+import os
+from typing import TYPE_CHECKING
+
+from wwm_tf.cli import startup
+from wwm_tf.cli.flags import FlagError, flag
+
+if TYPE_CHECKING:
+    from wwm_tf.checkpoints.description import Description
+    from wwm_tf.checkpoints.locations import Weights
+
+MODEL_HELP = (
+    "A model's folder, a TF1 checkpoint (its prefix, one of its files, or the released zip), a PyTorch or "
+    "safetensors file, or a name on the Hugging Face hub."
+)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DescriptionFlags:
+    bert_config_file: str | None = flag(None, "The model's config, if it is not the one beside the weights.")
+    vocab_file: str | None = flag(None, "The model's vocabulary, if it is not the one beside the weights.")
+
+    def locate(self, model: str) -> tuple["Weights", "Description"]:
+        from wwm_tf.checkpoints import description, locations
+
+        startup.import_tensorflow_for_urls(model, self.bert_config_file, self.vocab_file)
+        weights = locations.find_weights(model)
+        return weights, description.Description.read(model, weights, self.bert_config_file, self.vocab_file)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DeviceFlags:
+    use_tpu: bool = flag(False, "Train on a TPU. Otherwise all local GPUs are used, or else the CPU.")
+    tpu_name: str | None = flag(None, "The TPU's name, its grpc:// address, or local on a TPU VM.")
+    tpu_zone: str | None = flag(None, "The TPU's zone, if it is not this machine's.")
+    gcp_project: str | None = flag(None, "The TPU's project, if it is not this machine's.")
+    master: str | None = flag(None, "The address of the TPU's master, in place of --tpu_name.")
+    num_tpu_cores: int | None = flag(None, "How many TPU cores to use. By default, all.", least=1)
+
+    @property
+    def tpu_address(self) -> str | None:
+        address = self.tpu_name or self.master or os.environ.get("TPU_NAME")
+        if self.use_tpu and not address:
+            raise FlagError("--use_tpu needs --tpu_name. On a TPU VM, pass --tpu_name=local.")
+        return address if self.use_tpu else None

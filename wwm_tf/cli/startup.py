@@ -1,0 +1,87 @@
+"""Starts TensorFlow: sets what it reads at import, and keeps its chatter from the user."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wwm_tf.cli.shared_flags import DeviceFlags
+    from wwm_tf.training.devices import Devices
+
+_WANTS_LOGS = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1")
+
+
+def import_tensorflow() -> None:
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on AMD's AVX2 processors.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault(
+        "TF_USE_LEGACY_KERAS", "1"
+    )  # Otherwise TensorFlow also imports Keras 3, for nothing.
+    with _muted():
+        import tensorflow as tf
+    if not _WANTS_LOGS:
+        tf.get_logger().setLevel(logging.ERROR)
+
+
+def import_tensorflow_for_urls(*paths: str | None) -> None:
+    """Reading a URL imports TensorFlow, and that too must be quiet."""
+    if any("://" in path for path in paths if path):
+        import_tensorflow()
+
+
+def connect_devices(flags: "DeviceFlags", paths: dict[str, str | None]) -> "Devices":
+    """`paths` are the flags whose files the devices' own workers will open."""
+    address = flags.tpu_address
+    if address:
+        _set_tpu_environment(address)
+    import_tensorflow()
+    import tensorflow as tf
+
+    from wwm_tf.training import devices
+
+    tpu = devices.Tpu(address, flags.tpu_zone, flags.gcp_project, flags.num_tpu_cores) if address else None
+    devices.check_reachable(tpu, paths)
+    with _muted():
+        connected = devices.Devices.connect(tpu)
+        # XLA announces its first compilation whatever the log level, so let that happen here.
+        tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
+    return connected
+
+
+def _set_tpu_environment(address: str) -> None:
+    """TensorFlow reads these as it is imported. A user's own settings stay."""
+    settings = {"TPU_NAME": address, "TPU_LOAD_LIBRARY": "0"}
+    if address == "local":
+        try:
+            import libtpu
+        except ImportError:
+            return  # An older TPU VM, on the stream executor, needs nothing.
+        settings = {
+            "PJRT_DEVICE": "TPU",
+            "NEXT_PLUGGABLE_DEVICE_USE_C_API": "true",
+            "TF_PLUGGABLE_DEVICE_LIBRARY_PATH": libtpu.get_library_path(),
+            "TF_XLA_FLAGS": "--tf_mlir_enable_mlir_bridge=true",
+        }
+    for name, value in settings.items():
+        os.environ.setdefault(name, value)
+
+
+@contextlib.contextmanager
+def _muted() -> Iterator[None]:
+    """Some of TensorFlow's C++ logs ignore its log level, so standard error itself is turned away."""
+    if _WANTS_LOGS:
+        yield
+        return
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)

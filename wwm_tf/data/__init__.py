@@ -1,0 +1,1 @@
+"""From corpus files to records, and from records to masked batches."""

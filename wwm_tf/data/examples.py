@@ -1,0 +1,60 @@
+"""Lays instances out as BERT's input features, and counts what they hold."""
+
+import collections
+
+import numpy as np
+
+from wwm_tf.data import blocks
+from wwm_tf.data.token_store import TokenStore
+
+Statistics = collections.Counter[str]
+
+
+def build_features(
+    store: TokenStore, instances: np.ndarray, length: int, cls_id: int, sep_id: int
+) -> dict[str, np.ndarray]:
+    """Unmasked rows of [CLS] A [SEP] B [SEP], or of [CLS] A [SEP] where B is empty."""
+    sizes = instances["lengths"].astype(np.int32)
+    first_sep = 1 + sizes[:, :1]  # [batch, 1]
+    last_sep = first_sep + np.where(sizes[:, 1:] > 0, sizes[:, 1:] + 1, 0)
+    columns, rows = np.arange(length, dtype=np.int32), np.arange(len(instances))[:, None]
+    is_real = columns <= last_sep
+    is_text = (columns > 0) & (columns < last_sep) & (columns != first_sep)
+
+    marked = np.zeros((len(instances), length), np.int32)
+    marked[is_text] = store.read(instances["starts"].ravel(), sizes.ravel())
+    ids = blocks.ids_of(marked)
+    ids[:, 0], ids[rows, first_sep], ids[rows, last_sep] = cls_id, sep_id, sep_id
+    begins_word = (blocks.levels_of(marked) >= blocks.WORD) | (columns == 1) | (columns == first_sep + 1)
+    return {
+        "input_ids": ids,
+        "input_mask": is_real.view(np.uint8),
+        "segment_ids": (is_real & (columns > first_sep)).view(np.uint8),
+        "word_ids": np.cumsum(begins_word, axis=1, dtype=np.int32) * is_text,
+        "next_sentence_labels": instances["is_random"][:, None].astype(np.uint8),
+    }
+
+
+def count(features: dict[str, np.ndarray]) -> Statistics:
+    masked = features["masked_lm_weights"] if "masked_lm_weights" in features else []
+    return collections.Counter(
+        records=len(features["input_ids"]),
+        positions=features["input_ids"].size,
+        tokens=int(np.count_nonzero(features["input_mask"])),
+        masked=int(np.count_nonzero(masked)),
+        random_pairs=int(np.count_nonzero(features["next_sentence_labels"])),
+    )
+
+
+def describe(statistics: Statistics, is_masked: bool, next_sentence: bool) -> str:
+    records, tokens = statistics["records"], statistics["tokens"]
+    return ", ".join(
+        [
+            f"{records:,} records",
+            f"{tokens / statistics['positions']:.0%} full",
+            f"{statistics['masked'] / tokens:.1%} of tokens masked"
+            if is_masked
+            else "masked during training",
+            f"{statistics['random_pairs'] / records:.1%} random pairs" if next_sentence else "no pairs",
+        ]
+    )

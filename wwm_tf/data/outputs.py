@@ -1,0 +1,54 @@
+"""The names that new records get, and what may be replaced to make room for them."""
+
+import dataclasses
+from collections.abc import Collection
+
+from wwm_tf import files
+from wwm_tf.data import side_file
+from wwm_tf.data.tfrecord import starts_like_records
+from wwm_tf.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    training: list[str]
+    held_out: list[str]
+    outdated: list[str]  # An earlier run's files under the same name, in another number of shards.
+
+    @classmethod
+    def plan(cls, output_file: str, eval_output_file: str | None, num_shards: int) -> "Outputs":
+        names, held_out = files.split_list(output_file), files.split_list(eval_output_file or "")
+        if not names:
+            raise UserError("--output_file is empty.")
+        training = [shard for name in names for shard in side_file.shard_names(name, num_shards)]
+        seen = set()
+        for path in training + held_out:
+            if (key := files.canonical(side_file.path_for(path))) in seen:
+                raise UserError(f"{path}: is named twice among --output_file and --eval_output_file.")
+            seen.add(key)
+            if path.lower().endswith(".json"):
+                raise UserError(f"{path}: the ending .json is kept for side files. Use .tfrecord.")
+            if path.endswith("/") or files.is_folder(path):
+                raise UserError(f"{path}: is a folder. Name a file, such as train.tfrecord.")
+            if files.exists(path) and not starts_like_records(path):
+                raise UserError(f"{path}: exists and does not hold records, so it is not overwritten.")
+        new = {*training, *held_out}
+        earlier = [path for name in names + held_out for path in (name, *side_file.existing_shards(name))]
+        outdated = [path for path in earlier if path not in new and files.exists(side_file.path_for(path))]
+        return cls(training, held_out, outdated)
+
+    def all_paths(self) -> Collection[str]:
+        records = self.training + self.held_out + self.outdated
+        return records + [side_file.path_for(path) for path in records]
+
+    def publish(self, staged: dict[str, str]) -> None:
+        """Moves each finished file, with its side file, to its name.
+
+        Everything old goes first. Old records beside new ones could put held-out text into training.
+        """
+        for path in self.all_paths():
+            if files.exists(path):
+                files.remove(path)
+        for path, staged_path in staged.items():
+            files.publish(side_file.path_for(staged_path), side_file.path_for(path))
+            files.publish(staged_path, path)

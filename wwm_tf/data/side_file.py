@@ -1,0 +1,73 @@
+"""The small JSON file that describes a file of records."""
+
+import dataclasses
+import os
+import re
+from typing import Any
+
+from wwm_tf import files, formats
+from wwm_tf.errors import UserError
+
+ENDING = ".info.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordFormat:
+    """What files must share to be trained on together. None is for what Google's records do not tell."""
+
+    max_seq_length: int
+    max_predictions_per_seq: int
+    is_masked: bool
+    next_sentence: bool
+    masked_lm_prob: float | None = None
+    vocab_digest: str | None = None
+    do_lower_case: bool | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordInfo:
+    format: RecordFormat
+    records: int
+    bytes: int
+    largest_id: int  # No id in the file is greater.
+    is_held_out: bool = False
+    segmenter: str | None = None
+    vocab_file: str | None = None  # Where the vocabulary was when the records were made.
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any], origin: str) -> "RecordInfo":
+        record_format = formats.build(RecordFormat, values.get("format"), origin)
+        return formats.build(cls, values | {"format": record_format}, origin)
+
+
+def path_for(records_path: str) -> str:
+    """train.tfrecord has train_tfrecord.info.json, which neither *.tfrecord* nor train.tfrecord* matches."""
+    folder, name = os.path.split(records_path)
+    return os.path.join(folder, name.replace(".", "_") + ENDING)
+
+
+def write(records_path: str, info: RecordInfo) -> None:
+    formats.write(path_for(records_path), dataclasses.asdict(info))
+
+
+def read(records_path: str) -> RecordInfo | None:
+    path = path_for(records_path)
+    if not files.exists(path):
+        return None
+    info = RecordInfo.from_dict(formats.read(path), path)
+    if (size := files.size(records_path)) != info.bytes:
+        raise UserError(
+            f"{records_path}: has {size:,} bytes, but {info.bytes:,} were written. It was cut short or "
+            f"replaced: make it again, or, if another tool made it, delete {path}."
+        )
+    return info
+
+
+def shard_names(path: str, count: int) -> list[str]:
+    return [path] if count == 1 else [f"{path}-{index:05d}-of-{count:05d}" for index in range(count)]
+
+
+def existing_shards(path: str) -> list[str]:
+    folder, name = os.path.split(path)
+    shard = re.compile(re.escape(name) + r"-\d{5}-of-\d{5}")
+    return [os.path.join(folder, entry) for entry in files.names_in(folder) if shard.fullmatch(entry)]

@@ -1,0 +1,19 @@
+"""The error that users see."""
+
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Bad input. Its message is one line that names the place, the cause and the way out."""
+
+
+def some_of(names: Iterable[str], limit: int = 3) -> str:
+    """Lists the first few names, so that a message stays one readable line."""
+    ordered = sorted(names)
+    rest = f" and {len(ordered) - limit} more" if len(ordered) > limit else ""
+    return ", ".join(ordered[:limit]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """What a library's error says, without the pages that may follow."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

@@ -1,0 +1,34 @@
+"""The versioned JSON files in which records and models describe themselves."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+from wwm_tf import files
+from wwm_tf.errors import UserError
+
+VERSION = 1  # Raise it, and migrate in `read`, when a field changes its meaning.
+
+Described = TypeVar("Described")
+
+
+def write(path: str, content: dict[str, Any]) -> None:
+    files.write_json(path, {"format_version": VERSION} | content)
+
+
+def read(path: str) -> dict[str, Any]:
+    content = files.read_json(path)
+    if (version := content.pop("format_version", None)) != VERSION:
+        raise UserError(f"{path}: has format_version {version}; this wwm_tf reads {VERSION}. Upgrade wwm_tf.")
+    return content
+
+
+def build(kind: type[Described], values: Any, origin: str) -> Described:
+    """The dataclass `kind` from a JSON object, with each field's type checked. Other keys are left alone."""
+    if not isinstance(values, dict):
+        raise UserError(f"{origin}: damaged: it does not hold a {kind.__name__}.")
+    known = {}
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        known[field.name] = values.get(field.name, field.default)
+        if not isinstance(known[field.name], field.type):  # type: ignore[arg-type]
+            raise UserError(f"{origin}: damaged: {field.name} is missing or of the wrong type.")
+    return kind(**known)

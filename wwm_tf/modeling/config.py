@@ -1,0 +1,81 @@
+"""The size and shape of a model."""
+
+import dataclasses
+from typing import Any
+
+from wwm_tf.errors import UserError
+
+ACTIVATIONS = ("gelu", "relu", "tanh", "linear")
+GELU_FORMS = ("tanh", "erf")
+_TANH_GELU_NAMES = ("gelu_new", "gelu_pytorch_tanh", "gelu_fast")  # As transformers spells it.
+
+
+@dataclasses.dataclass(frozen=True)
+class BertConfig:
+    """Google's bert_config.json, with the same defaults, plus the two facts that it leaves unsaid."""
+
+    vocab_size: int
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    hidden_act: str = "gelu"
+    hidden_dropout_prob: float = 0.1
+    attention_probs_dropout_prob: float = 0.1
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 16
+    initializer_range: float = 0.02
+    layer_norm_eps: float = 1e-12
+    gelu_form: str = "tanh"  # "gelu" means the tanh form to Google's code and the erf form to PyTorch.
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.type is int and not (type(value) is int and value > 0):
+                raise UserError(f"{field.name} must be a positive whole number, not {value!r}.")
+            if field.type is float and not (type(value) in (int, float) and 0 <= value < 1):
+                raise UserError(f"{field.name} must be at least 0 and below 1, not {value!r}.")
+        for name, choices in (("hidden_act", ACTIVATIONS), ("gelu_form", GELU_FORMS)):
+            if getattr(self, name) not in choices:
+                raise UserError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+        if self.hidden_size % self.num_attention_heads:
+            raise UserError(
+                f"hidden_size {self.hidden_size} is not a multiple of "
+                f"num_attention_heads {self.num_attention_heads}."
+            )
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any], gelu_form: str = "tanh") -> "BertConfig":
+        """Reads Google's config or transformers'. `gelu_form` is what a bare "gelu" means in Google's."""
+        for key, supported in (
+            ("model_type", "bert"),
+            ("position_embedding_type", "absolute"),
+            ("is_decoder", False),
+        ):
+            if values.get(key, supported) != supported:
+                raise UserError(f"{key} is {values[key]!r}; only {supported!r} is supported.")
+        if "vocab_size" not in values:
+            raise UserError("there is no vocab_size. Is this a BERT config?")
+        known = {field.name: values[field.name] for field in dataclasses.fields(cls) if field.name in values}
+        if "model_type" in values:
+            known = {"type_vocab_size": 2} | known | {"gelu_form": "erf"}
+        if known.get("hidden_act") in _TANH_GELU_NAMES:
+            known |= {"hidden_act": "gelu", "gelu_form": "tanh"}
+        known.setdefault("gelu_form", gelu_form)
+        return cls(**known)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+    def to_transformers_dict(self) -> dict[str, Any]:
+        values = self.to_dict() | {"model_type": "bert"}
+        if values.pop("gelu_form") == "tanh" and self.hidden_act == "gelu":
+            values["hidden_act"] = "gelu_new"
+        return values
+
+    def check_length(self, length: int, origin: str) -> None:
+        if length > self.max_position_embeddings:
+            raise UserError(
+                f"{origin}: length {length} is beyond the model's {self.max_position_embeddings} positions "
+                "(max_position_embeddings)."
+            )

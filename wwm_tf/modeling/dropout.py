@@ -1,0 +1,44 @@
+"""Dropout whose masks follow from a key, so that a resumed run draws what an unbroken one would."""
+
+import tensorflow as tf
+
+
+class DropoutKeys:
+    """Hands each dropout site of one forward pass a key of its own."""
+
+    def __init__(self, *coordinates: tf.Tensor | int) -> None:
+        """The coordinates name the pass: the seed, the step, the replica and the part of the batch."""
+        self._key = tf.zeros([2], tf.uint32)
+        self._sites = 0
+        for coordinate in coordinates:
+            self._key = _fold(self._key, coordinate)
+
+    def next(self) -> tf.Tensor:
+        self._sites += 1
+        return _fold(self._key, self._sites)  # [2]
+
+
+def dropout(values: tf.Tensor, rate: float, key: tf.Tensor | None) -> tf.Tensor:
+    """Zeroes each value with probability `rate`; does nothing without a key.
+
+    The random bits are a keyed hash of each value's index. XLA fuses that into the neighbouring arithmetic
+    and recomputes it for the gradient, which is far cheaper on a CPU than drawing and storing a mask.
+    """
+    if key is None or not rate:
+        return values
+    index = tf.cast(tf.reshape(tf.range(tf.size(values)), tf.shape(values)), tf.uint32)
+    bits = _scramble(_scramble(index + key[0]) ^ key[1])
+    kept = bits >= tf.constant(round(rate * 2**32), tf.uint32)
+    return tf.where(kept, values * (1 / (1 - rate)), tf.zeros([], values.dtype))
+
+
+def _fold(key: tf.Tensor, coordinate: tf.Tensor | int) -> tf.Tensor:
+    odd_multipliers = tf.constant([0x9E3779B1, 0x85EBCA77], tf.uint32)
+    return _scramble(key + (tf.cast(coordinate, tf.uint32) + 1) * odd_multipliers)
+
+
+def _scramble(bits: tf.Tensor) -> tf.Tensor:
+    """A one-to-one mix of 32 bits, with MurmurHash3's finalising constants."""
+    for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
+        bits = (bits ^ tf.bitwise.right_shift(bits, shift)) * tf.constant(multiplier, tf.uint32)
+    return bits ^ tf.bitwise.right_shift(bits, 16)

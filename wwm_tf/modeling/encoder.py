@@ -1,0 +1,88 @@
+"""BERT's embeddings and its stack of layers."""
+
+import tensorflow as tf
+
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.layers import LayerNorm, ScopedLayer
+from wwm_tf.modeling.layout import LENGTH_MULTIPLE, CompactLayout, Layout, PaddedLayout, round_up
+from wwm_tf.modeling.transformer import TransformerLayer
+
+Batch = dict[str, tf.Tensor]
+
+_MIN_FUSED_HIDDEN_SIZE = 256  # A smaller model's whole step is quicker than compiling kernels for its shape.
+
+
+class Embeddings(ScopedLayer):
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__(config, "bert/embeddings")
+        hidden = config.hidden_size
+        self.words = self.variable("word_embeddings", config.vocab_size, hidden)
+        self.segments = self.variable("token_type_embeddings", config.type_vocab_size, hidden)
+        self.positions = self.variable("position_embeddings", config.max_position_embeddings, hidden)
+        self.norm = LayerNorm(config, f"{self.scope}/LayerNorm")
+
+    def call(self, inputs: Batch, layout: Layout, keys: DropoutKeys | None) -> tf.Tensor:
+        positions = tf.broadcast_to(tf.range(layout.length), [layout.batch, layout.length])
+        states = (
+            tf.gather(self.words, layout.flatten(inputs["input_ids"][:, : layout.length]))
+            + tf.gather(self.segments, layout.flatten(inputs["segment_ids"][:, : layout.length]))
+            + tf.gather(self.positions, layout.flatten(positions))
+        )
+        return dropout(self.norm(states), self.config.hidden_dropout_prob, keys.next() if keys else None)
+
+
+class BertEncoder(ScopedLayer):
+    """Turns input_ids, input_mask and segment_ids, each [batch, length], into hidden states.
+
+    Unless `static_shapes` is set, no work is done for padding. Dropout is on only when `keys` are passed.
+    """
+
+    def __init__(self, config: BertConfig, static_shapes: bool = False) -> None:
+        super().__init__(config, "bert")
+        self.static_shapes = static_shapes
+        self.fuses = not static_shapes and config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
+        self.embeddings = Embeddings(config)
+        self.transformer_layers = [
+            TransformerLayer(config, f"bert/encoder/layer_{index}")
+            for index in range(config.num_hidden_layers)
+        ]
+
+    def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> list[tf.Tensor]:
+        """Every layer's states, each [batch, length, hidden], with zeros for padding."""
+        layout = self.layout(inputs["input_mask"] > 0)
+        states = self._run(inputs, layout, self.transformer_layers, keys)
+        return [layout.to_grid(layer_states) for layer_states in states[1:]]
+
+    def states_at(
+        self, inputs: Batch, positions: tf.Tensor, wanted: Layout, keys: DropoutKeys | None = None
+    ) -> tf.Tensor:
+        """The last layer's states at `positions` [batch, count], flat as `wanted` lays them out.
+
+        The last layer is computed only there, which spares most of its work.
+        """
+        layout = self.layout(self._trimmed(inputs["input_mask"] > 0))
+        *lower_layers, last_layer = self.transformer_layers
+        context = self._run(inputs, layout, lower_layers, keys)[-1]
+        readers = tf.gather(context, wanted.flatten(layout.rows_at(positions)))
+        return last_layer(readers, wanted, context, layout, keys, False)
+
+    def layout(self, is_real: tf.Tensor) -> Layout:
+        return PaddedLayout(is_real) if self.static_shapes else CompactLayout(is_real)
+
+    def _trimmed(self, is_real: tf.Tensor) -> tf.Tensor:
+        """Cuts off the columns that are padding in every row."""
+        if self.static_shapes:
+            return is_real
+        ends = tf.where(is_real, tf.range(tf.shape(is_real)[1]) + 1, 1)
+        return is_real[:, : round_up(tf.reduce_max(ends), LENGTH_MULTIPLE)]
+
+    def _run(
+        self, inputs: Batch, layout: Layout, layers: list[TransformerLayer], keys: DropoutKeys | None
+    ) -> list[tf.Tensor]:
+        """The embeddings, then each layer's states, each [tokens, hidden]."""
+        fuse = self.fuses and keys is not None  # Only a training run is long enough to repay compiling.
+        states = [self.embeddings(inputs, layout, keys)]
+        for layer in layers:
+            states.append(layer(states[-1], layout, states[-1], layout, keys, fuse))
+        return states

@@ -1,0 +1,44 @@
+"""Compiles the arithmetic between matrix products, and leaves the products to oneDNN or cuBLAS.
+
+XLA's products are slower than oneDNN's on a CPU, and compiling a whole step takes a minute for each shape.
+But TensorFlow makes a pass over memory for every elementwise operation, and XLA makes one for a whole chain.
+"""
+
+import functools
+from collections.abc import Callable
+
+import tensorflow as tf
+
+Chain = Callable[..., tf.Tensor]
+
+
+@functools.cache
+def fused(chain: Chain) -> Chain:
+    """`chain`, as one compiled kernel forward and one backward. Only its inputs are kept for the gradient.
+
+    Tensors are passed by position and plain settings by keyword.
+    """
+    forward = tf.function(chain, jit_compile=True, autograph=False)
+
+    @tf.function(jit_compile=True, autograph=False)
+    def backward(upstream: tf.Tensor, *inputs: tf.Tensor, **settings: object) -> list[tf.Tensor | None]:
+        floats = [tensor for tensor in inputs if tensor.dtype.is_floating]
+        with tf.GradientTape() as tape:
+            tape.watch(floats)
+            output = chain(*inputs, **settings)
+        gradients = iter(tape.gradient(output, floats, output_gradients=upstream))
+        return [next(gradients) if tensor.dtype.is_floating else None for tensor in inputs]
+
+    def call(*inputs: tf.Tensor, **settings: object) -> tf.Tensor:
+        @tf.custom_gradient
+        def apply(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor | None]]]:
+            output = forward(*map(tf.stop_gradient, inputs), **settings)
+            return output, lambda upstream: backward(tf.convert_to_tensor(upstream), *inputs, **settings)
+
+        return apply(*map(tf.convert_to_tensor, inputs))
+
+    return call
+
+
+def run(chain: Chain, fuse: bool) -> Chain:
+    return fused(chain) if fuse else chain

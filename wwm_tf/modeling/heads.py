@@ -1,0 +1,40 @@
+"""The layers that turn hidden states into logits."""
+
+import tensorflow as tf
+
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.layers import Dense, LayerNorm, ScopedLayer, activate
+
+
+class Pooler(ScopedLayer):
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__(config, "bert/pooler")
+        self.dense = Dense(config, f"{self.scope}/dense", config.hidden_size, config.hidden_size)
+
+    def call(self, first_states: tf.Tensor) -> tf.Tensor:
+        return tf.tanh(self.dense(first_states))
+
+
+class MaskedLmHead(ScopedLayer):
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__(config, "cls/predictions")
+        self.dense = Dense(config, f"{self.scope}/transform/dense", config.hidden_size, config.hidden_size)
+        self.norm = LayerNorm(config, f"{self.scope}/transform/LayerNorm")
+        self.bias = self.variable("output_bias", config.vocab_size)
+
+    def call(self, states: tf.Tensor, word_embeddings: tf.Tensor) -> tf.Tensor:
+        """[tokens, hidden] -> [tokens, vocabulary]. The decoder is the embedding table itself."""
+        transformed = self.norm(activate(self.dense(states), self.config))
+        return tf.nn.bias_add(tf.matmul(transformed, word_embeddings, transpose_b=True), self.bias)
+
+
+class ClassHead(ScopedLayer):
+    """A linear head, stored [classes, hidden] as Google stores all of them."""
+
+    def __init__(self, config: BertConfig, scope: str, classes: int) -> None:
+        super().__init__(config, scope)
+        self.kernel = self.variable("output_weights", classes, config.hidden_size)
+        self.bias = self.variable("output_bias", classes)
+
+    def call(self, states: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(tf.matmul(states, self.kernel, transpose_b=True), self.bias)

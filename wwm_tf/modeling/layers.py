@@ -1,0 +1,89 @@
+"""Small layers whose variables carry the names of Google's checkpoints."""
+
+import math
+
+import tensorflow as tf
+import tf_keras
+
+from wwm_tf.modeling import fusion
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.dropout import dropout
+
+
+class ScopedLayer(tf_keras.layers.Layer):
+    """A layer that makes its variables at once, under a full scope such as bert/pooler/dense."""
+
+    def __init__(self, config: BertConfig, scope: str) -> None:
+        super().__init__(name=scope.replace("/", "_"))
+        self.config = config
+        self.scope = scope
+
+    def variable(self, name: str, *shape: int, value: float = 0.0) -> tf.Variable:
+        """Matrices get their values later, from a checkpoint or `weights.randomize`."""
+        return self.add_weight(f"{self.scope}/{name}", shape, initializer=tf.constant_initializer(value))
+
+
+class Dense(ScopedLayer):
+    def __init__(self, config: BertConfig, scope: str, inputs: int, outputs: int) -> None:
+        super().__init__(config, scope)
+        self.kernel = self.variable("kernel", inputs, outputs)
+        self.bias = self.variable("bias", outputs)
+
+    def call(self, states: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(tf.matmul(states, self.kernel), self.bias)
+
+
+class LayerNorm(ScopedLayer):
+    def __init__(self, config: BertConfig, scope: str) -> None:
+        super().__init__(config, scope)
+        self.gamma = self.variable("gamma", config.hidden_size, value=1.0)
+        self.beta = self.variable("beta", config.hidden_size)
+
+    def call(self, states: tf.Tensor) -> tf.Tensor:
+        return _normalize(states, self.gamma, self.beta, self.config.layer_norm_eps)
+
+
+class ResidualOutput(ScopedLayer):
+    """The end of each half of a transformer layer: project, drop out, add the input, normalise."""
+
+    def __init__(self, config: BertConfig, scope: str, inputs: int) -> None:
+        super().__init__(config, scope)
+        self.dense = Dense(config, f"{scope}/dense", inputs, config.hidden_size)
+        self.norm = LayerNorm(config, f"{scope}/LayerNorm")
+
+    def call(self, states: tf.Tensor, residual: tf.Tensor, key: tf.Tensor | None, fuse: bool) -> tf.Tensor:
+        return fusion.run(_add_and_normalize, fuse)(
+            self.dense(states),
+            residual,
+            self.norm.gamma,
+            self.norm.beta,
+            key,
+            rate=self.config.hidden_dropout_prob,
+            epsilon=self.config.layer_norm_eps,
+        )
+
+
+def activate(states: tf.Tensor, config: BertConfig) -> tf.Tensor:
+    if config.hidden_act != "gelu":
+        return tf_keras.activations.get(config.hidden_act)(states)
+    if config.gelu_form == "erf":
+        return 0.5 * states * (1 + tf.math.erf(states * math.sqrt(0.5)))
+    return 0.5 * states * (1 + tf.tanh(math.sqrt(2 / math.pi) * states * (1 + 0.044715 * states * states)))
+
+
+def _normalize(states: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, epsilon: float) -> tf.Tensor:
+    centered = states - tf.reduce_mean(states, axis=-1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centered), axis=-1, keepdims=True)
+    return centered * tf.math.rsqrt(variance + epsilon) * gamma + beta
+
+
+def _add_and_normalize(
+    states: tf.Tensor,
+    residual: tf.Tensor,
+    gamma: tf.Tensor,
+    beta: tf.Tensor,
+    key: tf.Tensor | None,
+    rate: float,
+    epsilon: float,
+) -> tf.Tensor:
+    return _normalize(dropout(states, rate, key) + residual, gamma, beta, epsilon)

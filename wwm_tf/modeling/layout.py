@@ -1,0 +1,127 @@
+"""Where each token of a [batch, length] grid sits in the flat [tokens, width] matrices of the encoder.
+
+Only attention needs the grid. Everything else works on flat matrices, from which padding can be left out.
+"""
+
+from collections.abc import Callable
+
+import tensorflow as tf
+
+# Fused kernels are compiled once for each shape, so sizes are rounded up to keep the shapes few.
+TOKEN_MULTIPLE = 32
+LENGTH_MULTIPLE = 32
+
+
+def round_up(size: tf.Tensor, multiple: int) -> tf.Tensor:
+    return (size + multiple - 1) // multiple * multiple
+
+
+class PaddedLayout:
+    """Keeps a row for every cell, so that all shapes are static, as a TPU demands."""
+
+    def __init__(self, is_real: tf.Tensor) -> None:
+        self.is_real = is_real  # [batch, length]
+        self.batch, self.length = tf.unstack(tf.shape(is_real))
+
+    def flatten(self, grid: tf.Tensor) -> tf.Tensor:
+        """[batch, length, ...] -> [tokens, ...]"""
+        return _cells(grid)
+
+    def to_grid(self, flat: tf.Tensor) -> tf.Tensor:
+        """[tokens, width] -> [batch, length, width], with zeros for padding."""
+        grid = tf.reshape(flat, [self.batch, self.length, flat.shape[-1]])
+        return grid * tf.cast(self.is_real, flat.dtype)[:, :, None]
+
+    def rows_at(self, positions: tf.Tensor) -> tf.Tensor:
+        """The flat row of each of these [batch, count] positions."""
+        return positions + tf.range(self.batch)[:, None] * self.length
+
+    def split_heads(self, flat: tf.Tensor, heads: int) -> tf.Tensor:
+        """[tokens, heads * size] -> [batch, heads, length, size]"""
+        grid = tf.reshape(flat, [self.batch, self.length, heads, flat.shape[-1] // heads])
+        return tf.transpose(grid, [0, 2, 1, 3])
+
+    def merge_heads(self, grid: tf.Tensor, heads: int) -> tf.Tensor:
+        """[batch, heads, length, size] -> [tokens, heads * size]"""
+        return tf.reshape(tf.transpose(grid, [0, 2, 1, 3]), [-1, heads * grid.shape[-1]])
+
+
+class CompactLayout:
+    """Keeps rows only for real tokens. Its methods are those of PaddedLayout."""
+
+    def __init__(self, is_real: tf.Tensor) -> None:
+        self.is_real = is_real
+        self.batch, self.length = tf.unstack(tf.shape(is_real))
+        # Rounding adds a few spare rows at the end. Nothing reads them, so their gradient is zero.
+        cells = tf.cast(tf.where(tf.reshape(is_real, [-1]))[:, 0], tf.int32)
+        self._count = tf.size(cells)
+        spare = round_up(tf.maximum(self._count, 1), TOKEN_MULTIPLE) - self._count
+        self._cell_of_row = tf.pad(cells, [[0, spare]])  # [tokens]
+        real_so_far = tf.cumsum(tf.cast(tf.reshape(is_real, [-1]), tf.int32))
+        self._row_of_cell = tf.reshape(tf.maximum(real_so_far - 1, 0), tf.shape(is_real))
+        self._head_maps: dict[int, tuple[_Move, _Move]] = {}
+
+    def flatten(self, grid: tf.Tensor) -> tf.Tensor:
+        real_rows = tf.gather(_cells(grid), self._cell_of_row[: self._count])
+        spare = tf.size(self._cell_of_row) - self._count
+        return tf.pad(real_rows, [[0, spare]] + [[0, 0]] * (grid.shape.rank - 2))
+
+    def to_grid(self, flat: tf.Tensor) -> tf.Tensor:
+        return tf.gather(flat, self._row_of_cell) * tf.cast(self.is_real, flat.dtype)[:, :, None]
+
+    def rows_at(self, positions: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._row_of_cell, positions, batch_dims=1)
+
+    def split_heads(self, flat: tf.Tensor, heads: int) -> tf.Tensor:
+        size = flat.shape[-1] // heads
+        to_grid, to_flat = self._moves(heads)
+        moved = _permute(tf.reshape(flat, [-1, size]), to_grid, to_flat)
+        return tf.reshape(moved, [self.batch, heads, self.length, size])
+
+    def merge_heads(self, grid: tf.Tensor, heads: int) -> tf.Tensor:
+        size = grid.shape[-1]
+        to_grid, to_flat = self._moves(heads)
+        return tf.reshape(_permute(tf.reshape(grid, [-1, size]), to_flat, to_grid), [-1, heads * size])
+
+    def _moves(self, heads: int) -> tuple["_Move", "_Move"]:
+        """Index maps that pad and transpose in one pass, a head's vector at a time."""
+        if heads not in self._head_maps:
+            head = tf.range(heads)
+            grid_sources = self._row_of_cell[:, None, :] * heads + head[:, None]  # [batch, heads, length]
+            sequence, position = self._cell_of_row // self.length, self._cell_of_row % self.length
+            flat_sources = (sequence[:, None] * heads + head) * self.length + position[:, None]
+            is_row_real = tf.range(tf.size(self._cell_of_row)) < self._count
+            self._head_maps[heads] = (
+                _Move(grid_sources, self.is_real[:, None, :]),
+                _Move(flat_sources, is_row_real[:, None]),
+            )
+        return self._head_maps[heads]
+
+
+Layout = PaddedLayout | CompactLayout
+
+
+def _cells(grid: tf.Tensor) -> tf.Tensor:
+    return tf.reshape(grid, [-1, *grid.shape[2:]])
+
+
+class _Move:
+    """Gathers rows, and gives zeros where the destination is padding."""
+
+    def __init__(self, sources: tf.Tensor, is_real: tf.Tensor) -> None:
+        self._sources = tf.reshape(sources, [-1])
+        self._padding = tf.where(tf.reshape(tf.broadcast_to(~is_real, tf.shape(sources)), [-1]))
+
+    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
+        zeros = tf.zeros([tf.shape(self._padding)[0], rows.shape[-1]], rows.dtype)
+        return tf.tensor_scatter_nd_update(tf.gather(rows, self._sources), self._padding, zeros)
+
+
+def _permute(rows: tf.Tensor, move: _Move, move_back: _Move) -> tf.Tensor:
+    """Each real row goes to one place, so the gradient is another gather and not a slow segment sum."""
+
+    @tf.custom_gradient
+    def apply(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        return move(rows), move_back
+
+    return apply(rows)

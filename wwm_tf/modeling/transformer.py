@@ -1,0 +1,57 @@
+"""One transformer layer."""
+
+import tensorflow as tf
+
+from wwm_tf.modeling import fusion
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.layers import Dense, ResidualOutput, ScopedLayer, activate
+from wwm_tf.modeling.layout import Layout
+
+_PADDING_SCORE = -10000.0
+
+
+class TransformerLayer(ScopedLayer):
+    def __init__(self, config: BertConfig, scope: str) -> None:
+        super().__init__(config, scope)
+        hidden, inner = config.hidden_size, config.intermediate_size
+        self.query = Dense(config, f"{scope}/attention/self/query", hidden, hidden)
+        self.key = Dense(config, f"{scope}/attention/self/key", hidden, hidden)
+        self.value = Dense(config, f"{scope}/attention/self/value", hidden, hidden)
+        self.attention_output = ResidualOutput(config, f"{scope}/attention/output", hidden)
+        self.intermediate = Dense(config, f"{scope}/intermediate/dense", hidden, inner)
+        self.feed_forward_output = ResidualOutput(config, f"{scope}/output", inner)
+
+    def call(
+        self,
+        readers: tf.Tensor,
+        reader_layout: Layout,
+        context: tf.Tensor,
+        context_layout: Layout,
+        keys: DropoutKeys | None,
+        fuse: bool,
+    ) -> tf.Tensor:
+        """The new states of `readers` [readers, hidden], which attend to `context` [tokens, hidden].
+
+        The two are the same tokens, except in a last layer of which only some positions are wanted.
+        """
+        config, heads = self.config, self.config.num_attention_heads
+        first_key, second_key, third_key = (keys.next() if keys else None for _ in range(3))
+        queries = self.query(readers) * (config.hidden_size // heads) ** -0.5
+        scores = tf.matmul(  # [batch, heads, reader length, context length]
+            reader_layout.split_heads(queries, heads),
+            context_layout.split_heads(self.key(context), heads),
+            transpose_b=True,
+        )
+        scores += tf.where(context_layout.is_real, 0.0, _PADDING_SCORE)[:, None, None, :]
+        weights = fusion.run(_drop, fuse)(
+            tf.nn.softmax(scores), first_key, rate=config.attention_probs_dropout_prob
+        )
+        attended = tf.matmul(weights, context_layout.split_heads(self.value(context), heads))
+        states = self.attention_output(reader_layout.merge_heads(attended, heads), readers, second_key, fuse)
+        inner = fusion.run(activate, fuse)(self.intermediate(states), config=config)
+        return self.feed_forward_output(inner, states, third_key, fuse)
+
+
+def _drop(weights: tf.Tensor, key: tf.Tensor | None, rate: float) -> tf.Tensor:
+    return dropout(weights, rate, key)

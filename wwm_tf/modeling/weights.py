@@ -1,0 +1,22 @@
+"""A model's variables by their checkpoint names, and their first values."""
+
+import zlib
+
+import tensorflow as tf
+import tf_keras
+
+
+def name_of(variable: tf.Variable) -> str:
+    return variable.name.removesuffix(":0")
+
+
+def by_name(model: tf_keras.layers.Layer) -> dict[str, tf.Variable]:
+    return {name_of(variable): variable for variable in model.weights}
+
+
+def randomize(model: tf_keras.layers.Layer, seed: int, deviation: float, scope: str = "") -> None:
+    """Draws the matrices under `scope`. Each depends only on the seed and its own name."""
+    for name, variable in by_name(model).items():
+        if name.startswith(scope) and variable.shape.rank > 1:
+            key = tf.constant([seed, zlib.crc32(name.encode())], tf.int64)
+            variable.assign(tf.random.stateless_truncated_normal(variable.shape, key, stddev=deviation))

@@ -1,0 +1,81 @@
+"""Fits records and a model to each other, and refuses a mismatch before the first step."""
+
+import dataclasses
+
+from wwm_tf import files
+from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.data.masking import Masking
+from wwm_tf.data.record_files import DEFAULT_MASKED_LM_PROB, RecordSet
+from wwm_tf.errors import UserError
+from wwm_tf.text.vocabulary import Vocabulary
+
+
+def check_lengths(
+    records: RecordSet, max_seq_length: int | None, max_predictions_per_seq: int | None
+) -> None:
+    """Lengths come from the records. Given anyway, they must agree."""
+    for name, given in (
+        ("max_seq_length", max_seq_length),
+        ("max_predictions_per_seq", max_predictions_per_seq),
+    ):
+        if given not in (None, actual := getattr(records.format, name)):
+            raise UserError(
+                f"--{name}={given}, but {records.name} was made with {actual}. Leave the flag out."
+            )
+
+
+def check_fit(records: RecordSet, description: Description) -> None:
+    config, vocabulary = description.config, description.vocabulary
+    config.check_length(records.format.max_seq_length, records.name)
+    if vocabulary:
+        check_vocabulary(records, vocabulary, description.name)
+    for file in records.files:
+        if file.info.largest_id >= config.vocab_size:
+            raise UserError(
+                f"{file.path}: needs a vocabulary of {file.info.largest_id + 1} entries, but vocab_size is "
+                f"{config.vocab_size} in {description.name}."
+            )
+    if records.format.next_sentence and config.type_vocab_size < 2:
+        raise UserError(
+            f"{records.name}: holds sentence pairs, but type_vocab_size is 1 in {description.name}."
+        )
+
+
+def check_vocabulary(records: RecordSet, vocabulary: Vocabulary, origin: str) -> None:
+    if records.format.vocab_digest not in (None, vocabulary.digest):
+        raise UserError(f"{records.name}: was made with another vocabulary than that of {origin}.")
+
+
+def vocabulary_of(records: RecordSet) -> Vocabulary | None:
+    """The vocabulary that the records were made with, if it still lies where it did."""
+    path = records.files[0].info.vocab_file
+    # Only a flag may make this program reach for a URL, never a file's content.
+    if not path or files.is_remote(path) or not files.exists(path):
+        return None
+    try:
+        vocabulary = Vocabulary.read(path)
+    except (UserError, OSError):
+        return None
+    return vocabulary if vocabulary.digest == records.format.vocab_digest else None
+
+
+def trained_on(records: RecordSet, description: Description) -> Description:
+    """A model takes over from its records how its text is prepared."""
+    vocabulary = description.vocabulary or vocabulary_of(records)
+    do_lower_case = records.format.do_lower_case
+    if do_lower_case is None and vocabulary:
+        do_lower_case = description.settings.lower_cases(vocabulary)
+    settings = Settings(do_lower_case, records.files[0].info.segmenter, records.format.max_seq_length)
+    return dataclasses.replace(description, vocabulary=vocabulary, settings=settings)
+
+
+def masking_for(records: RecordSet, vocabulary: Vocabulary | None) -> Masking | None:
+    """None for records that are masked already."""
+    if records.format.is_masked:
+        return None
+    if not vocabulary:
+        raise UserError(
+            f"{records.name}: is masked during training, which needs the vocabulary. Pass --vocab_file."
+        )
+    share = records.format.masked_lm_prob or DEFAULT_MASKED_LM_PROB
+    return Masking.of(vocabulary, share, records.format.max_predictions_per_seq)

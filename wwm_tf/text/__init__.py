@@ -1,0 +1,1 @@
+"""Vocabulary, tokens, words and sentences. Nothing here imports TensorFlow."""

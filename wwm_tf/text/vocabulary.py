@@ -1,0 +1,60 @@
+"""A WordPiece vocabulary."""
+
+import dataclasses
+import functools
+import hashlib
+import re
+
+import numpy as np
+
+from wwm_tf import files
+from wwm_tf.errors import UserError
+
+PAD, UNK, CLS, SEP, MASK = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
+_RESERVED = re.compile(r"\[\w+\]|<\w+>")  # Those five, [unused7], and the released vocabulary's <S> and <T>.
+
+
+@dataclasses.dataclass(frozen=True)
+class Vocabulary:
+    entries: tuple[str, ...]  # As in the file, so that saving gives the same file back.
+
+    @classmethod
+    def read(cls, path: str) -> "Vocabulary":
+        # Not splitlines(): two entries of the released vocabulary hold U+2028.
+        vocabulary = cls(tuple(files.read_text(path).removesuffix("\n").split("\n")))
+        missing = [token for token in (UNK, CLS, SEP, MASK) if token not in vocabulary.ids]
+        if missing:
+            raise UserError(
+                f"{path}: not a BERT vocabulary, one token a line: it lacks {', '.join(missing)}."
+            )
+        return vocabulary
+
+    def write(self, path: str) -> None:
+        files.write(path, "\n".join(self.entries) + "\n")
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    @functools.cached_property
+    def ids(self) -> dict[str, int]:
+        return {entry.strip(): index for index, entry in enumerate(self.entries)}
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Tells vocabularies apart. Blank lines at the end shift no id, so they do not count."""
+        tokens = "\n".join(entry.strip() for entry in self.entries).rstrip()
+        return hashlib.sha256(tokens.encode()).hexdigest()[:16]
+
+    @functools.cached_property
+    def ordinary_ids(self) -> np.ndarray:
+        """The ids that stand for text: neither reserved nor blank."""
+        tokens = (entry.strip() for entry in self.entries)
+        return np.flatnonzero([bool(token) and not _RESERVED.fullmatch(token) for token in tokens])
+
+    @property
+    def has_capitals(self) -> bool:
+        return any(re.search("[A-Z]", self.entries[index]) for index in self.ordinary_ids)
+
+    def token(self, index: int) -> str:
+        """A model may have more rows than its vocabulary has entries."""
+        return self.entries[index].strip() if index < len(self) else f"[id {index}]"

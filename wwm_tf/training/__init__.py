@@ -1,0 +1,1 @@
+"""Devices, optimizers and the one trainer."""

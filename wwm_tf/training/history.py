@@ -1,0 +1,63 @@
+"""What a run measured: as TensorBoard events, as a table, and as a plot."""
+
+import io
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from wwm_tf import files
+from wwm_tf.training.output_folder import OutputFolder
+
+TABLE_FILE, PLOT_FILE = "history.tsv", "loss.png"
+_HEADER = "step\tsplit\tmetric\tvalue\n"
+
+
+class History:
+    def __init__(self, folder: OutputFolder, resumed_step: int) -> None:
+        self._folder = folder
+        self._writers: dict[str, tf.summary.SummaryWriter] = {}
+        self._rows: list[tuple[int, str, str, float]] = []
+        if resumed_step and files.exists(folder.file(TABLE_FILE)):
+            for line in files.read_text(folder.file(TABLE_FILE)).splitlines()[1:]:
+                step, split, metric, value = line.split("\t")
+                if int(step) <= resumed_step:
+                    self._rows.append((int(step), split, metric, float(value)))
+
+    def add(self, step: int, split: str, metrics: Mapping[str, float]) -> None:
+        """`split` is "train" or "eval"."""
+        if split not in self._writers:  # Where Google's scripts put them.
+            path = self._folder.path if split == "train" else self._folder.file(split)
+            self._writers[split] = tf.summary.create_file_writer(path)
+        with self._writers[split].as_default(step):
+            for metric, value in metrics.items():
+                tf.summary.scalar(metric, value)
+                self._rows.append((step, split, metric, value))
+
+    def save(self) -> None:
+        for writer in self._writers.values():
+            writer.flush()
+        rows = "".join(
+            f"{step}\t{split}\t{metric}\t{value:.6g}\n" for step, split, metric, value in self._rows
+        )
+        files.write(self._folder.file(TABLE_FILE), _HEADER + rows)
+        files.write(self._folder.file(PLOT_FILE), self._plot())
+
+    def _plot(self) -> bytes:
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(7, 4), layout="constrained")
+        axes = figure.subplots()
+        for wanted, label, marker in (("train", "training", ""), ("eval", "evaluation", "o")):
+            points = [
+                (step, value) for step, split, name, value in self._rows if (split, name) == (wanted, "loss")
+            ]
+            if points:
+                axes.plot(
+                    *zip(*points, strict=True), label=label, marker=marker or ("." if len(points) < 3 else "")
+                )
+        axes.set(xlabel="step", ylabel="loss")
+        axes.grid(alpha=0.3)
+        axes.legend()
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=120)
+        return image.getvalue()

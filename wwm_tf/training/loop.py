@@ -1,0 +1,146 @@
+"""Drives the trainer: progress, saving, evaluation, and stopping safely."""
+
+import contextlib
+import dataclasses
+import logging
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+
+import tensorflow as tf
+import tqdm
+
+from wwm_tf import progress
+from wwm_tf.errors import UserError
+from wwm_tf.training.history import History
+from wwm_tf.training.optimizers import Schedule
+from wwm_tf.training.output_folder import OutputFolder
+from wwm_tf.training.trainer import Trainer
+
+_SECONDS_A_CALL = 2.0  # Off a TPU, so that the progress bar and Ctrl-C stay alive.
+_SECONDS_A_LOG_LINE = 60.0
+_MIN_POINTS, _MAX_POINTS = 100, 10_000  # Of a run's loss curve.
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass
+class TrainingLoop:
+    trainer: Trainer
+    variables: Mapping[str, tf.Variable]  # All that a checkpoint holds.
+    folder: OutputFolder
+    schedule: Schedule
+    save_every: int
+    max_steps_a_call: int
+    is_on_tpu: bool
+    evaluate: Callable[[], dict[str, float]] | None
+
+    def run(self, step: int) -> dict[str, float] | None:
+        """Trains from `step` to the schedule's end, and returns the last evaluation."""
+        total = self.schedule.total_steps
+        history, metrics = History(self.folder, step), None
+        if step == 0:
+            self._evaluate(step, history)
+        steps_a_call = self.max_steps_a_call if self.is_on_tpu else 1
+        with _deferred_interrupts() as interrupted, _Display(step, total) as display:
+            while step < total:
+                steps = min(steps_a_call, total - step, self.save_every - step % self.save_every)
+                started = time.perf_counter()
+                result = self.trainer.train(tf.constant(steps))
+                seconds = time.perf_counter() - started
+                step += steps
+                if not math.isfinite(result["loss"]):
+                    raise self._diverged(f"The loss is {result['loss']} at step {step}")
+                rate = result["tokens"] / seconds
+                display.update(steps, result["loss"], rate)
+                if step * _MAX_POINTS // total > (step - steps) * _MAX_POINTS // total:
+                    learning_rate = float(self.schedule(tf.constant(step - 1)))
+                    values = {
+                        "loss": result["loss"],
+                        "learning_rate": learning_rate,
+                        "tokens_per_second": rate,
+                    }
+                    history.add(step, "train", values)
+                if step % self.save_every == 0 or step == total or interrupted:
+                    self._save(step)
+                    metrics = None if interrupted else self._evaluate(step, history)
+                    history.save()
+                if interrupted and step < total:
+                    _log.info("Saved step %d. The same command goes on from there.", step)
+                    raise KeyboardInterrupt
+                if not self.is_on_tpu:
+                    affordable = int(_SECONDS_A_CALL * steps / seconds)
+                    steps_a_call = max(1, min(affordable, self.max_steps_a_call, total // _MIN_POINTS))
+        return metrics
+
+    def _save(self, step: int) -> None:
+        # The loss is from before the last update, which may be the one that overflowed.
+        for name, variable in self.variables.items():
+            if variable.dtype.is_floating and not tf.reduce_all(tf.math.is_finite(variable)):
+                raise self._diverged(f"{name} is not finite at step {step}")
+        self.folder.save(step, self.variables)
+
+    def _evaluate(self, step: int, history: History) -> dict[str, float] | None:
+        if not self.evaluate:
+            return None
+        metrics = self.evaluate()
+        history.add(step, "eval", metrics)
+        _log.info(
+            "step %d, evaluation: %s", step, ", ".join(f"{k} {v:.4f}" for k, v in sorted(metrics.items()))
+        )
+        return metrics
+
+    def _diverged(self, finding: str) -> UserError:
+        return UserError(
+            f"{finding}: not a finite number, so training stopped without saving. Any checkpoint in "
+            f"{self.folder.path} is intact. Try a --learning_rate below {self.schedule.peak:g}."
+        )
+
+
+class _Display(contextlib.AbstractContextManager["_Display"]):
+    """A bar on a terminal. A log gets a line at each tenth of the run, and at least one a minute."""
+
+    def __init__(self, step: int, total: int) -> None:
+        self._step, self._total = step, total
+        self._bar = progress.bar("Training", total, "step", initial=step, disable=not sys.stderr.isatty())
+        self._logged_step, self._logged_time, self._losses = step, time.perf_counter(), 0.0
+
+    def __exit__(self, *exception: object) -> None:
+        self._bar.close()
+
+    def update(self, steps: int, loss: float, tokens_per_second: float) -> None:
+        self._step += steps
+        self._losses += loss * steps
+        self._bar.set_postfix_str(f"loss {loss:.3f}, {tokens_per_second:,.0f} tokens/s", refresh=False)
+        self._bar.update(steps)
+        steps, seconds = self._step - self._logged_step, time.perf_counter() - self._logged_time
+        is_due = self._bar.disable and seconds > _SECONDS_A_LOG_LINE
+        if is_due or 10 * self._step // self._total > 10 * self._logged_step // self._total:
+            left = tqdm.tqdm.format_interval((self._total - self._step) * seconds / steps)
+            _log.info(
+                f"step {self._step}/{self._total}: loss {self._losses / steps:.4f}, "
+                f"{tokens_per_second:,.0f} tokens/s, {left} left"
+            )
+            self._logged_step, self._logged_time, self._losses = self._step, time.perf_counter(), 0.0
+
+
+@contextlib.contextmanager
+def _deferred_interrupts() -> Iterator[list[int]]:
+    """Notes the first Ctrl-C or SIGTERM in the list, so that the loop can save. A second acts at once."""
+    received: list[int] = []
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+
+    def note(number: int, frame: object) -> None:
+        if received:
+            raise KeyboardInterrupt
+        received.append(number)
+
+    previous = {number: signal.signal(number, note) for number in signals}
+    try:
+        yield received
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,104 @@
+"""Decides which weights a command starts from: the output folder's, a given checkpoint's, or random ones."""
+
+import dataclasses
+import logging
+import os
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import tf_keras
+
+from wwm_tf import files
+from wwm_tf.checkpoints import loading, locations, names
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.errors import UserError, some_of
+from wwm_tf.modeling import weights
+from wwm_tf.training.optimizers import BertOptimizer
+from wwm_tf.training.output_folder import OutputFolder
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelPaths:
+    init_checkpoint: str | None = None
+    bert_config_file: str | None = None
+    vocab_file: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class StartingPoint:
+    description: Description
+    name: str
+    tensors: Mapping[str, np.ndarray] | None  # None stands for random weights.
+    is_own: bool  # Whether they are the output folder's, so that their step count holds.
+    fingerprint: str | None  # Of what the run was asked to start from, if it was told.
+
+    @classmethod
+    def for_training(cls, paths: ModelPaths, folder: OutputFolder) -> "StartingPoint":
+        own, init_checkpoint = folder.checkpoint_to_resume(), paths.init_checkpoint
+        # Users of Google's scripts resume by naming the run's own checkpoint.
+        if own and init_checkpoint and _lies_in(init_checkpoint, folder):
+            init_checkpoint = None
+        initial = locations.find_weights(init_checkpoint) if init_checkpoint else None
+        if not (initial or own or paths.bert_config_file):
+            raise UserError(
+                "Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew."
+            )
+        name = init_checkpoint or paths.bert_config_file or folder.path
+        description = Description.read(name, initial or own, paths.bert_config_file, paths.vocab_file)
+        fingerprint = initial.fingerprint() if initial else None
+        if own:
+            return cls(description, own.path, loading.read_tensors(own), True, fingerprint)
+        return cls(description, name, loading.read_tensors(initial) if initial else None, False, fingerprint)
+
+    @classmethod
+    def for_prediction(cls, paths: ModelPaths, folder: OutputFolder) -> "StartingPoint":
+        if own := locations.weights_in(folder.path):
+            stored, name = own, own.path
+        elif paths.init_checkpoint:
+            stored, name = locations.find_weights(paths.init_checkpoint), paths.init_checkpoint
+        else:
+            raise UserError(f"{folder.path}: holds no model. Pass --do_train, or --init_checkpoint.")
+        description = Description.read(name, stored, paths.bert_config_file, paths.vocab_file)
+        _log.info("Using the model in %s: %s.", "--output_dir" if own else "--init_checkpoint", name)
+        return cls(description, name, loading.read_tensors(stored), bool(own), None)
+
+    @property
+    def step(self) -> int:
+        return int(self.tensors.get("global_step", 0)) if self.tensors and self.is_own else 0
+
+    def restore_for_prediction(self, model: tf_keras.Model, required_heads: Collection[str]) -> None:
+        assert self.tensors is not None
+        loading.load(model, self.tensors, self.name, required_heads)
+
+    def restore_for_training(self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int) -> None:
+        """A warm start takes only the weights. Resuming takes the optimizer's state too."""
+        deviation = self.description.config.initializer_range
+        if self.tensors is None:
+            _log.info("Starting from random weights.")
+            weights.randomize(model, seed, deviation)
+            return
+        loaded = loading.load(model, self.tensors, self.name, may_drop_layers=not self.is_own)
+        if self.is_own:
+            if missing := [name for name in optimizer.state() if name not in self.tensors]:
+                raise UserError(
+                    f"{self.name}: lacks {some_of(missing, 1)}, so --optimizer={optimizer.name} cannot resume "
+                    "it. Choose another --output_dir, and pass this one as --init_checkpoint."
+                )
+            for name, variable in optimizer.state().items():
+                variable.assign(self.tensors[name])
+            _log.info("Resuming from %s.", self.name)
+            return
+        _log.info("Starting from %s.", self.name)
+        for scope in loaded.missing_heads:
+            _log.info("It has no %s; a new one starts from random weights.", names.HEADS[scope])
+            weights.randomize(model, seed, deviation, scope)
+        if loaded.unused:
+            _log.warning("Not used, because this model has no place for them: %s.", some_of(loaded.unused))
+
+
+def _lies_in(checkpoint: str, folder: OutputFolder) -> bool:
+    if os.path.basename(checkpoint).startswith("model.ckpt-"):
+        checkpoint = os.path.dirname(checkpoint)
+    return files.canonical(checkpoint) == files.canonical(folder.path)

@@ -1,0 +1,106 @@
+"""The training step and the evaluation step, for any task, on any devices."""
+
+import orbit
+import tensorflow as tf
+
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.encoder import Batch
+from wwm_tf.training.accumulation import Accumulation
+from wwm_tf.training.optimizers import BertOptimizer
+from wwm_tf.training.task import Task, means
+
+CLIP_NORM = 1.0
+
+Totals = dict[str, tf.Tensor]
+
+
+class Trainer(orbit.StandardTrainer):
+    """Make it in the strategy's scope. `train(steps)` returns their mean loss and their number of tokens."""
+
+    def __init__(
+        self,
+        task: Task,
+        optimizer: BertOptimizer,
+        batches: tf.distribute.DistributedDataset,
+        accumulation: Accumulation,
+        seed: int,
+        loops_on_device: bool = False,
+    ) -> None:
+        super().__init__(batches, orbit.StandardTrainerOptions(use_tf_while_loop=loops_on_device))
+        self._strategy = tf.distribute.get_strategy()
+        self._task = task
+        self._optimizer = optimizer
+        self._accumulation = accumulation
+        self._seed = seed
+        self._totals = tf.Variable(  # Losses, tokens and steps, each replica's share apart.
+            tf.zeros([3]),
+            trainable=False,
+            synchronization=tf.VariableSynchronization.ON_READ,
+            aggregation=tf.VariableAggregation.SUM,
+        )
+
+    def train_loop_begin(self) -> None:
+        self._totals.assign(tf.zeros([3]))
+
+    def train_step(self, iterator: tf.distribute.DistributedIterator) -> None:
+        self._strategy.run(self.replica_step, args=(next(iterator),))
+
+    def train_loop_end(self) -> dict[str, float]:
+        losses, tokens, steps = self._totals.numpy().tolist()
+        return {"loss": losses / steps * self._strategy.num_replicas_in_sync, "tokens": tokens}
+
+    def replica_step(self, batch: Batch) -> None:
+        replica = tf.distribute.get_replica_context()
+        variables = self._task.model.trainable_variables
+        # Every part divides by the whole batch's counts, so that the gradients of the parts simply add up.
+        counts = replica.all_reduce("SUM", self._task.counts(batch))
+
+        def loss_and_gradients(part: Batch, first_row: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
+            step = self._optimizer.iterations
+            keys = DropoutKeys(self._seed, step, replica.replica_id_in_sync_group, first_row)
+            with tf.GradientTape() as tape:
+                loss = means(self._task.sums(part, keys), counts)["loss"]
+            return loss, [tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, variables)]
+
+        zeros = (tf.zeros([]), [tf.zeros(variable.shape) for variable in variables])
+        loss, gradients = self._accumulation.total(loss_and_gradients, batch, zeros)
+        gradients, _ = tf.clip_by_global_norm(replica.all_reduce("SUM", gradients), CLIP_NORM)
+        self._optimizer.apply_gradients(
+            zip(gradients, variables, strict=True), skip_gradients_aggregation=True
+        )
+        tokens = tf.cast(tf.reduce_sum(batch["input_mask"]), tf.float32)
+        self._totals.assign_add(tf.stack([loss, tokens, 1.0]))
+
+
+class Evaluator(orbit.StandardEvaluator):
+    """`evaluate(-1)` returns the task's metrics over all the batches."""
+
+    def __init__(
+        self, task: Task, batches: tf.distribute.DistributedDataset, accumulation: Accumulation
+    ) -> None:
+        super().__init__(batches)
+        self._strategy = tf.distribute.get_strategy()
+        self._task = task
+        self._accumulation = accumulation
+
+    def eval_begin(self) -> list[tuple[Totals, Totals]]:
+        return []
+
+    def eval_step(self, iterator: tf.distribute.DistributedIterator) -> tuple[Totals, Totals]:
+        totals = self._strategy.run(self.replica_step, args=(next(iterator),))
+        return tf.nest.map_structure(lambda total: self._strategy.reduce("SUM", total, axis=None), totals)
+
+    def eval_reduce(
+        self, state: list[tuple[Totals, Totals]], step_outputs: tuple[Totals, Totals]
+    ) -> list[tuple[Totals, Totals]]:
+        state.append(tf.nest.map_structure(float, step_outputs))
+        return state
+
+    def eval_end(self, state: list[tuple[Totals, Totals]]) -> dict[str, float]:
+        sums, counts = tf.nest.map_structure(lambda *values: tf.constant(sum(values), tf.float64), *state)
+        return {name: float(value) for name, value in means(sums, counts).items()}
+
+    def replica_step(self, batch: Batch) -> tuple[Totals, Totals]:
+        counts = self._task.counts(batch)
+        zeros = {name: tf.zeros([]) for name in counts}
+        return self._accumulation.total(lambda part, _: self._task.sums(part, None), batch, zeros), counts
