@@ -5,6 +5,7 @@ small corpus into records. Paths are strings throughout: pathlib would fold the 
 """
 
 import contextlib
+import fcntl
 import glob
 import io
 import json
@@ -18,6 +19,7 @@ from typing import IO, Any
 from wwm_tf.errors import UserError
 
 MAX_SMALL_FILE_BYTES = 64 << 20  # Configs, vocabularies and side files are read whole.
+_STAGING_PREFIX = ".wwm_tf-"
 
 
 def is_remote(path: str) -> bool:
@@ -152,17 +154,39 @@ def write_json(path: str, content: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def staging_folder(destination: str) -> Iterator[str]:
-    """A hidden local folder, on the destination's own disk if it has one, that is removed on any exit."""
-    parent = None if is_remote(destination) else os.path.dirname(os.path.abspath(destination))
+    """A hidden local folder, on the destination's own disk if it has one, that is removed on any exit.
+
+    Its name follows from the destination's, so what a killed process left is cleared by the next one. A lock
+    that dies with its process keeps a living one from being disturbed.
+    """
     try:
-        if parent:
-            make_folder(parent)
-        with tempfile.TemporaryDirectory(prefix=".wwm_tf-", dir=parent) as folder:
+        if is_remote(destination):
+            folder = tempfile.mkdtemp(prefix=_STAGING_PREFIX)
+        else:
+            parent, name = os.path.split(os.path.abspath(destination))
+            folder = os.path.join(parent, _STAGING_PREFIX + name)
+            os.makedirs(folder, exist_ok=True)
+        with contextlib.ExitStack() as cleanup:
+            descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
+            cleanup.callback(os.close, descriptor)
+            _lock(descriptor, destination)
+            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+            for leftover in os.scandir(folder):
+                (shutil.rmtree if leftover.is_dir(follow_symlinks=False) else os.remove)(leftover)
             yield folder
     except OSError as error:
-        if not error.filename or ".wwm_tf-" in str(error.filename):  # Name a path that the user knows.
+        if not error.filename or _STAGING_PREFIX in str(error.filename):  # Name a path that the user knows.
             error.filename = destination
         raise
+
+
+def _lock(descriptor: int, destination: str) -> None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UserError(f"{destination}: another process is writing it.") from None
+    except OSError:  # Some network disks have no locks.
+        pass
 
 
 def publish(staged: str, path: str) -> None:

@@ -34,7 +34,7 @@ def to_pytorch(source: Weights, description: Description, folder: str) -> None:
     pytorch_format.import_torch(f"Writing {locations.PYTORCH_FILE}")
     tokenizer = description.tokenizer()
     settings = dataclasses.replace(description.settings, do_lower_case=tokenizer.do_lower_case)
-    with _replacing(folder, source, own_weights=locations.SAFETENSORS_FILE) as staging:
+    with _replacing(folder, source, description, own_weights=locations.SAFETENSORS_FILE) as staging:
         model, loaded = _load(source, description)
         dataclasses.replace(description, settings=settings).write(staging)
         architecture = "BertForPreTraining"
@@ -63,7 +63,7 @@ def to_pytorch(source: Weights, description: Description, folder: str) -> None:
 
 
 def to_tensorflow(source: Weights, description: Description, folder: str) -> None:
-    with _replacing(folder, source, own_weights=RELEASED_PREFIX) as staging:
+    with _replacing(folder, source, description, own_weights=RELEASED_PREFIX) as staging:
         _, loaded = _load(source, description)
         description.write(staging)
         prefix = os.path.join(staging, RELEASED_PREFIX)
@@ -84,7 +84,7 @@ def _load(source: Weights, description: Description) -> tuple[BertPretrainer, lo
 
 
 @contextlib.contextmanager
-def _replacing(folder: str, source: Weights, own_weights: str) -> Iterator[str]:
+def _replacing(folder: str, source: Weights, description: Description, own_weights: str) -> Iterator[str]:
     """A staging folder whose files move into `folder` if all goes well. Only an earlier export is replaced."""
     if files.exists(folder) and not files.is_folder(folder):
         raise UserError(f"{folder}: is a file. Name a folder for the converted model.")
@@ -95,15 +95,15 @@ def _replacing(folder: str, source: Weights, own_weights: str) -> Iterator[str]:
         or os.path.basename(present.path) != own_weights
         or files.canonical(folder) == files.canonical(source.folder)
     ):
-        raise UserError(
-            f"{folder}: already holds a model ({os.path.basename(present.path)}). Name another folder."
-        )
+        raise UserError(f"{folder}: already holds a model ({os.path.basename(present.path)}). Name another folder.")
     with files.staging_folder(folder) as staging:
         yield staging
         written = files.names_in(staging)
         if not is_ours and (clashes := set(written) & set(files.names_in(folder))):
             raise UserError(f"{folder}: already holds {some_of(clashes)}. Name another folder.")
         files.make_folder(folder)
+        if is_ours:
+            description.remove_stale_vocabulary(folder)
         for name in written:
             files.publish(os.path.join(staging, name), os.path.join(folder, name))
 
@@ -124,9 +124,7 @@ def _check_copy(copy: Weights, description: Description, loaded: loading.Loaded,
         raise UserError(f"{folder}: {some_of(wrong)} did not read back as written. Nothing was saved.")
 
 
-def _check_in_transformers(
-    staging: str, model: BertPretrainer, description: Description, folder: str
-) -> None:
+def _check_in_transformers(staging: str, model: BertPretrainer, description: Description, folder: str) -> None:
     import torch
     import transformers
 
@@ -137,14 +135,10 @@ def _check_in_transformers(
     if their_ids[1:-1] != description.tokenizer().tokenize(text).ids.tolist():
         raise UserError(f"{folder}: transformers tokenizes {text!r} differently. Nothing was saved.")
     ids = np.array([their_ids[: description.config.max_position_embeddings]], np.int32)
-    ours = model.encoder(
-        {"input_ids": ids, "input_mask": np.ones_like(ids), "segment_ids": np.zeros_like(ids)}
-    )
+    ours = model.encoder({"input_ids": ids, "input_mask": np.ones_like(ids), "segment_ids": np.zeros_like(ids)})
     with torch.no_grad():
         theirs = transformers.AutoModel.from_pretrained(staging)(torch.tensor(ids).long()).last_hidden_state
     gap = float(np.abs(ours[-1].numpy() - theirs.numpy()).max())
     if not gap <= _STATE_TOLERANCE * max(1.0, float(theirs.abs().max())):
-        raise UserError(
-            f"{folder}: transformers computes other states (off by {gap:.2g}). Nothing was saved."
-        )
+        raise UserError(f"{folder}: transformers computes other states (off by {gap:.2g}). Nothing was saved.")
     _log.info("transformers loads it and computes the same states, within %.0e.", max(gap, 1e-7))

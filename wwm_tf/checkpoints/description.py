@@ -39,11 +39,7 @@ class Description:
     settings: Settings
 
     def __post_init__(self) -> None:
-        needed = (
-            max((index + 1 for token, index in self.vocabulary.ids.items() if token))
-            if self.vocabulary
-            else 0
-        )
+        needed = max((index + 1 for token, index in self.vocabulary.ids.items() if token)) if self.vocabulary else 0
         if needed > self.config.vocab_size:
             raise UserError(
                 f"{self.name}: the vocabulary has {needed} entries, but vocab_size is {self.config.vocab_size}."
@@ -51,18 +47,12 @@ class Description:
 
     @classmethod
     def read(
-        cls,
-        name: str,
-        weights: locations.Weights | None,
-        config_file: str | None = None,
-        vocab_file: str | None = None,
+        cls, name: str, weights: locations.Weights | None, config_file: str | None = None, vocab_file: str | None = None
     ) -> "Description":
         """What lies beside the weights, except where a file is named."""
         own_config_file = _config_file_of(weights) if weights else None
         if not (config_file := config_file or own_config_file):
-            raise UserError(
-                f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file."
-            )
+            raise UserError(f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file.")
         # Where a config does not say which GELU it means, the weights keep the one that they came with.
         gelu_form = "erf" if weights and weights.is_pytorch else "tanh"
         if own_config_file:
@@ -82,6 +72,11 @@ class Description:
         files.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
         if self.vocabulary:
             self.vocabulary.write(os.path.join(folder, locations.VOCAB_FILE))
+
+    def remove_stale_vocabulary(self, folder: str) -> None:
+        """When a model without a vocabulary replaces one of ours, it must not inherit that one's."""
+        if not self.vocabulary and files.exists(path := os.path.join(folder, locations.VOCAB_FILE)):
+            files.remove(path)
 
     def tokenizer(self) -> Tokenizer:
         if not self.vocabulary:

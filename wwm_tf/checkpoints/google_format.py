@@ -15,7 +15,7 @@ class Checkpoint(Mapping[str, np.ndarray]):
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         with self._reading("its index"):
-            self._reader = tf.train.load_checkpoint(prefix)
+            self._reader = tf.compat.v1.train.NewCheckpointReader(prefix)
             self._names = dict.fromkeys(sorted(self._reader.get_variable_to_shape_map()))
 
     def __getitem__(self, name: str) -> np.ndarray:

@@ -23,13 +23,7 @@ SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
 MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
-_DESCRIPTIONS = (
-    VOCAB_FILE,
-    GOOGLE_CONFIG_FILE,
-    TRANSFORMERS_CONFIG_FILE,
-    TOKENIZER_CONFIG_FILE,
-    SETTINGS_FILE,
-)
+_DESCRIPTIONS = (VOCAB_FILE, GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE, TOKENIZER_CONFIG_FILE, SETTINGS_FILE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,18 +38,13 @@ class Weights:
     def fingerprint(self) -> str:
         """Tells models apart. A TF1 index holds every tensor's checksum."""
         with files.open_binary(self.path if self.is_pytorch else f"{self.path}.index") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()[:16]  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:16]  # type: ignore[call-overload]
 
 
 def find_weights(path: str) -> Weights:
     """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
     path = os.path.expanduser(path)
-    if files.exists(f"{_CHECKPOINT_ENDING.sub('', path)}.index"):
-        return Weights(_CHECKPOINT_ENDING.sub("", path), is_pytorch=False)
-    if path.endswith(_PYTORCH_ENDINGS) and files.exists(path) and not files.is_folder(path):
-        return Weights(path, is_pytorch=True)
-    folder = _folder_of(path, with_weights=True)
-    if weights := weights_in(folder):
+    if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
         return weights
     raise UserError(f"{path}: holds no checkpoint: no *.index, {SAFETENSORS_FILE} or {PYTORCH_FILE}.")
 
@@ -63,8 +52,8 @@ def find_weights(path: str) -> Weights:
 def find_vocabulary(path: str) -> str:
     """From the file itself, or from anything that `find_weights` takes."""
     path = os.path.expanduser(path)
-    if files.exists(f"{_CHECKPOINT_ENDING.sub('', path)}.index"):
-        path = os.path.dirname(path) or "."
+    if weights := _weights_at(path):
+        path = weights.folder or "."
     elif files.exists(path) and not files.is_folder(path) and not path.lower().endswith(".zip"):
         return path
     vocabulary = os.path.join(_folder_of(path, with_weights=False), VOCAB_FILE)
@@ -78,9 +67,7 @@ def weights_in(folder: str) -> Weights | None:
     entries = files.names_in(folder)
     prefixes = [name.removesuffix(".index") for name in entries if name.endswith(".index")]
     if STATE_FILE in entries:  # Only its last part counts, because the folder may have been moved.
-        named = re.search(
-            r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M
-        )
+        named = re.search(r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M)
         if named and os.path.basename(named[1]) in prefixes:
             prefixes = [os.path.basename(named[1])]
     if len(prefixes) > 1 and (steps := saved_steps(folder)):
@@ -96,6 +83,14 @@ def weights_in(folder: str) -> Weights | None:
 def saved_steps(folder: str) -> list[int]:
     matches = (re.fullmatch(r"model\.ckpt-(\d+)\.index", name) for name in files.names_in(folder))
     return sorted(int(match[1]) for match in matches if match)
+
+
+def _weights_at(path: str) -> Weights | None:
+    if files.exists(f"{(prefix := _CHECKPOINT_ENDING.sub('', path))}.index"):
+        return Weights(prefix, is_pytorch=False)
+    if path.endswith(_PYTORCH_ENDINGS) and files.exists(path) and not files.is_folder(path):
+        return Weights(path, is_pytorch=True)
+    return None
 
 
 def _folder_of(path: str, with_weights: bool) -> str:

@@ -27,9 +27,7 @@ def import_torch(purpose: str) -> Any:
 def read(path: str) -> dict[str, np.ndarray]:
     """The tensors under Google's names, as float32."""
     with files.local_copy(path) as local:
-        stored = (
-            _read_safetensors(local, path) if path.endswith(".safetensors") else _read_pickle(local, path)
-        )
+        stored = _read_safetensors(local, path) if path.endswith(".safetensors") else _read_pickle(local, path)
     state = {}
     for name, tensor in stored.items():
         # DataParallel adds a prefix, and a bare BertModel leaves one out.

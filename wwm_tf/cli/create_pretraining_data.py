@@ -20,27 +20,20 @@ if TYPE_CHECKING:
 class Flags:
     input_file: str = flag(REQUIRED, "Files, folders or globs, separated by commas. Also .gz, .bz2 and .xz.")
     output_file: str = flag(REQUIRED, "Where the records go. Several names, separated by commas, share them.")
-    vocab_file: str = flag(
-        REQUIRED, "A vocab.txt, a model's folder or zip, or a name on the Hugging Face hub."
-    )
+    vocab_file: str = flag(REQUIRED, "A vocab.txt, a model's folder or zip, or a name on the Hugging Face hub.")
     eval_output_file: str | None = flag(None, "Hold some text out of training, and put its records here.")
     eval_fraction: float = flag(0.01, "The share of the text to hold out.", least=1e-4, most=0.5)
-    num_shards: int = flag(
-        1, "Split --output_file into this many, as NAME-00000-of-00008.", least=1, most=99999
-    )
+    num_shards: int = flag(1, "Split --output_file into this many, as NAME-00000-of-00008.", least=1, most=99999)
 
     input_encoding: str = flag("utf-8", "The corpus's encoding. gb18030 also reads GBK and GB2312.")
     input_layout: str = flag(
         "auto",
-        "How to read the files. "
-        + "; ".join(f"{name}: {meaning}" for name, meaning in LAYOUTS.items())
-        + ".",
+        "How to read the files. " + "; ".join(f"{name}: {meaning}" for name, meaning in LAYOUTS.items()) + ".",
         choices=["auto", *LAYOUTS],
     )
     text_field: str | None = flag(None, 'The field of JSON lines to read, if not "text" or "content".')
     do_lower_case: bool | None = flag(
-        None,
-        "Lower-case and strip accents. By default as the model did, or else if its vocabulary has no capitals.",
+        None, "Lower-case and strip accents. By default as the model did, or else if its vocabulary has no capitals."
     )
     do_whole_word_mask: bool = flag(True, "Mask whole words. Otherwise single tokens, as the first BERT did.")
     segmenter: str = flag(
@@ -48,26 +41,18 @@ class Flags:
         "What finds the words. ltp is the paper's; whitespace is for text already cut by spaces.",
         choices=["jieba", "ltp", "whitespace"],
     )
-    ltp_model: str = flag(
-        "LTP/legacy", "For --segmenter=ltp: a folder with cws_model.bin, or a name on the hub."
-    )
+    ltp_model: str = flag("LTP/legacy", "For --segmenter=ltp: a folder with cws_model.bin, or a name on the hub.")
 
     max_seq_length: int = flag(128, "Tokens in a record, [CLS] and [SEP] included.", least=5, most=4096)
     max_predictions_per_seq: int | None = flag(
         None, "The most masked tokens in a record. By default it follows the length: 20 for 128.", least=1
     )
     masked_lm_prob: float = flag(0.15, "The share of tokens to mask.", least=1e-3, most=1)
-    short_seq_prob: float = flag(
-        0.1, "The share of records that aim at a shorter, random length.", least=0, most=1
-    )
+    short_seq_prob: float = flag(0.1, "The share of records that aim at a shorter, random length.", least=0, most=1)
     do_next_sentence: bool = flag(True, "Make sentence pairs. Otherwise full sequences, as for RoBERTa-wwm.")
-    dynamic_masking: bool = flag(
-        False, "Write unmasked records with word ids, for training to mask anew each pass."
-    )
+    dynamic_masking: bool = flag(False, "Write unmasked records with word ids, for training to mask anew each pass.")
     dupe_factor: int | None = flag(
-        None,
-        "Copies of the corpus, each masked differently. By default 10, or 1 with --dynamic_masking.",
-        least=1,
+        None, "Copies of the corpus, each masked differently. By default 10, or 1 with --dynamic_masking.", least=1
     )
     random_seed: int = flag(12345, "Decides the pairs, the masks and the order.", least=0, most=MAX_SEED)
     num_workers: int | None = flag(None, "The most processes to use. By default, one a core.", least=1)
@@ -76,9 +61,7 @@ class Flags:
         try:
             io.TextIOWrapper(io.BytesIO(), codecs.lookup(self.input_encoding).name)
         except LookupError:
-            raise FlagError(
-                f"--input_encoding={self.input_encoding}: unknown. Try utf-8 or gb18030."
-            ) from None
+            raise FlagError(f"--input_encoding={self.input_encoding}: unknown. Try utf-8 or gb18030.") from None
         if (self.max_predictions_per_seq or 0) > self.max_seq_length:
             raise FlagError(
                 f"--max_predictions_per_seq={self.max_predictions_per_seq} is more than "
@@ -89,16 +72,12 @@ class Flags:
 def run(flags: Flags) -> None:
     from wwm_tf.data import creation, outputs, workers
 
-    startup.import_tensorflow_for_urls(
-        flags.input_file, flags.output_file, flags.eval_output_file, flags.vocab_file
-    )
+    startup.import_tensorflow_for_urls(flags.input_file, flags.output_file, flags.eval_output_file, flags.vocab_file)
     planned = outputs.Outputs.plan(flags.output_file, flags.eval_output_file, flags.num_shards)
     inputs = find_files(flags.input_file, excluded=planned.all_paths())
     corpus = Corpus(inputs, flags.input_encoding, flags.input_layout, flags.text_field)
     settings = _settings(flags)
-    summary = creation.create_records(
-        corpus, planned, settings, flags.num_workers or workers.available_cores()
-    )
+    summary = creation.create_records(corpus, planned, settings, flags.num_workers or workers.available_cores())
     _print_summary(corpus, settings, summary, planned.training, planned.held_out)
 
 
@@ -116,14 +95,10 @@ def _settings(flags: Flags) -> "CreationSettings":
         do_lower_case = description.Settings.read(os.path.dirname(vocab_file)).lower_cases(vocabulary)
     segmenter = flags.segmenter if flags.do_whole_word_mask else None
     ltp_model_file = segmenters.find_ltp_model(flags.ltp_model) if segmenter == "ltp" else None
-    predictions = flags.max_predictions_per_seq or math.ceil(
-        flags.max_seq_length * flags.masked_lm_prob - 1e-9
-    )
+    predictions = flags.max_predictions_per_seq or math.ceil(flags.max_seq_length * flags.masked_lm_prob - 1e-9)
     return creation.CreationSettings(
         text=blocks.TextSettings(vocabulary, do_lower_case, segmenter, ltp_model_file),
-        instances=instances.InstanceSettings(
-            flags.max_seq_length, flags.do_next_sentence, flags.short_seq_prob
-        ),
+        instances=instances.InstanceSettings(flags.max_seq_length, flags.do_next_sentence, flags.short_seq_prob),
         masking=masking.Masking.of(vocabulary, flags.masked_lm_prob, predictions),
         is_masked=not flags.dynamic_masking,
         dupe_factor=flags.dupe_factor or (1 if flags.dynamic_masking else 10),
@@ -151,6 +126,4 @@ def _print_summary(
     )
     for paths, statistics in ((training, summary.training), (held_out, summary.held_out)):
         if paths:
-            print(
-                f"{some_of(paths, 1)}: {describe(statistics, settings.is_masked, settings.instances.next_sentence)}."
-            )
+            print(f"{some_of(paths, 1)}: {describe(statistics, settings.is_masked, settings.instances.next_sentence)}.")

@@ -27,9 +27,7 @@ _QUESTION = "图书[MASK]每天早上八点开门。"
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags:
-    output_dir: str = flag(
-        "demo_output", "Where everything goes. An earlier demo's files there are replaced."
-    )
+    output_dir: str = flag("demo_output", "Where everything goes. An earlier demo's files there are replaced.")
     num_train_steps: int = flag(1200, "How long to train.", least=1)
 
 

@@ -19,11 +19,13 @@ class Flags(DescriptionFlags):
 
 
 def run(flags: Flags) -> None:
+    try:  # In an ASCII locale, Python hands over the bytes of Chinese text undecoded.
+        text = flags.text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise FlagError("The text is not UTF-8. Set the terminal's encoding, and LANG to match.") from None
     model = flags.locate(flags.model)
     startup.import_tensorflow()
     from wwm_tf.tasks.fill_mask import MaskFiller
 
-    for number, candidates in enumerate(MaskFiller(*model).fill(flags.text, flags.top_k), 1):
-        print(
-            f"[MASK] {number}:", "  ".join(f"{token} {probability:.3f}" for token, probability in candidates)
-        )
+    for number, candidates in enumerate(MaskFiller(*model).fill(text, flags.top_k), 1):
+        print(f"[MASK] {number}:", "  ".join(f"{token} {probability:.3f}" for token, probability in candidates))

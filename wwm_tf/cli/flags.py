@@ -49,15 +49,11 @@ def parse(kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
         if unnamed and field.metadata["positional"] and not registry[field.name].present:
             values[field.name] = unnamed.pop(0)
     if unnamed:
-        raise FlagError(
-            f"Unexpected argument {unnamed[0]!r}. Write flags as --name=value, and put a glob in quotes."
-        )
+        raise FlagError(f"Unexpected argument {unnamed[0]!r}. Write flags as --name=value, and put a glob in quotes.")
     for field in fields:
         if field.default is REQUIRED and not values[field.name]:
             raise FlagError(f"{_label(field)} is required.")
-        if (
-            values[field.name] == ""
-        ):  # What an unset shell variable leaves. Google's scripts take it as absent.
+        if values[field.name] == "":  # What an unset shell variable leaves. Google's scripts take it as absent.
             values[field.name] = field.default
         if _type_of(field) is float and values[field.name] != values[field.name]:
             raise FlagError(f"--{field.name} must be a number.")
@@ -81,9 +77,7 @@ def help_text(kind: type, program: str, summary: str) -> str:
         if field.default is REQUIRED:
             label = f"{_label(field)}  (required)"
         elif field.default is not None:
-            label += (
-                f"  (default: {str(field.default).lower() if _type_of(field) is bool else field.default})"
-            )
+            label += f"  (default: {str(field.default).lower() if _type_of(field) is bool else field.default})"
         lines += [f"  {label}", textwrap.indent(textwrap.fill(field.metadata["help"], width - 6), " " * 6)]
     return "\n".join(lines)
 
@@ -102,11 +96,7 @@ def _type_of(field: dataclasses.Field[Any]) -> Any:
 
 def _define(field: dataclasses.Field[Any], registry: absl_flags.FlagValues) -> None:
     name, default, kind = field.name, None if field.default is REQUIRED else field.default, _type_of(field)
-    options: dict[str, Any] = {
-        "help": field.metadata["help"],
-        "flag_values": registry,
-        "module_name": __name__,
-    }
+    options: dict[str, Any] = {"help": field.metadata["help"], "flag_values": registry, "module_name": __name__}
     if field.metadata["choices"]:
         absl_flags.DEFINE_enum(name, default, field.metadata["choices"], **options)
     elif kind in (int, float):

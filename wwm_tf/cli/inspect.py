@@ -9,9 +9,7 @@ from wwm_tf.errors import UserError
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags:
-    input_file: str = flag(
-        REQUIRED, "Records: files, folders or globs, separated by commas.", positional=True
-    )
+    input_file: str = flag(REQUIRED, "Records: files, folders or globs, separated by commas.", positional=True)
     vocab_file: str | None = flag(None, "Their vocabulary, if it has moved or another tool made the records.")
     num_examples: int = flag(3, "How many examples to show.", least=0)
 
@@ -32,7 +30,5 @@ def run(flags: Flags) -> None:
     else:
         raise UserError(f"{records.name}: its vocabulary is needed to show it as text. Pass --vocab_file.")
     with records.naming_damaged_files():
-        for line in inspection.report(
-            records, vocabulary, inputs.masking_for(records, vocabulary), flags.num_examples
-        ):
+        for line in inspection.report(records, vocabulary, inputs.masking_for(records, vocabulary), flags.num_examples):
             print(line)

@@ -24,22 +24,16 @@ class _OwnFlags:
     learning_rate: float | None = flag(None, "The peak rate. By default it suits the optimizer.", least=0)
     train_batch_size: int = flag(32, "Records in a step, over all devices.", least=1)
     gradient_accumulation_steps: int | None = flag(
-        None,
-        "Parts in which each device works through its batch. By default, as many as keep memory low.",
-        least=1,
+        None, "Parts in which each device works through its batch. By default, as many as keep memory low.", least=1
     )
     num_train_steps: int | None = flag(None, "Steps in all. By default, one pass over the records.", least=1)
     num_warmup_steps: int | None = flag(None, "Steps of rising learning rate. By default, a tenth.", least=0)
-    random_seed: int = flag(
-        12345, "Decides new weights, the order, masks and dropout.", least=0, most=MAX_SEED
-    )
+    random_seed: int = flag(12345, "Decides new weights, the order, masks and dropout.", least=0, most=MAX_SEED)
     save_checkpoints_steps: int = flag(1000, "Steps between checkpoints. The last five are kept.", least=1)
     iterations_per_loop: int = flag(1000, "The most steps in one call to the devices.", least=1)
     eval_batch_size: int = flag(8, "Records in an evaluation step, over all devices.", least=1)
     max_eval_steps: int = flag(100, "The most steps in one evaluation.", least=1)
-    max_seq_length: int | None = flag(
-        None, "Read from the records. If given, it is checked against them.", least=1
-    )
+    max_seq_length: int | None = flag(None, "Read from the records. If given, it is checked against them.", least=1)
     max_predictions_per_seq: int | None = flag(None, "Likewise.", least=1)
 
 

@@ -17,9 +17,7 @@ _WANTS_LOGS = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1")
 def import_tensorflow() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on AMD's AVX2 processors.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault(
-        "TF_USE_LEGACY_KERAS", "1"
-    )  # Otherwise TensorFlow also imports Keras 3, for nothing.
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, for nothing.
     with _muted():
         import tensorflow as tf
     if not _WANTS_LOGS:

@@ -39,9 +39,7 @@ class TensorFlowOperations(NumpyOperations):
 
     def put(self, values: Array, columns: Array, updates: Array) -> Array:
         places = self._flat(columns, values.shape[1])[:, :, None]
-        return tf.reshape(
-            tf.tensor_scatter_nd_update(tf.reshape(values, [-1]), places, updates), values.shape
-        )
+        return tf.reshape(tf.tensor_scatter_nd_update(tf.reshape(values, [-1]), places, updates), values.shape)
 
     def _flat(self, columns: Array, width: int) -> Array:
         return columns + tf.range(columns.shape[0])[:, None] * width
@@ -61,11 +59,7 @@ def training_batches(
 
 
 def evaluation_batches(
-    records: RecordSet,
-    masking: Masking | None,
-    batch_size: int,
-    count: int,
-    context: tf.distribute.InputContext,
+    records: RecordSet, masking: Masking | None, batch_size: int, count: int, context: tf.distribute.InputContext
 ) -> tf.data.Dataset:
     """`count` records, each once, drawn from every file. Empty rows fill up the last batch."""
     paths = [file.path for file in records.files]
@@ -101,10 +95,6 @@ def _replica_batches(
             noise = tf.random.stateless_uniform(shape, key, 0, NOISE_RANGE, tf.int32)
             batch = masking.apply(batch, noise[own_rows], TensorFlowOperations())
             batch["masked_lm_weights"] = tf.cast(batch["masked_lm_weights"], tf.float32)
-        return {
-            name: tf.reshape(rows_of, [-1, replica_rows, rows_of.shape[1]]) for name, rows_of in batch.items()
-        }
+        return {name: tf.reshape(rows_of, [-1, replica_rows, rows_of.shape[1]]) for name, rows_of in batch.items()}
 
-    return (
-        numbered_batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE).unbatch().prefetch(tf.data.AUTOTUNE)
-    )
+    return numbered_batches.map(parse, num_parallel_calls=tf.data.AUTOTUNE).unbatch().prefetch(tf.data.AUTOTUNE)

@@ -142,7 +142,8 @@ def _json_documents(path: str, lines: Iterable[str], text_field: str | None) -> 
             raise UserError(
                 f'{path}:{number}: no "{names[0]}" field among {some_of(record, 8)}. Name it with --text_field.'
             )
-        parts = fields[name] if isinstance(fields[name], list) else [fields[name] or ""]
+        text = "" if fields[name] is None else fields[name]
+        parts = text if isinstance(text, list) else [text]
         if not all(isinstance(part, str) for part in parts):
             raise UserError(f'{path}:{number}: "{name}" is neither text nor a list of texts.')
         yield from filter(None, map(str.strip, re.split("[\r\n]", "\n".join(parts))))

@@ -77,7 +77,7 @@ def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings,
         plans = [DiskShuffle(os.path.join(staging, f"plans-{split}"), INSTANCE) for split in range(2)]
         summary.corpus["held_out"] = _plan(job, settings.dupe_factor, workers, plans)
 
-        staged = {}
+        staged: dict[str, str] = {}
         for split, paths in enumerate([outputs.training, outputs.held_out]):
             if plans[split].count < len(paths):
                 raise UserError(
@@ -129,17 +129,13 @@ class _Job:
         is_held_out = self.held_out.covers(block)
         return [Outline.of(block, is_included, offset) for is_included in (~is_held_out, is_held_out)]
 
-    def serialize(
-        self, split: int, task: tuple[int, int, np.ndarray]
-    ) -> tuple[int, bytes, examples.Statistics]:
+    def serialize(self, split: int, task: tuple[int, int, np.ndarray]) -> tuple[int, bytes, examples.Statistics]:
         shard, first_record, instances = task
         length = self.settings.max_seq_length
         features = examples.build_features(self.store, instances, length, self.cls_id, self.sep_id)
         if self.masking:
             shape = (len(instances), self.masking.noise_width(length))
-            noise = self.random(_MASKING, split, first_record).integers(
-                NOISE_RANGE, size=shape, dtype=np.int32
-            )
+            noise = self.random(_MASKING, split, first_record).integers(NOISE_RANGE, size=shape, dtype=np.int32)
             features = self.masking.apply(features, noise, NumpyOperations())
             features["masked_lm_weights"] = features["masked_lm_weights"].astype(np.float32)
         return shard, tfrecord.serialize(features), examples.count(features)
@@ -174,9 +170,7 @@ def _check_text(corpus: Corpus, counts: examples.Statistics, settings: blocks.Te
 
 def _plan(job: _Job, dupe_factor: int, workers: Workers, plans: list[DiskShuffle]) -> int:
     """Fills `plans`, and returns the number of held-out tokens."""
-    groups = [
-        range(dupe_factor)[start:][:_COPIES_AT_ONCE] for start in range(0, dupe_factor, _COPIES_AT_ONCE)
-    ]
+    groups = [range(dupe_factor)[start:][:_COPIES_AT_ONCE] for start in range(0, dupe_factor, _COPIES_AT_ONCE)]
     held_out_tokens = 0
     with progress.bar("Pairing", job.store.blocks * len(groups), "block") as bar:
         for instances, tokens in workers.map(job.plan, itertools.product(range(job.store.blocks), groups)):

@@ -36,12 +36,11 @@ def build_features(
 
 
 def count(features: dict[str, np.ndarray]) -> Statistics:
-    masked = features["masked_lm_weights"] if "masked_lm_weights" in features else []
     return collections.Counter(
         records=len(features["input_ids"]),
         positions=features["input_ids"].size,
         tokens=int(np.count_nonzero(features["input_mask"])),
-        masked=int(np.count_nonzero(masked)),
+        masked=int(np.count_nonzero(features.get("masked_lm_weights", 0))),
         random_pairs=int(np.count_nonzero(features["next_sentence_labels"])),
     )
 
@@ -52,9 +51,7 @@ def describe(statistics: Statistics, is_masked: bool, next_sentence: bool) -> st
         [
             f"{records:,} records",
             f"{tokens / statistics['positions']:.0%} full",
-            f"{statistics['masked'] / tokens:.1%} of tokens masked"
-            if is_masked
-            else "masked during training",
+            f"{statistics['masked'] / tokens:.1%} of tokens masked" if is_masked else "masked during training",
             f"{statistics['random_pairs'] / records:.1%} random pairs" if next_sentence else "no pairs",
         ]
     )

@@ -38,9 +38,7 @@ class HeldOut:
                 break
             passage_tokens //= 2  # A small or repetitive corpus needs finer passages.
         if len(distinct) == 1:
-            raise UserError(
-                "--eval_output_file: the corpus has only one distinct sentence; none can be held out."
-            )
+            raise UserError("--eval_output_file: the corpus has only one distinct sentence; none can be held out.")
         return dataclasses.replace(rule, threshold=int(distinct[last]))
 
     def covers(self, block: np.ndarray) -> np.ndarray:

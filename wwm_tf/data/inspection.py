@@ -55,9 +55,7 @@ def _count_outcomes(batch: dict[str, np.ndarray], vocabulary: Vocabulary) -> dic
     return {
         "hidden": int((shown == vocabulary.ids[MASK]).sum()),
         "kept": int((shown == labels).sum()),
-        "unknown": int(
-            (batch["input_ids"] == unknown).sum() + (labels == unknown).sum() - (shown == unknown).sum()
-        ),
+        "unknown": int((batch["input_ids"] == unknown).sum() + (labels == unknown).sum() - (shown == unknown).sum()),
     }
 
 

@@ -58,9 +58,7 @@ class Outline:
     @classmethod
     def join(cls, outlines: Sequence["Outline"]) -> "Outline":
         """The outlines must come in the order of the store."""
-        columns = (
-            [getattr(outline, field.name) for outline in outlines] for field in dataclasses.fields(cls)
-        )
+        columns = ([getattr(outline, field.name) for outline in outlines] for field in dataclasses.fields(cls))
         return cls(*map(np.concatenate, columns))
 
 
@@ -154,7 +152,5 @@ def _random_segments(
 
     start = sentences[chosen]
     stop = np.minimum(start + room - a_length, run_ends[chosen])
-    stop = np.maximum(
-        words[np.searchsorted(words, stop.clip(start), side="right") - 1], first_word_ends[chosen]
-    )
+    stop = np.maximum(words[np.searchsorted(words, stop.clip(start), side="right") - 1], first_word_ends[chosen])
     return start, np.minimum(stop - start, text_tokens - a_length)

@@ -19,7 +19,7 @@ _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open,
 
 # A decoder works a buffer ahead of the line being read, so it marks a bad byte and the loop reports its line.
 _UNDECODABLE = "\udcff"
-codecs.register_error("wwm_tf.mark", lambda error: (_UNDECODABLE, error.end))  # type: ignore[attr-defined]
+codecs.register_error("wwm_tf.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 def plain_ending(path: str) -> str:
@@ -40,9 +40,7 @@ def read_lines(
                 if _UNDECODABLE in line or line.count("\0", 0, 64) > 8:
                     raise _wrong_encoding(f"{path}:{number}", encoding)
                 if len(line) > MAX_LINE_CHARACTERS:
-                    raise UserError(
-                        f"{path}:{number}: over {MAX_LINE_CHARACTERS:,} characters. Split the line."
-                    )
+                    raise UserError(f"{path}:{number}: over {MAX_LINE_CHARACTERS:,} characters. Split the line.")
                 if number % 256 == 0 and stored.seekable():
                     on_progress(stored.tell())
                 yield line.removeprefix("\ufeff").strip()

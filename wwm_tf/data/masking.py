@@ -66,9 +66,7 @@ class Masking:
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, masked_lm_prob: float, max_predictions: int) -> "Masking":
-        return cls(
-            masked_lm_prob, max_predictions, vocabulary.ids[MASK], vocabulary.ordinary_ids.astype(np.int32)
-        )
+        return cls(masked_lm_prob, max_predictions, vocabulary.ids[MASK], vocabulary.ordinary_ids.astype(np.int32))
 
     def noise_width(self, length: int) -> int:
         return length + 2 * self.max_predictions

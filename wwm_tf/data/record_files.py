@@ -137,6 +137,8 @@ def _scan(path: str) -> RecordInfo:
             records += len(serialized)
             for name in {"input_ids", "masked_lm_ids"} & batch.keys():
                 largest_id = max(largest_id, int(batch[name].numpy().max()))
+            if not _is_in_range(batch, record_format.max_seq_length):
+                raise UserError(f"{path}: holds a negative id, a third segment or a position past the end.")
             has_pairs |= bool(batch["segment_ids"].numpy().any())
     except (tf.errors.DataLossError, DecodeError):
         raise UserError(f"{path}: cut short or damaged. Make or copy it again.") from None
@@ -144,6 +146,13 @@ def _scan(path: str) -> RecordInfo:
         raise UserError(f"{path}: its records do not all have BERT's features at one length.") from None
     record_format = dataclasses.replace(record_format, next_sentence=has_pairs)
     return RecordInfo(record_format, records, files.size(path), largest_id)
+
+
+def _is_in_range(batch: dict[str, tf.Tensor], length: int) -> bool:
+    limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels"), 2)
+    limits |= dict.fromkeys(("masked_lm_positions", "word_ids"), length)
+    arrays = {name: feature.numpy() for name, feature in batch.items()}
+    return all(array.min() >= 0 and array.max() < limits.get(name, math.inf) for name, array in arrays.items())
 
 
 def _format_of(path: str, serialized: bytes) -> RecordFormat:

@@ -53,9 +53,7 @@ class Workers:
             while pending:
                 yield pending.popleft().result()
         except concurrent.futures.BrokenExecutor:
-            raise UserError(
-                "A worker was killed, perhaps for lack of memory. Try a lower --num_workers."
-            ) from None
+            raise UserError("A worker was killed, perhaps for lack of memory. Try a lower --num_workers.") from None
 
 
 def _start() -> None:

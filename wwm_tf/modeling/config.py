@@ -40,18 +40,13 @@ class BertConfig:
                 raise UserError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
         if self.hidden_size % self.num_attention_heads:
             raise UserError(
-                f"hidden_size {self.hidden_size} is not a multiple of "
-                f"num_attention_heads {self.num_attention_heads}."
+                f"hidden_size {self.hidden_size} is not a multiple of num_attention_heads {self.num_attention_heads}."
             )
 
     @classmethod
     def from_dict(cls, values: dict[str, Any], gelu_form: str = "tanh") -> "BertConfig":
         """Reads Google's config or transformers'. `gelu_form` is what a bare "gelu" means in Google's."""
-        for key, supported in (
-            ("model_type", "bert"),
-            ("position_embedding_type", "absolute"),
-            ("is_decoder", False),
-        ):
+        for key, supported in (("model_type", "bert"), ("position_embedding_type", "absolute"), ("is_decoder", False)):
             if values.get(key, supported) != supported:
                 raise UserError(f"{key} is {values[key]!r}; only {supported!r} is supported.")
         if "vocab_size" not in values:

@@ -44,8 +44,7 @@ class BertEncoder(ScopedLayer):
         self.fuses = not static_shapes and config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
         self.embeddings = Embeddings(config)
         self.transformer_layers = [
-            TransformerLayer(config, f"bert/encoder/layer_{index}")
-            for index in range(config.num_hidden_layers)
+            TransformerLayer(config, f"bert/encoder/layer_{index}") for index in range(config.num_hidden_layers)
         ]
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> list[tf.Tensor]:

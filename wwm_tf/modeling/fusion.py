@@ -13,14 +13,18 @@ Chain = Callable[..., tf.Tensor]
 
 
 @functools.cache
+def compiled(chain: Chain) -> Chain:
+    return tf.function(chain, jit_compile=True, autograph=False)
+
+
+@functools.cache
 def fused(chain: Chain) -> Chain:
     """`chain`, as one compiled kernel forward and one backward. Only its inputs are kept for the gradient.
 
     Tensors are passed by position and plain settings by keyword.
     """
-    forward = tf.function(chain, jit_compile=True, autograph=False)
 
-    @tf.function(jit_compile=True, autograph=False)
+    @compiled
     def backward(upstream: tf.Tensor, *inputs: tf.Tensor, **settings: object) -> list[tf.Tensor | None]:
         floats = [tensor for tensor in inputs if tensor.dtype.is_floating]
         with tf.GradientTape() as tape:
@@ -32,7 +36,7 @@ def fused(chain: Chain) -> Chain:
     def call(*inputs: tf.Tensor, **settings: object) -> tf.Tensor:
         @tf.custom_gradient
         def apply(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor | None]]]:
-            output = forward(*map(tf.stop_gradient, inputs), **settings)
+            output = compiled(chain)(*map(tf.stop_gradient, inputs), **settings)
             return output, lambda upstream: backward(tf.convert_to_tensor(upstream), *inputs, **settings)
 
         return apply(*map(tf.convert_to_tensor, inputs))

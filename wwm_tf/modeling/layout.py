@@ -109,12 +109,10 @@ class _Move:
     """Gathers rows, and gives zeros where the destination is padding."""
 
     def __init__(self, sources: tf.Tensor, is_real: tf.Tensor) -> None:
-        self._sources = tf.reshape(sources, [-1])
-        self._padding = tf.where(tf.reshape(tf.broadcast_to(~is_real, tf.shape(sources)), [-1]))
+        self._sources = tf.reshape(tf.where(is_real, sources + 1, 0), [-1])
 
     def __call__(self, rows: tf.Tensor) -> tf.Tensor:
-        zeros = tf.zeros([tf.shape(self._padding)[0], rows.shape[-1]], rows.dtype)
-        return tf.tensor_scatter_nd_update(tf.gather(rows, self._sources), self._padding, zeros)
+        return tf.gather(tf.concat([tf.zeros_like(rows[:1]), rows], axis=0), self._sources)
 
 
 def _permute(rows: tf.Tensor, move: _Move, move_back: _Move) -> tf.Tensor:

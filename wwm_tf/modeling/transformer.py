@@ -44,14 +44,28 @@ class TransformerLayer(ScopedLayer):
             transpose_b=True,
         )
         scores += tf.where(context_layout.is_real, 0.0, _PADDING_SCORE)[:, None, None, :]
-        weights = fusion.run(_drop, fuse)(
-            tf.nn.softmax(scores), first_key, rate=config.attention_probs_dropout_prob
-        )
+        weights = _attention_weights(scores, config.attention_probs_dropout_prob, first_key, fuse)
         attended = tf.matmul(weights, context_layout.split_heads(self.value(context), heads))
         states = self.attention_output(reader_layout.merge_heads(attended, heads), readers, second_key, fuse)
         inner = fusion.run(activate, fuse)(self.intermediate(states), config=config)
         return self.feed_forward_output(inner, states, third_key, fuse)
 
 
-def _drop(weights: tf.Tensor, key: tf.Tensor | None, rate: float) -> tf.Tensor:
-    return dropout(weights, rate, key)
+def _attention_weights(scores: tf.Tensor, rate: float, key: tf.Tensor | None, fuse: bool) -> tf.Tensor:
+    if not fuse:
+        return dropout(tf.nn.softmax(scores), rate, key)
+
+    # Not fusion.fused: XLA's softmax is slower than TensorFlow's, and only its gradient gains by compiling.
+    @tf.custom_gradient
+    def apply(scores: tf.Tensor) -> tuple[tf.Tensor, fusion.Chain]:
+        weights = tf.stop_gradient(tf.nn.softmax(scores))
+        dropped = fusion.compiled(dropout)(weights, rate, key)
+        return dropped, lambda upstream: fusion.compiled(_score_gradient)(upstream, weights, dropped)
+
+    return apply(scores)
+
+
+def _score_gradient(upstream: tf.Tensor, weights: tf.Tensor, dropped: tf.Tensor) -> tf.Tensor:
+    """Back through dropout and softmax. `dropped` is the weights times the mask, so no mask is needed."""
+    products = upstream * dropped
+    return products - weights * tf.reduce_sum(products, axis=-1, keepdims=True)

@@ -52,7 +52,5 @@ class MaskFiller:
         best = tf.math.top_k(tf.nn.softmax(logits[: positions.size]), min(top_k, self._config.vocab_size))
         return [
             list(zip(map(vocabulary.token, tokens), probabilities, strict=True))
-            for tokens, probabilities in zip(
-                best.indices.numpy().tolist(), best.values.numpy().tolist(), strict=True
-            )
+            for tokens, probabilities in zip(best.indices.numpy().tolist(), best.values.numpy().tolist(), strict=True)
         ]

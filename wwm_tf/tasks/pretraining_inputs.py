@@ -10,18 +10,11 @@ from wwm_tf.errors import UserError
 from wwm_tf.text.vocabulary import Vocabulary
 
 
-def check_lengths(
-    records: RecordSet, max_seq_length: int | None, max_predictions_per_seq: int | None
-) -> None:
+def check_lengths(records: RecordSet, max_seq_length: int | None, max_predictions_per_seq: int | None) -> None:
     """Lengths come from the records. Given anyway, they must agree."""
-    for name, given in (
-        ("max_seq_length", max_seq_length),
-        ("max_predictions_per_seq", max_predictions_per_seq),
-    ):
+    for name, given in (("max_seq_length", max_seq_length), ("max_predictions_per_seq", max_predictions_per_seq)):
         if given not in (None, actual := getattr(records.format, name)):
-            raise UserError(
-                f"--{name}={given}, but {records.name} was made with {actual}. Leave the flag out."
-            )
+            raise UserError(f"--{name}={given}, but {records.name} was made with {actual}. Leave the flag out.")
 
 
 def check_fit(records: RecordSet, description: Description) -> None:
@@ -36,9 +29,7 @@ def check_fit(records: RecordSet, description: Description) -> None:
                 f"{config.vocab_size} in {description.name}."
             )
     if records.format.next_sentence and config.type_vocab_size < 2:
-        raise UserError(
-            f"{records.name}: holds sentence pairs, but type_vocab_size is 1 in {description.name}."
-        )
+        raise UserError(f"{records.name}: holds sentence pairs, but type_vocab_size is 1 in {description.name}.")
 
 
 def check_vocabulary(records: RecordSet, vocabulary: Vocabulary, origin: str) -> None:
@@ -74,8 +65,6 @@ def masking_for(records: RecordSet, vocabulary: Vocabulary | None) -> Masking | 
     if records.format.is_masked:
         return None
     if not vocabulary:
-        raise UserError(
-            f"{records.name}: is masked during training, which needs the vocabulary. Pass --vocab_file."
-        )
+        raise UserError(f"{records.name}: is masked during training, which needs the vocabulary. Pass --vocab_file.")
     share = records.format.masked_lm_prob or DEFAULT_MASKED_LM_PROB
     return Masking.of(vocabulary, share, records.format.max_predictions_per_seq)

@@ -67,14 +67,8 @@ class PretrainingRun:
         if options.input_file and (options.do_train or not eval_paths):
             training = self._open(record_files.find_for_training(options.input_file, eval_paths))
         scored = self._open(eval_paths) if eval_paths else training if options.do_eval else None
-        if (
-            training
-            and scored
-            and {f.fingerprint for f in training.files} & {f.fingerprint for f in scored.files}
-        ):
-            _log.info(
-                "Evaluation scores the training records of --input_file. Pass held-out ones as --eval_file."
-            )
+        if training and scored and {f.fingerprint for f in training.files} & {f.fingerprint for f in scored.files}:
+            _log.info("Evaluation scores the training records of --input_file. Pass held-out ones as --eval_file.")
 
         with self.devices.strategy.scope(), contextlib.ExitStack() as reading:
             for records in filter(None, (training, scored)):
@@ -114,9 +108,7 @@ class PretrainingRun:
         inputs.check_fit(records, description)
         masking = inputs.masking_for(records, description.vocabulary)
         if scored and scored.format.next_sentence != records.format.next_sentence:
-            raise UserError(
-                f"Only one of {records.name} and {scored.name} holds sentence pairs. Make them alike."
-            )
+            raise UserError(f"Only one of {records.name} and {scored.name} holds sentence pairs. Make them alike.")
         identity = {
             "input_file": records.fingerprint,
             "init_checkpoint": start.fingerprint,
@@ -133,9 +125,7 @@ class PretrainingRun:
         start.restore_for_training(task.model, optimizer, options.random_seed)
         step = start.step
         if step >= schedule.total_steps:
-            _log.info(
-                "Nothing is left to do: the run is at step %d. A larger --num_train_steps continues it.", step
-            )
+            _log.info("Nothing is left to do: the run is at step %d. A larger --num_train_steps continues it.", step)
             return step, evaluate() if evaluate else None
 
         if start.is_own:
@@ -173,11 +163,7 @@ class PretrainingRun:
         options, batch_size = self.options, self.options.train_batch_size
         steps = options.num_train_steps or math.ceil(len(records) / batch_size)
         warmup = int(steps * WARMUP_SHARE) if options.num_warmup_steps is None else options.num_warmup_steps
-        rate = (
-            DEFAULT_LEARNING_RATES[options.optimizer]
-            if options.learning_rate is None
-            else options.learning_rate
-        )
+        rate = DEFAULT_LEARNING_RATES[options.optimizer] if options.learning_rate is None else options.learning_rate
         _log.info(
             f"{steps:,} steps of {batch_size} records: {steps * batch_size / len(records):.2f} passes over "
             f"{len(records):,} records of length {records.format.max_seq_length}, on {self.devices}.\n"

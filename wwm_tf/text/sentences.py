@@ -5,9 +5,7 @@ import re
 import numpy as np
 
 # A line's end; Chinese or Western end marks with their closing quotes; a full stop before a capital.
-_SENTENCE_END = re.compile(
-    r"[\n。！？!?.](?:(?<=\n)|(?<!\.)[。！？!?”’」』）》)]*|(?<=[a-z]{3}\.)(?= +[A-Z]))"
-)
+_SENTENCE_END = re.compile(r"[\n。！？!?.](?:(?<=\n)|(?<!\.)[。！？!?”’」』）》)]*|(?<=[a-z]{3}\.)(?= +[A-Z]))")
 
 
 def sentence_starts(text: str) -> np.ndarray:

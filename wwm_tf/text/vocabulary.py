@@ -24,9 +24,7 @@ class Vocabulary:
         vocabulary = cls(tuple(files.read_text(path).removesuffix("\n").split("\n")))
         missing = [token for token in (UNK, CLS, SEP, MASK) if token not in vocabulary.ids]
         if missing:
-            raise UserError(
-                f"{path}: not a BERT vocabulary, one token a line: it lacks {', '.join(missing)}."
-            )
+            raise UserError(f"{path}: not a BERT vocabulary, one token a line: it lacks {', '.join(missing)}.")
         return vocabulary
 
     def write(self, path: str) -> None:

@@ -57,9 +57,7 @@ def check_reachable(tpu: Tpu | None, paths: dict[str, str | None]) -> None:
         return
     for flag, value in paths.items():
         if value and not all(map(files.is_remote, files.split_list(value))):
-            raise UserError(
-                f"--{flag}={value}: a remote TPU cannot read this machine's disk. Use a gs:// path."
-            )
+            raise UserError(f"--{flag}={value}: a remote TPU cannot read this machine's disk. Use a gs:// path.")
 
 
 def _tpu_strategy(tpu: Tpu) -> tf.distribute.Strategy:

@@ -36,9 +36,7 @@ class History:
     def save(self) -> None:
         for writer in self._writers.values():
             writer.flush()
-        rows = "".join(
-            f"{step}\t{split}\t{metric}\t{value:.6g}\n" for step, split, metric, value in self._rows
-        )
+        rows = "".join(f"{step}\t{split}\t{metric}\t{value:.8g}\n" for step, split, metric, value in self._rows)
         files.write(self._folder.file(TABLE_FILE), _HEADER + rows)
         files.write(self._folder.file(PLOT_FILE), self._plot())
 
@@ -48,13 +46,9 @@ class History:
         figure = Figure(figsize=(7, 4), layout="constrained")
         axes = figure.subplots()
         for wanted, label, marker in (("train", "training", ""), ("eval", "evaluation", "o")):
-            points = [
-                (step, value) for step, split, name, value in self._rows if (split, name) == (wanted, "loss")
-            ]
+            points = [(step, value) for step, split, name, value in self._rows if (split, name) == (wanted, "loss")]
             if points:
-                axes.plot(
-                    *zip(*points, strict=True), label=label, marker=marker or ("." if len(points) < 3 else "")
-                )
+                axes.plot(*zip(*points, strict=True), label=label, marker=marker or ("." if len(points) < 3 else ""))
         axes.set(xlabel="step", ylabel="loss")
         axes.grid(alpha=0.3)
         axes.legend()

@@ -58,11 +58,7 @@ class TrainingLoop:
                 display.update(steps, result["loss"], rate)
                 if step * _MAX_POINTS // total > (step - steps) * _MAX_POINTS // total:
                     learning_rate = float(self.schedule(tf.constant(step - 1)))
-                    values = {
-                        "loss": result["loss"],
-                        "learning_rate": learning_rate,
-                        "tokens_per_second": rate,
-                    }
+                    values = result | {"learning_rate": learning_rate, "tokens_per_second": rate}
                     history.add(step, "train", values)
                 if step % self.save_every == 0 or step == total or interrupted:
                     self._save(step)
@@ -88,9 +84,7 @@ class TrainingLoop:
             return None
         metrics = self.evaluate()
         history.add(step, "eval", metrics)
-        _log.info(
-            "step %d, evaluation: %s", step, ", ".join(f"{k} {v:.4f}" for k, v in sorted(metrics.items()))
-        )
+        _log.info("step %d, evaluation: %s", step, ", ".join(f"{k} {v:.4f}" for k, v in sorted(metrics.items())))
         return metrics
 
     def _diverged(self, finding: str) -> UserError:

@@ -47,9 +47,7 @@ class Schedule:
 class BertOptimizer(tf_keras.optimizers.Optimizer):
     """Takes dense gradients that are already summed over replicas and clipped."""
 
-    def __init__(
-        self, name: str, schedule: Callable[[tf.Tensor], tf.Tensor], variables: Sequence[tf.Variable]
-    ) -> None:
+    def __init__(self, name: str, schedule: Callable[[tf.Tensor], tf.Tensor], variables: Sequence[tf.Variable]) -> None:
         # The update below decays weights itself, and is compiled once a shape, not once a variable.
         super().__init__(name=name, weight_decay=None, jit_compile=False)
         self.rule = RULES[name]

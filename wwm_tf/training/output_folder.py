@@ -12,6 +12,7 @@ from wwm_tf import files, formats
 from wwm_tf.checkpoints import google_format, locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
+from wwm_tf.text.vocabulary import Vocabulary
 
 KEPT_CHECKPOINTS = 5
 RUN_FILE = "run.json"
@@ -35,9 +36,7 @@ class OutputFolder:
     def checkpoint_to_resume(self) -> locations.Weights | None:
         weights = locations.weights_in(self.path)
         if weights and not re.fullmatch(r"model\.ckpt-\d+", os.path.basename(weights.path)):
-            raise UserError(
-                f"{self.path}: holds another model ({os.path.basename(weights.path)}). {_WAY_OUT}"
-            )
+            raise UserError(f"{self.path}: holds another model ({os.path.basename(weights.path)}). {_WAY_OUT}")
         return weights
 
     def check_same_run(self, description: Description, identity: Mapping[str, Any]) -> None:
@@ -46,27 +45,23 @@ class OutputFolder:
         if not weights and files.exists(self.file(locations.SETTINGS_FILE)):
             return  # An earlier start that saved nothing.
         if files.exists(self.file(locations.GOOGLE_CONFIG_FILE)):
-            present = Description.read(
-                self.path, locations.Weights(self.file("model.ckpt"), is_pytorch=False)
-            )
+            present = Description.read(self.path, locations.Weights(self.file("model.ckpt"), is_pytorch=False))
             for name, value in present.config.to_dict().items():
                 if value != (wanted := getattr(description.config, name)):
-                    raise UserError(
-                        f"{self.path}: holds a model with {name} {value}, not {wanted}. {_WAY_OUT}"
-                    )
-        if description.vocabulary and files.exists(path := self.file(locations.VOCAB_FILE)):
-            if description.vocabulary.digest != description.vocabulary.read(path).digest:
-                raise UserError(f"{self.path}: holds another vocabulary. {_WAY_OUT}")
+                    raise UserError(f"{self.path}: holds a model with {name} {value}, not {wanted}. {_WAY_OUT}")
+        vocabulary, path = description.vocabulary, self.file(locations.VOCAB_FILE)
+        if vocabulary and files.exists(path) and Vocabulary.read(path).digest != vocabulary.digest:
+            raise UserError(f"{self.path}: holds another vocabulary. {_WAY_OUT}")
         for flag, value in self.read_run().get("identity", {}).items():
             if identity.get(flag) not in (None, value):
                 is_fingerprint = flag.endswith(("_file", "_checkpoint"))
-                difference = (
-                    f"another --{flag}" if is_fingerprint else f"--{flag}={value}, not {identity[flag]}"
-                )
+                difference = f"another --{flag}" if is_fingerprint else f"--{flag}={value}, not {identity[flag]}"
                 raise UserError(f"{self.path}: holds a run with {difference}. {_WAY_OUT}")
 
     def begin(self, description: Description, run: dict[str, Any]) -> None:
         files.make_folder(self.path)
+        if not self.checkpoint_to_resume() and files.exists(self.file(locations.SETTINGS_FILE)):
+            description.remove_stale_vocabulary(self.path)
         description.write(self.path)
         formats.write(self.file(RUN_FILE), run)
 
@@ -86,9 +81,7 @@ class OutputFolder:
     def write_results(self, metrics: Mapping[str, float], step: int) -> str:
         """Google's eval_results.txt. Returns its text."""
         values = {name: f"{value:.8g}" if value % 1 else str(value) for name, value in metrics.items()}
-        text = "".join(
-            f"{name} = {value}\n" for name, value in sorted((values | {"global_step": str(step)}).items())
-        )
+        text = "".join(f"{name} = {value}\n" for name, value in sorted((values | {"global_step": str(step)}).items()))
         files.make_folder(self.path)
         files.write(self.file("eval_results.txt"), text)
         return text

@@ -42,9 +42,7 @@ class StartingPoint:
             init_checkpoint = None
         initial = locations.find_weights(init_checkpoint) if init_checkpoint else None
         if not (initial or own or paths.bert_config_file):
-            raise UserError(
-                "Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew."
-            )
+            raise UserError("Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew.")
         name = init_checkpoint or paths.bert_config_file or folder.path
         description = Description.read(name, initial or own, paths.bert_config_file, paths.vocab_file)
         fingerprint = initial.fingerprint() if initial else None

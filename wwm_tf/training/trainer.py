@@ -65,9 +65,7 @@ class Trainer(orbit.StandardTrainer):
         zeros = (tf.zeros([]), [tf.zeros(variable.shape) for variable in variables])
         loss, gradients = self._accumulation.total(loss_and_gradients, batch, zeros)
         gradients, _ = tf.clip_by_global_norm(replica.all_reduce("SUM", gradients), CLIP_NORM)
-        self._optimizer.apply_gradients(
-            zip(gradients, variables, strict=True), skip_gradients_aggregation=True
-        )
+        self._optimizer.apply_gradients(zip(gradients, variables, strict=True), skip_gradients_aggregation=True)
         tokens = tf.cast(tf.reduce_sum(batch["input_mask"]), tf.float32)
         self._totals.assign_add(tf.stack([loss, tokens, 1.0]))
 
@@ -75,9 +73,7 @@ class Trainer(orbit.StandardTrainer):
 class Evaluator(orbit.StandardEvaluator):
     """`evaluate(-1)` returns the task's metrics over all the batches."""
 
-    def __init__(
-        self, task: Task, batches: tf.distribute.DistributedDataset, accumulation: Accumulation
-    ) -> None:
+    def __init__(self, task: Task, batches: tf.distribute.DistributedDataset, accumulation: Accumulation) -> None:
         super().__init__(batches)
         self._strategy = tf.distribute.get_strategy()
         self._task = task

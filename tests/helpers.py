@@ -1,0 +1,80 @@
+import importlib.resources
+import string
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from wwm_tf.checkpoints import google_format
+from wwm_tf.text.vocabulary import Vocabulary
+
+ROOT = Path(__file__).parents[1]
+PAD, UNK, CLS, SEP, MASK = range(5)
+
+
+def demo_corpus():
+    return importlib.resources.files("wwm_tf.cli").joinpath("demo_corpus.txt").read_text("utf-8")
+
+
+_SPECIAL = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[unused1]"]
+_CHARACTERS = sorted(set("".join(demo_corpus().split()) + "我们吃葡萄去量贩唱歌买了寸蛋糕雨伞很字圖書館開門爱用训练"))
+_LATIN = [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase + string.digits]
+VOCABULARY = Vocabulary((*_SPECIAL, *_CHARACTERS, *_LATIN, "ktv", "gpu", "play", "##ing", "##萄", "[", "]"))
+
+# Every ideograph is a token here, so that a corpus can use each once and a token tells where it came from.
+UNIQUE_VOCABULARY = Vocabulary((*_SPECIAL, "。", *map(chr, range(0x4E00, 0x9FA6))))
+
+TINY_CONFIG = {
+    "vocab_size": len(VOCABULARY),
+    "hidden_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "intermediate_size": 24,
+    "max_position_embeddings": 32,
+    "type_vocab_size": 2,
+    "initializer_range": 0.2,
+}
+
+
+def read_records(*paths):
+    """Each feature of the records as one array, parsed by protobuf."""
+    rows = []
+    for serialized in tf.data.TFRecordDataset(list(map(str, paths))).as_numpy_iterator():
+        features = tf.train.Example.FromString(serialized).features.feature
+        rows.append({name: list(f.int64_list.value or f.float_list.value) for name, f in features.items()})
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
+
+
+def unmasked_ids(records):
+    ids = records["input_ids"].copy()
+    if "masked_lm_ids" in records:
+        rows, slots = np.nonzero(records["masked_lm_weights"])
+        ids[rows, records["masked_lm_positions"][rows, slots]] = records["masked_lm_ids"][rows, slots]
+    return ids
+
+
+def segments(records, vocabulary):
+    """Each record's two segments as text, and whether the second is random."""
+    for row, label in zip(unmasked_ids(records), records["next_sentence_labels"][:, 0], strict=True):
+        text = "".join(vocabulary.token(index) for index in row if index not in (PAD, CLS))
+        first, second, *_ = text.split("[SEP]")
+        yield first, second, bool(label)
+
+
+def read_checkpoint(prefix):
+    return dict(google_format.Checkpoint(str(prefix)))
+
+
+def read_results(folder):
+    lines = (Path(folder) / "eval_results.txt").read_text().splitlines()
+    return {name: float(value) for name, value in (line.split(" = ") for line in lines)}
+
+
+def assert_same_tensors(actual, expected, tolerance=0.0):
+    assert actual.keys() == expected.keys()
+    for name in expected:
+        np.testing.assert_allclose(actual[name], expected[name], atol=tolerance, rtol=0, err_msg=name)
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}

@@ -1,0 +1,133 @@
+"""The commands as users run them: in processes of their own, with signals and limits."""
+
+import os
+import re
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import ROOT, assert_same_tensors, read_checkpoint
+
+from wwm_tf.cli import main
+
+
+def start(command, *arguments, environment=(), max_file_bytes=None):
+    script = ROOT / f"{command}.py"
+    program = [script] if script.exists() else ["-m", "wwm_tf", command]
+    clean = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
+    process = subprocess.Popen(
+        [sys.executable, *map(str, [*program, *arguments])],
+        env=clean | dict(environment),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        encoding="utf-8",
+        start_new_session=True,
+    )
+    if max_file_bytes:  # Writing past it fails as it does on a full disk.
+        psutil.Process(process.pid).rlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
+    return process
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=300)
+    return process.returncode, output, errors
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def training_flags(tiny, steps):
+    paths = [f"--input_file={tiny.records}", f"--bert_config_file={tiny.config}", "--output_dir=out"]
+    return ["--do_train", *paths, f"--num_train_steps={steps}", "--train_batch_size=8", "--learning_rate=0.05"]
+
+
+def test_the_demo_learns_and_makes_no_noise():
+    status, output, errors = finish(start("demo", environment={"HF_HUB_OFFLINE": "1"}))
+    assert (status, errors) == (0, "")
+    losses = [float(loss) for loss in re.findall(r": loss ([\d.]+),", output)]
+    assert losses[-1] < losses[0] / 5
+    assert "⟦" in output and "[MASK] 1: 馆" in output
+    assert Path("demo_output/bundle/pytorch_model.bin").exists()
+
+
+@pytest.mark.parametrize("command", main.COMMANDS)
+@pytest.mark.parametrize("argument", ["--help", "--no_such_flag=1"])
+def test_help_and_flag_errors_import_nothing_slow(command, argument):
+    status, output, errors = finish(start(command, argument, environment={"PYTHONPROFILEIMPORTTIME": "1"}))
+    assert not re.search(r"\| +(tensorflow|numpy|torch)$", errors, re.MULTILINE)
+    assert (status, "usage:" in output) == ((0, True) if argument == "--help" else (2, False))
+
+
+def test_another_process_locale_and_hash_seed_give_the_same_records_and_weights(tiny):
+    environment = {"PYTHONHASHSEED": "7", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    paths = [f"--input_file={tiny.corpus}", f"--vocab_file={tiny.vocab}", "--output_file=r", "--eval_output_file=e"]
+    sizes = ["--eval_fraction=0.1", "--max_seq_length=24", "--dupe_factor=2"]
+    assert finish(start("create_pretraining_data", *paths, *sizes, environment=environment))[0] == 0
+    assert Path("r").read_bytes() == tiny.records.read_bytes()
+    assert finish(start("run_pretraining", *training_flags(tiny, 4), environment=environment))[::2] == (0, "")
+    assert_same_tensors(read_checkpoint("out/model.ckpt-4"), read_checkpoint(tiny.model / "model.ckpt-4"))
+    assert (
+        finish(start("fill_mask", "out", "图书[MASK]", environment=environment))[1]
+        == (finish(start("fill_mask", "out", "图书[MASK]"))[1])
+    )
+
+
+@pytest.mark.parametrize("ending", ["ctrl-c", "terminate", "kill", "full disk"])
+def test_data_creation_leaves_no_half_file_and_no_stray_process(tiny, ending):
+    Path("corpus.txt").write_text((tiny.corpus.read_text("utf-8") + "\n") * 1500, encoding="utf-8")
+    flags = ["--input_file=corpus.txt", f"--vocab_file={tiny.vocab}", "--output_file=r", "--dupe_factor=100"]
+    limit = 20_000_000 if ending == "full disk" else None
+    process = start("create_pretraining_data", *flags, "--num_workers=2", max_file_bytes=limit)
+    wait_until(lambda: list(Path().glob(".*/plans-0")), process)
+    workers = psutil.Process(process.pid).children()
+    assert len(workers) >= 2
+    if ending == "ctrl-c":
+        os.killpg(process.pid, signal.SIGINT)
+    elif ending != "full disk":
+        getattr(process, ending)()
+    status, _, errors = finish(process)
+    assert status != 0
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in psutil.wait_procs(workers, timeout=3)[1])
+    if ending == "kill":  # It had no chance to tidy up, so the next run does.
+        assert not Path("r").exists()
+        assert finish(start("create_pretraining_data", *flags[:3], "--dupe_factor=1"))[0] == 0
+        assert sorted(os.listdir()) == ["corpus.txt", "r", "r.info.json"]
+    else:
+        assert errors == ("error: r: File too large.\n" if limit else "error: Interrupted.\n")
+        assert os.listdir() == ["corpus.txt"]
+
+
+def test_ctrl_c_saves_the_training_run_first(tiny):
+    process = start("run_pretraining", *training_flags(tiny, 10**6), "--save_checkpoints_steps=100000")
+    wait_until(lambda: list(Path("out").glob("events.out.*")), process)
+    process.send_signal(signal.SIGINT)
+    status, output, errors = finish(process)
+    step = int(re.search(r"Saved step (\d+)", output)[1])
+    assert (status, errors) == (130, "error: Interrupted.\n")
+    assert read_checkpoint(f"out/model.ckpt-{step}")["global_step"] == step
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_and_no_half_bundle(tiny):
+    shutil.copytree(tiny.model, "out")
+    for command, flags in (("run_pretraining", training_flags(tiny, 6)), ("convert_to_pytorch", ["out", "bundle"])):
+        status, _, errors = finish(start(command, *flags, max_file_bytes=30_000))
+        assert status == 1 and errors.count("\n") == 1 and "File too large" in errors, errors
+    assert sorted(path.name for path in Path("out").glob("model.ckpt*")) == sorted(
+        path.name for path in tiny.model.glob("model.ckpt*")
+    )
+    assert os.listdir() == ["out"]
