@@ -46,9 +46,7 @@ def model_garden() -> Step:
             weights = batch["masked_lm_weights"]
             losses = weights * cross_entropy(batch["masked_lm_ids"], outputs["mlm_logits"])
             loss = tf.reduce_sum(losses) / tf.reduce_sum(weights)
-            loss += tf.reduce_mean(
-                cross_entropy(batch["next_sentence_labels"][:, 0], outputs["next_sentence"])
-            )
+            loss += tf.reduce_mean(cross_entropy(batch["next_sentence_labels"][:, 0], outputs["next_sentence"]))
         gradients = tape.gradient(loss, model.trainable_variables)
         pairs = zip(gradients, model.trainable_variables, strict=True)
         optimizer.apply_gradients([pair for pair in pairs if pair[0] is not None])

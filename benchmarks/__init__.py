@@ -1,0 +1,1 @@
+"""Times each command beside its peers. Run it with `make benchmark` on an idle machine."""

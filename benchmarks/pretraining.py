@@ -1,0 +1,67 @@
+"""Pre-training BERT-base on records that Google's script wrote, beside Model Garden and transformers."""
+
+import json
+import math
+import os
+import shutil
+from pathlib import Path
+
+from benchmarks import measure
+
+UNTIMED_STEPS = 2
+PEER_TIMED_STEPS = 3  # A padded step always takes the same time.
+# Length, our batch, our timed steps, and the peers' batch. They cannot hold 32 x 512 in 24 GB.
+CASES = ((128, 32, 10, 32), (512, 32, 6, 8), (512, 8, 24, 8))
+
+
+def run(corpus: Path, folder: Path) -> None:
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # For Model Garden too.
+    measure.table("Length", "Trainer", "Batch", "Real tokens/s", "Against Model Garden", "Start-up", "Peak memory")
+    peer_rates: dict[int, float] = {}
+    for length, batch_size, timed_steps, peer_batch_size in CASES:
+        records, slots = folder / f"google{length}.tfrecord", math.ceil(0.15 * length)
+        if length not in peer_rates:
+            measure.googles_data_script(
+                corpus, records, max_seq_length=length, max_predictions_per_seq=slots, dupe_factor=1
+            )
+            tokens_a_step = peer_batch_size * _mean_length(records)
+            for peer in ("model_garden", "transformers"):
+                sizes = (peer_batch_size, length, slots, UNTIMED_STEPS, PEER_TIMED_STEPS)
+                result = measure.python("-m", "benchmarks.peer_training", peer, records, *sizes)
+                timing = json.loads(result.output)
+                rate = tokens_a_step / timing["step_seconds"]
+                peer_rates.setdefault(length, rate)
+                startup = timing["first_step_seconds"] - timing["step_seconds"]
+                _report(length, peer, peer_batch_size, rate, peer_rates[length], startup, result)
+        rate, startup, result = _ours(records, folder / "model", batch_size, timed_steps)
+        _report(length, "wwm_tf", batch_size, rate, peer_rates[length], startup, result)
+
+
+def _ours(records: Path, model: Path, batch_size: int, timed_steps: int) -> tuple[float, float, measure.Measurement]:
+    """The steady rate, and all the time that the command took beyond it, saving included."""
+    steps = UNTIMED_STEPS + timed_steps
+    flags = {"input_file": records, "init_checkpoint": measure.MODEL, "output_dir": model}
+    result = measure.wwm_tf(
+        "run_pretraining", "--do_train", train_batch_size=batch_size, num_train_steps=steps, **flags
+    )
+    rows = [line.split("\t") for line in (model / "history.tsv").read_text().splitlines()]
+    shutil.rmtree(model)
+    totals, rates = ([float(row[3]) for row in rows if row[2] == name] for name in ("tokens", "tokens_per_second"))
+    seconds = [tokens / rate for tokens, rate in zip(totals, rates, strict=True)]
+    rate = sum(totals[UNTIMED_STEPS:]) / sum(seconds[UNTIMED_STEPS:])
+    return rate, result.seconds - sum(totals) / rate, result
+
+
+def _mean_length(records: Path) -> float:
+    import tensorflow as tf
+
+    examples = map(tf.train.Example.FromString, tf.data.TFRecordDataset(str(records)).as_numpy_iterator())
+    lengths = [sum(example.features.feature["input_mask"].int64_list.value) for example in examples]
+    return sum(lengths) / len(lengths)
+
+
+def _report(
+    length: int, name: str, batch_size: int, rate: float, baseline: float, startup: float, result: measure.Measurement
+) -> None:
+    memory = f"{result.peak_gigabytes:.1f} GB"
+    measure.row(length, name, batch_size, f"{rate:.0f}", f"{rate / baseline:.2f}x", f"{startup:.0f} s", memory)
