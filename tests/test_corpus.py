@@ -90,7 +90,7 @@ def test_json_fields(tmp_path):
         ("a.gz", BLOCKS, r"a\.gz: cut short or damaged"),
         ("a", JSON_LINES[:-9], r"a:2: not a whole JSON object"),
         ("a", "Export\n" + JSON_LINES, r"a:1: not a whole JSON object"),
-        ("a.json", '[\n{"text": "一。"}\n]', r"a\.json:1: not a whole JSON object"),
+        ("a.json", '[\n{"text": "一。"}\n]', r"a\.json: is one JSON array"),
         ("a", '{"title": "一", "body": "二"}', r'a:1: no "text" field among body, title.*--text_field'),
         ("a", '{"text": 7}', r'a:1: "text" is neither'),
         ("a", '{"text": 0}', r'a:1: "text" is neither'),

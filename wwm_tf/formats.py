@@ -18,7 +18,7 @@ def write(path: str, content: dict[str, Any]) -> None:
 def read(path: str) -> dict[str, Any]:
     content = files.read_json(path)
     if (version := content.pop("format_version", None)) != VERSION:
-        raise UserError(f"{path}: has format_version {version}; this wwm_tf reads {VERSION}. Upgrade wwm_tf.")
+        raise UserError(f"{path}: has format_version {version!r}; this wwm_tf reads {VERSION}. Upgrade wwm_tf.")
     return content
 
 

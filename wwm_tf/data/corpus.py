@@ -102,6 +102,8 @@ def _detect_layout(path: str, sample: list[str]) -> str:
     head = list(itertools.islice(filter(None, sample), 10))  # Ten lines leave room for a title.
     if any(_DOC_TAG.fullmatch(line) for line in head):
         return "wikiextractor"
+    if re.match(r'\[\s*\{\s*"', "".join(line[:80] for line in head)):
+        raise UserError(f"{path}: is one JSON array. Give one object a line, as jq -c '.[]' writes them.")
     looks_like_json = sum(re.match(r'\{\s*"', line) is not None for line in head)
     if plain_ending(path) in _JSON_ENDINGS or 2 * looks_like_json >= max(len(head), 1):
         return "json_lines"

@@ -24,7 +24,7 @@ from wwm_tf.training.trainer import Evaluator, Trainer
 
 # LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
 # docs/measurements.md has the runs that chose these.
-DEFAULT_LEARNING_RATES = {"lamb": 1e-3, "lamb_wwm": 1e-3, "adamw": 5e-5}
+DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 5e-5}
 WARMUP_SHARE = 0.1
 
 _log = logging.getLogger(__name__)
