@@ -13,6 +13,9 @@ CLIP_NORM = 1.0
 
 Totals = dict[str, tf.Tensor]
 
+# The steps branch on no tensor, so AutoGraph would only spend seconds rewriting all the code that they call.
+_as_written = tf.autograph.experimental.do_not_convert
+
 
 class Trainer(orbit.StandardTrainer):
     """Make it in the strategy's scope. `train(steps)` returns their mean loss and their number of tokens."""
@@ -42,6 +45,7 @@ class Trainer(orbit.StandardTrainer):
     def train_loop_begin(self) -> None:
         self._totals.assign(tf.zeros([3]))
 
+    @_as_written
     def train_step(self, iterator: tf.distribute.DistributedIterator) -> None:
         self._strategy.run(self.replica_step, args=(next(iterator),))
 
@@ -49,6 +53,7 @@ class Trainer(orbit.StandardTrainer):
         losses, tokens, steps = self._totals.numpy().tolist()
         return {"loss": losses / steps * self._strategy.num_replicas_in_sync, "tokens": tokens}
 
+    @_as_written
     def replica_step(self, batch: Batch) -> None:
         replica = tf.distribute.get_replica_context()
         variables = self._task.model.trainable_variables
@@ -82,6 +87,7 @@ class Evaluator(orbit.StandardEvaluator):
     def eval_begin(self) -> list[tuple[Totals, Totals]]:
         return []
 
+    @_as_written
     def eval_step(self, iterator: tf.distribute.DistributedIterator) -> tuple[Totals, Totals]:
         totals = self._strategy.run(self.replica_step, args=(next(iterator),))
         return tf.nest.map_structure(lambda total: self._strategy.reduce("SUM", total, axis=None), totals)
@@ -96,6 +102,7 @@ class Evaluator(orbit.StandardEvaluator):
         sums, counts = tf.nest.map_structure(lambda *values: tf.constant(sum(values), tf.float64), *state)
         return {name: float(value) for name, value in means(sums, counts).items()}
 
+    @_as_written
     def replica_step(self, batch: Batch) -> tuple[Totals, Totals]:
         counts = self._task.counts(batch)
         zeros = {name: tf.zeros([]) for name in counts}
