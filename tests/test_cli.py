@@ -47,6 +47,12 @@ def test_a_flag_error_is_one_line(cli, arguments, expected):
     assert expected in cli.fails(*arguments)
 
 
+def test_a_tilde_in_a_path_is_the_home_folder(monkeypatch):
+    monkeypatch.setenv("HOME", "/home/me")
+    parsed = flags.parse(create_pretraining_data.Flags, [*CREATE, "--output_file=~/a,~/b", "--text_field=~"])
+    assert (parsed.output_file, parsed.text_field) == ("/home/me/a,/home/me/b", "~")
+
+
 def test_onednn_is_on_unless_the_user_turned_it_off(monkeypatch):
     monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
     startup.import_tensorflow()

@@ -184,3 +184,30 @@ def test_a_wrong_copy_is_caught_and_another_model_is_not_overwritten(cli, tiny, 
     monkeypatch.setattr(pytorch_format, "write", lambda to, tensors: write(to, {n: -t for n, t in tensors.items()}))
     assert "did not read back" in cli.fails("convert_to_pytorch", tiny.model, "bundle")
     assert not os.path.exists("bundle")
+
+
+def test_a_bundle_is_replaced_only_while_it_is_unchanged(cli, tiny):
+    for _ in range(2):
+        cli("convert_to_pytorch", tiny.model, "bundle")
+    transformers.AutoModelForSequenceClassification.from_pretrained("bundle").save_pretrained("bundle")
+    fine_tuned = snapshot("bundle")
+    assert "already holds a model" in cli.fails("convert_to_pytorch", tiny.model, "bundle")
+    assert snapshot("bundle") == fine_tuned
+
+
+def test_a_folder_with_only_a_tokenizer_json_has_its_vocabulary(cli, tiny):
+    cli("convert_to_pytorch", tiny.model, "bundle")
+    for kind in (transformers.AutoTokenizer, transformers.AutoModelForMaskedLM):
+        kind.from_pretrained("bundle").save_pretrained("theirs")
+    Path("theirs/vocab.txt").unlink(missing_ok=True)
+    assert filler("theirs").fill(TEXT) == filler(tiny.model).fill(TEXT)
+    cli("convert_to_tf", "theirs", "released")
+    assert Path("released/vocab.txt").read_bytes() == tiny.vocab.read_bytes()
+
+
+def test_a_config_flag_replaces_a_broken_config_and_keeps_the_weights_gelu(cli, tiny):
+    shutil.copytree(tiny.model, "model")
+    Path("model/bert_config.json").write_text("{")
+    Path("config.json").write_text(json.dumps(TINY_CONFIG | {"model_type": "bert", "hidden_act": "gelu"}))
+    cli("convert_to_pytorch", "model", "bundle", bert_config_file="config.json")
+    assert json.loads(Path("bundle/config.json").read_text())["hidden_act"] == "gelu_new"

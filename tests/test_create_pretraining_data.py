@@ -2,6 +2,7 @@ import collections
 import json
 import os
 import random
+import re
 import tracemalloc
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wwm_tf.data import blocks, creation, disk_shuffle, instances
+from wwm_tf.data.outline import Outline
 from wwm_tf.text.vocabulary import Vocabulary
 
 
@@ -101,8 +103,9 @@ def test_the_cap_follows_the_length(create):
         (unique_documents(1, 200), ""),
         (unique_documents(1, 30, lengths=(60, 120)), "\n"),
         (unique_documents(40, 3), "\n"),
+        (unique_documents(200, 1), "\n"),
     ],
-    ids=["blank lines", "no blank line", "two files", "one line", "long sentences", "short files"],
+    ids=["blank lines", "no blank line", "two files", "one line", "long sentences", "short files", "one sentence"],
 )
 def test_half_the_pairs_are_true_and_no_random_one_is(create, documents, separator):
     records, _ = create(*map(separator.join, documents), dupe_factor=5)
@@ -136,7 +139,7 @@ def test_random_segments_come_from_other_documents(create):
 )
 def test_any_text_is_covered_once_by_instances_that_fit(levels, length, next_sentence, short):
     block = np.array([blocks.DOCUMENT, *levels], np.int32)
-    outline = instances.Outline.of(block, np.ones(len(block), bool), offset=0)
+    outline = Outline.of(block, np.ones(len(block), bool), offset=0)
     rules = instances.InstanceSettings(length, next_sentence, short)
     made = instances.make_instances(outline, outline, rules, 1, np.random.default_rng(length))
     covered = []
@@ -170,6 +173,15 @@ def test_held_out_text_is_never_trained_on_even_where_the_corpus_repeats(create,
     assert len(trained | held_out) == len(set("".join(map("".join, documents)))) - 1
     if sentences * count > 100:
         assert len(held_out) / len(trained) == pytest.approx(0.01, abs=0.003)
+
+
+def test_a_held_out_line_is_dropped_wherever_else_it_stands(create):
+    lines = unique_documents(1, 1500, lengths=(8, 14))[0] * 2
+    random.Random(0).shuffle(lines)
+    records, summary = create("\n".join(lines), eval_output_file="other/eval.tfrecord", dupe_factor=1)
+    trained, held_out = (set(unmasked_ids(r).ravel()) for r in (records, read_records("other/eval.tfrecord")))
+    assert len(held_out) > 100 and trained & held_out <= set(range(7))
+    assert float(re.search(r"([\d.]+)% held out", summary)[1]) == pytest.approx(1, abs=0.3)
 
 
 def test_records_are_shuffled_across_blocks_and_the_same_for_any_workers(create, monkeypatch):
@@ -264,6 +276,8 @@ def test_records_from_and_to_a_url(cli, tiny):
         ({"output_file": "corpus.txt"}, "corpus.txt: exists and does not hold records"),
         ({"output_file": "."}, "is a folder"),
         ({"output_file": "corpus.txt/r"}, "corpus.txt"),
+        ({"eval_output_file": "corpus.txt/e"}, "corpus.txt/e"),
+        ({"output_file": "pipe"}, "pipe: exists and does not hold records"),
         ({"eval_output_file": "./r"}, "named twice"),
         ({"num_shards": 5000}, "cannot fill 5000 files"),
         ({"segmenter": "whitespace"}, "--segmenter=whitespace is for text already cut"),
@@ -275,6 +289,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(cli, tiny, flags, expected):
     for name, text in (contents | {"corpus.txt": tiny.corpus.read_text("utf-8")}).items():
         Path(name).write_text(text, encoding="utf-8")
     Path("gbk.txt").write_text("图书馆", encoding="gbk")
+    os.mkfifo("pipe")
     before = snapshot("."), os.listdir()
     defaults = {"input_file": "corpus.txt", "vocab_file": tiny.vocab, "output_file": "r"}
     assert expected in cli.fails("create_pretraining_data", **(defaults | flags))

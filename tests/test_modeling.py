@@ -34,7 +34,8 @@ def make_task(config=NO_DROPOUT, static_shapes=False):
 def loss_and_gradients(task, batch, counts=None):
     with tf.GradientTape() as tape:
         loss = means(task.sums(batch, DropoutKeys(0)), counts or task.counts(batch))["loss"]
-    return [loss, *map(tf.convert_to_tensor, tape.gradient(loss, task.model.trainable_variables))]
+    gradients = tape.gradient(loss, task.model.trainable_variables, unconnected_gradients="zero")
+    return [loss, *map(tf.convert_to_tensor, gradients)]
 
 
 def assert_all_close(actual, expected):

@@ -16,6 +16,7 @@ from helpers import (
     snapshot,
 )
 
+from wwm_tf import staging
 from wwm_tf.checkpoints import google_format
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training.trainer import Trainer
@@ -89,7 +90,8 @@ def test_a_finished_run_says_so_and_more_steps_continue_it(cli, tiny, flags):
     before = snapshot("out")
     assert "Nothing is left to do" in cli(*TRAIN, num_train_steps=4, **flags)
     assert snapshot("out") == before
-    cli(*TRAIN, num_train_steps=6, init_checkpoint="out/model.ckpt-4", **flags)
+    Path("out/history.tsv").write_text("edited\n\n")
+    assert "schedule has changed" in cli(*TRAIN, num_train_steps=6, init_checkpoint="out/model.ckpt-4", **flags)
     assert read_checkpoint("out/model.ckpt-6")["global_step"] == 6
 
 
@@ -223,3 +225,35 @@ def test_bad_records_are_named(cli, tiny, flags):
     assert "max_seq_length 24, but short has 16" in cli.fails(
         *TRAIN, **(flags | {"input_file": f"{tiny.records},short"})
     )
+
+
+def test_records_that_were_not_held_out_are_refused_as_such(cli, tiny, flags):
+    text = {"vocab_file": tiny.vocab, "max_seq_length": 24}
+    cli("create_pretraining_data", input_file=tiny.corpus, output_file="everything", **text)
+    assert "also in everything" in cli.fails(*TRAIN, eval_file=tiny.held_out, **(flags | {"input_file": "everything"}))
+    assert "scores training text" in cli(*TRAIN, eval_file="everything", num_train_steps=1, **flags)
+
+
+def test_a_missing_shard_is_named(cli, tiny, flags):
+    cli("create_pretraining_data", input_file=tiny.corpus, vocab_file=tiny.vocab, output_file="r", num_shards=3)
+    os.remove("r-00001-of-00003")
+    assert "r: lacks r-00001-of-00003" in cli.fails(*TRAIN, **(flags | {"input_file": "r"}))
+
+
+def test_two_runs_cannot_write_to_one_folder(cli, flags):
+    os.mkdir("out")
+    with staging.locked("out", "out"):
+        assert "out: another process is writing" in cli.fails(*TRAIN, **flags)
+    assert not os.listdir("out")
+
+
+def test_a_head_that_nothing_trained_is_not_saved_and_the_folders_vocabulary_is_kept(cli, tiny, flags):
+    text = {"input_file": tiny.corpus, "vocab_file": tiny.vocab, "max_seq_length": 24}
+    cli("create_pretraining_data", "--nodo_next_sentence", output_file="r", **text)
+    os.remove("r.info.json")
+    os.mkdir("out")
+    shutil.copy(tiny.vocab, "out")
+    for steps in (1, 2):
+        cli(*TRAIN, num_train_steps=steps, **(flags | {"input_file": "r"}))
+    assert "has no next-sentence head" in cli("convert_to_pytorch", "out", "bundle")
+    assert json.loads(Path("bundle/config.json").read_text())["architectures"] == ["BertForMaskedLM"]

@@ -5,13 +5,12 @@ small corpus into records. Paths are strings throughout: pathlib would fold the 
 """
 
 import contextlib
-import fcntl
 import glob
+import hashlib
 import io
 import json
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Iterator
 from typing import IO, Any
@@ -19,14 +18,13 @@ from typing import IO, Any
 from wwm_tf.errors import UserError
 
 MAX_SMALL_FILE_BYTES = 64 << 20  # Configs, vocabularies and side files are read whole.
-_STAGING_PREFIX = ".wwm_tf-"
 
 
 def is_remote(path: str) -> bool:
     return re.match(r"[a-z][a-z0-9]*://", path) is not None
 
 
-def _gfile() -> Any:
+def gfile() -> Any:
     import tensorflow as tf
 
     return tf.io.gfile
@@ -36,7 +34,7 @@ class _RemoteReader(io.RawIOBase):
     """Gives a GFile the interface that the standard library's decoders and unpackers expect."""
 
     def __init__(self, path: str) -> None:
-        self._file = _gfile().GFile(path, "rb")
+        self._file = gfile().GFile(path, "rb")
 
     def readable(self) -> bool:
         return True
@@ -48,15 +46,20 @@ class _RemoteReader(io.RawIOBase):
 
 
 def exists(path: str) -> bool:
-    return _gfile().exists(path) if is_remote(path) else os.path.exists(path)
+    return gfile().exists(path) if is_remote(path) else os.path.exists(path)
 
 
 def is_folder(path: str) -> bool:
-    return _gfile().isdir(path) if is_remote(path) else os.path.isdir(path)
+    return gfile().isdir(path) if is_remote(path) else os.path.isdir(path)
+
+
+def is_regular(path: str) -> bool:
+    """Not a folder, a device or a pipe."""
+    return not is_folder(path) if is_remote(path) else os.path.isfile(path)
 
 
 def size(path: str) -> int:
-    return _gfile().stat(path).length if is_remote(path) else os.path.getsize(path)
+    return gfile().stat(path).length if is_remote(path) else os.path.getsize(path)
 
 
 def canonical(path: str) -> str:
@@ -68,19 +71,19 @@ def names_in(folder: str) -> list[str]:
     """The sorted names in a folder; none if it does not exist."""
     if not is_folder(folder or "."):
         return []
-    names = _gfile().listdir(folder) if is_remote(folder) else os.listdir(folder or ".")
+    names = gfile().listdir(folder) if is_remote(folder) else os.listdir(folder or ".")
     return sorted(name.strip("/") for name in names)
 
 
 def make_folder(path: str) -> None:
     if is_remote(path):
-        _gfile().makedirs(path)
+        gfile().makedirs(path)
     else:
         os.makedirs(path or ".", exist_ok=True)
 
 
 def remove(path: str) -> None:
-    (_gfile().remove if is_remote(path) else os.remove)(path)
+    (gfile().remove if is_remote(path) else os.remove)(path)
 
 
 def open_binary(path: str) -> IO[bytes]:
@@ -91,12 +94,10 @@ def open_binary(path: str) -> IO[bytes]:
 
 def matching(pattern: str) -> list[str]:
     """The files that a path, folder or glob names, sorted. Folders are walked; hidden entries are not."""
-    if not is_remote(pattern):
-        pattern = os.path.expanduser(pattern)
     if exists(pattern):
         matches = [pattern]
     else:
-        matches = _gfile().glob(pattern) if is_remote(pattern) else glob.glob(pattern, recursive=True)
+        matches = gfile().glob(pattern) if is_remote(pattern) else glob.glob(pattern, recursive=True)
     found, seen = [], set()
     pending = sorted(matches, reverse=True)
     while pending:
@@ -139,72 +140,17 @@ def read_json(path: str) -> dict[str, Any]:
     return content
 
 
-def write(path: str, content: str | bytes) -> None:
-    """Replaces a small file in one step, so that a crash leaves either the old one or the new one."""
-    with staging_folder(path) as staging:
-        staged = os.path.join(staging, "file")
-        with open(staged, "wb") as stream:
-            stream.write(content.encode() if isinstance(content, str) else content)
-        publish(staged, path)
-
-
-def write_json(path: str, content: dict[str, Any]) -> None:
-    write(path, json.dumps(content, indent=2, sort_keys=True) + "\n")
-
-
-@contextlib.contextmanager
-def staging_folder(destination: str) -> Iterator[str]:
-    """A hidden local folder, on the destination's own disk if it has one, that is removed on any exit.
-
-    Its name follows from the destination's, so what a killed process left is cleared by the next one. A lock
-    that dies with its process keeps a living one from being disturbed.
-    """
-    try:
-        if is_remote(destination):
-            folder = tempfile.mkdtemp(prefix=_STAGING_PREFIX)
-        else:
-            parent, name = os.path.split(os.path.abspath(destination))
-            folder = os.path.join(parent, _STAGING_PREFIX + name)
-            os.makedirs(folder, exist_ok=True)
-        with contextlib.ExitStack() as cleanup:
-            descriptor = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
-            cleanup.callback(os.close, descriptor)
-            _lock(descriptor, destination)
-            cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
-            for leftover in os.scandir(folder):
-                (shutil.rmtree if leftover.is_dir(follow_symlinks=False) else os.remove)(leftover)
-            yield folder
-    except OSError as error:
-        if not error.filename or _STAGING_PREFIX in str(error.filename):  # Name a path that the user knows.
-            error.filename = destination
-        raise
-
-
-def _lock(descriptor: int, destination: str) -> None:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise UserError(f"{destination}: another process is writing it.") from None
-    except OSError:  # Some network disks have no locks.
-        pass
-
-
-def publish(staged: str, path: str) -> None:
-    """Moves a finished file from a staging folder to its name."""
-    if is_remote(path):
-        _gfile().copy(staged, path, overwrite=True)
-    else:
-        make_folder(os.path.dirname(path))
-        shutil.move(staged, path)
-
-
 @contextlib.contextmanager
 def local_copy(path: str) -> Iterator[str]:
     """A local path with this file's content, for libraries that open files themselves."""
     if not is_remote(path):
         yield path
         return
-    with staging_folder(path) as staging:
-        copy = os.path.join(staging, os.path.basename(path))
-        _gfile().copy(path, copy)
+    with tempfile.TemporaryDirectory() as folder:
+        gfile().copy(path, copy := os.path.join(folder, os.path.basename(path)))
         yield copy
+
+
+def digest(path: str) -> str:
+    with open_binary(path) as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16]  # type: ignore[call-overload]

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any, TypeVar
 
-from wwm_tf import files
+from wwm_tf import files, staging
 from wwm_tf.errors import UserError
 
 VERSION = 1  # Raise it, and migrate in `read`, when a field changes its meaning.
@@ -12,7 +12,7 @@ Described = TypeVar("Described")
 
 
 def write(path: str, content: dict[str, Any]) -> None:
-    files.write_json(path, {"format_version": VERSION} | content)
+    staging.write_json(path, {"format_version": VERSION} | content)
 
 
 def read(path: str) -> dict[str, Any]:

@@ -1,16 +1,14 @@
 """Writes a model out as a PyTorch bundle or in Google's released layout, and checks what it wrote."""
 
-import contextlib
 import dataclasses
 import importlib.util
 import logging
 import os
-from collections.abc import Iterator
 
 import numpy as np
 
-from wwm_tf import files
-from wwm_tf.checkpoints import google_format, loading, locations, names, pytorch_format
+from wwm_tf import staging
+from wwm_tf.checkpoints import export_folder, google_format, loading, locations, names, pytorch_format
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError, some_of
@@ -34,9 +32,9 @@ def to_pytorch(source: Weights, description: Description, folder: str) -> None:
     pytorch_format.import_torch(f"Writing {locations.PYTORCH_FILE}")
     tokenizer = description.tokenizer()
     settings = dataclasses.replace(description.settings, do_lower_case=tokenizer.do_lower_case)
-    with _replacing(folder, source, description, own_weights=locations.SAFETENSORS_FILE) as staging:
+    with export_folder.replacing(folder, source) as staged:
         model, loaded = _load(source, description)
-        dataclasses.replace(description, settings=settings).write(staging)
+        dataclasses.replace(description, settings=settings).write(staged)
         architecture = "BertForPreTraining"
         if loaded.missing_heads:
             architecture = "BertModel" if names.MASKED_LM in loaded.missing_heads else "BertForMaskedLM"
@@ -46,27 +44,29 @@ def to_pytorch(source: Weights, description: Description, folder: str) -> None:
         }
         # PyTorch code reads either name, and takes a bare "gelu" in both for the erf form.
         for name in (locations.TRANSFORMERS_CONFIG_FILE, locations.GOOGLE_CONFIG_FILE):
-            files.write_json(os.path.join(staging, name), config)
+            staging.write_json(os.path.join(staged, name), config)
         tokenizer_config = _SPECIAL_TOKENS | {
             "tokenizer_class": "BertTokenizer",
             "do_lower_case": tokenizer.do_lower_case,
             "model_max_length": description.config.max_position_embeddings,
         }
-        files.write_json(os.path.join(staging, locations.TOKENIZER_CONFIG_FILE), tokenizer_config)
-        files.write_json(os.path.join(staging, "special_tokens_map.json"), _SPECIAL_TOKENS)
-        pytorch_format.write(staging, loaded.tensors)
+        staging.write_json(os.path.join(staged, locations.TOKENIZER_CONFIG_FILE), tokenizer_config)
+        staging.write_json(os.path.join(staged, "special_tokens_map.json"), _SPECIAL_TOKENS)
+        pytorch_format.write(staged, loaded.tensors)
 
         for name in (locations.SAFETENSORS_FILE, locations.PYTORCH_FILE):
-            _check_copy(Weights(os.path.join(staging, name), is_pytorch=True), description, loaded, folder)
+            _check_copy(Weights(os.path.join(staged, name), is_pytorch=True), description, loaded, folder)
         if importlib.util.find_spec("transformers"):
-            _check_in_transformers(staging, model, description, folder)
+            _check_in_transformers(staged, model, description, folder)
 
 
 def to_tensorflow(source: Weights, description: Description, folder: str) -> None:
-    with _replacing(folder, source, description, own_weights=RELEASED_PREFIX) as staging:
+    with export_folder.replacing(folder, source) as staged:
         _, loaded = _load(source, description)
-        description.write(staging)
-        prefix = os.path.join(staging, RELEASED_PREFIX)
+        if not description.vocabulary:
+            _log.warning("%s has no vocabulary, so the copy has none either. Pass --vocab_file.", description.name)
+        description.write(staged)
+        prefix = os.path.join(staged, RELEASED_PREFIX)
         google_format.write(prefix, loaded.tensors | {"global_step": np.zeros([], np.int64)})
         _check_copy(Weights(prefix, is_pytorch=False), description, loaded, folder)
 
@@ -81,31 +81,6 @@ def _load(source: Weights, description: Description) -> tuple[BertPretrainer, lo
     if loaded.unused:
         _log.warning("Left out, as no part of a pre-trained BERT: %s.", some_of(loaded.unused))
     return model, loaded
-
-
-@contextlib.contextmanager
-def _replacing(folder: str, source: Weights, description: Description, own_weights: str) -> Iterator[str]:
-    """A staging folder whose files move into `folder` if all goes well. Only an earlier export is replaced."""
-    if files.exists(folder) and not files.is_folder(folder):
-        raise UserError(f"{folder}: is a file. Name a folder for the converted model.")
-    present = locations.weights_in(folder)
-    is_ours = files.exists(os.path.join(folder, locations.SETTINGS_FILE))
-    if present and (
-        not is_ours
-        or os.path.basename(present.path) != own_weights
-        or files.canonical(folder) == files.canonical(source.folder)
-    ):
-        raise UserError(f"{folder}: already holds a model ({os.path.basename(present.path)}). Name another folder.")
-    with files.staging_folder(folder) as staging:
-        yield staging
-        written = files.names_in(staging)
-        if not is_ours and (clashes := set(written) & set(files.names_in(folder))):
-            raise UserError(f"{folder}: already holds {some_of(clashes)}. Name another folder.")
-        files.make_folder(folder)
-        if is_ours:
-            description.remove_stale_vocabulary(folder)
-        for name in written:
-            files.publish(os.path.join(staging, name), os.path.join(folder, name))
 
 
 def _check_copy(copy: Weights, description: Description, loaded: loading.Loaded, folder: str) -> None:
@@ -124,21 +99,21 @@ def _check_copy(copy: Weights, description: Description, loaded: loading.Loaded,
         raise UserError(f"{folder}: {some_of(wrong)} did not read back as written. Nothing was saved.")
 
 
-def _check_in_transformers(staging: str, model: BertPretrainer, description: Description, folder: str) -> None:
+def _check_in_transformers(staged: str, model: BertPretrainer, description: Description, folder: str) -> None:
     import torch
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     text = "全词遮蔽的 BERT，2019 年。"
-    their_ids = transformers.AutoTokenizer.from_pretrained(staging)(text)["input_ids"]
+    their_ids = transformers.AutoTokenizer.from_pretrained(staged)(text)["input_ids"]
     if their_ids[1:-1] != description.tokenizer().tokenize(text).ids.tolist():
         raise UserError(f"{folder}: transformers tokenizes {text!r} differently. Nothing was saved.")
     ids = np.array([their_ids[: description.config.max_position_embeddings]], np.int32)
     ours = model.encoder({"input_ids": ids, "input_mask": np.ones_like(ids), "segment_ids": np.zeros_like(ids)})
     with torch.no_grad():
-        theirs = transformers.AutoModel.from_pretrained(staging)(torch.tensor(ids).long()).last_hidden_state
+        theirs = transformers.AutoModel.from_pretrained(staged)(torch.tensor(ids).long()).last_hidden_state
     gap = float(np.abs(ours[-1].numpy() - theirs.numpy()).max())
-    if not gap <= _STATE_TOLERANCE * max(1.0, float(theirs.abs().max())):
+    if not gap <= _STATE_TOLERANCE * max(1.0, float(theirs.abs().max())):  # Also false for NaN.
         raise UserError(f"{folder}: transformers computes other states (off by {gap:.2g}). Nothing was saved.")
-    _log.info("transformers loads it and computes the same states, within %.0e.", max(gap, 1e-7))
+    _log.info("transformers loads it and computes the same states: the largest difference is %.1e.", gap)

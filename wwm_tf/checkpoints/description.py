@@ -1,9 +1,10 @@
 """What a model folder says of itself beside the weights. Needs no TensorFlow."""
 
+import contextlib
 import dataclasses
 import os
 
-from wwm_tf import files, formats
+from wwm_tf import files, formats, staging
 from wwm_tf.checkpoints import locations
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
@@ -39,8 +40,7 @@ class Description:
     settings: Settings
 
     def __post_init__(self) -> None:
-        needed = max((index + 1 for token, index in self.vocabulary.ids.items() if token)) if self.vocabulary else 0
-        if needed > self.config.vocab_size:
+        if self.vocabulary and (needed := self.vocabulary.largest_id + 1) > self.config.vocab_size:
             raise UserError(
                 f"{self.name}: the vocabulary has {needed} entries, but vocab_size is {self.config.vocab_size}."
             )
@@ -53,30 +53,26 @@ class Description:
         own_config_file = _config_file_of(weights) if weights else None
         if not (config_file := config_file or own_config_file):
             raise UserError(f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file.")
-        # Where a config does not say which GELU it means, the weights keep the one that they came with.
-        gelu_form = "erf" if weights and weights.is_pytorch else "tanh"
+        # Where a config says only "gelu", the weights keep the form that they came with.
+        gelu_form = ("erf" if weights.is_pytorch else "tanh") if weights else None
         if own_config_file:
-            gelu_form = _read_config(own_config_file, gelu_form).gelu_form
+            with contextlib.suppress(UserError):  # It may be the broken one that the flag replaces.
+                gelu_form = _read_config(own_config_file, gelu_form).gelu_form
+        config = _read_config(config_file, gelu_form)
 
-        settings = Settings.read(weights.folder) if weights else Settings()
         if vocab_file:
             vocab_file = locations.find_vocabulary(vocab_file)
-        elif weights and files.exists(beside := os.path.join(weights.folder, locations.VOCAB_FILE)):
-            vocab_file = beside
+        elif weights:
+            vocab_file = locations.vocabulary_in(weights.folder)
         vocabulary = Vocabulary.read(vocab_file) if vocab_file else None
-        return cls(name, _read_config(config_file, gelu_form), vocabulary, settings)
+        return cls(name, config, vocabulary, Settings.read(weights.folder) if weights else Settings())
 
     def write(self, folder: str) -> None:
         """In Google's layout. The settings go first: they mark the folder as one of ours."""
         formats.write(os.path.join(folder, locations.SETTINGS_FILE), dataclasses.asdict(self.settings))
-        files.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
+        staging.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
         if self.vocabulary:
             self.vocabulary.write(os.path.join(folder, locations.VOCAB_FILE))
-
-    def remove_stale_vocabulary(self, folder: str) -> None:
-        """When a model without a vocabulary replaces one of ours, it must not inherit that one's."""
-        if not self.vocabulary and files.exists(path := os.path.join(folder, locations.VOCAB_FILE)):
-            files.remove(path)
 
     def tokenizer(self) -> Tokenizer:
         if not self.vocabulary:
@@ -90,7 +86,7 @@ def _config_file_of(weights: locations.Weights) -> str | None:
     return next(filter(files.exists, paths), None)
 
 
-def _read_config(path: str, gelu_form: str) -> BertConfig:
+def _read_config(path: str, gelu_form: str | None) -> BertConfig:
     values = files.read_json(path)
     try:
         return BertConfig.from_dict(values, gelu_form)

@@ -1,6 +1,7 @@
 """Reads and writes TF1 checkpoints: plain tensors by name, with no object graph."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -38,9 +39,11 @@ class Checkpoint(Mapping[str, np.ndarray]):
         try:
             yield
         except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
+            is_saved_step = re.search(r"model\.ckpt-\d+$", self._prefix)
+            way_out = "Delete its files to fall back on the step before." if is_saved_step else "Get it again."
             raise UserError(
                 f"{self._prefix}: cannot read {what}: a file of this checkpoint is missing, cut short or "
-                f"damaged ({first_line(error)})."
+                f"damaged ({first_line(error)}). {way_out}"
             ) from None
 
 

@@ -2,7 +2,6 @@
 
 import atexit
 import dataclasses
-import hashlib
 import os
 import re
 import shutil
@@ -15,7 +14,7 @@ from wwm_tf.errors import UserError, first_line, some_of
 
 VOCAB_FILE = "vocab.txt"
 GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE = "bert_config.json", "config.json"
-TOKENIZER_CONFIG_FILE = "tokenizer_config.json"
+TOKENIZER_FILE, TOKENIZER_CONFIG_FILE = "tokenizer.json", "tokenizer_config.json"
 SETTINGS_FILE = "wwm_tf.json"
 STATE_FILE = "checkpoint"
 SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
@@ -23,7 +22,8 @@ SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
 MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
-_DESCRIPTIONS = (VOCAB_FILE, GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE, TOKENIZER_CONFIG_FILE, SETTINGS_FILE)
+_VOCABULARIES = (VOCAB_FILE, TOKENIZER_FILE)
+_DESCRIPTIONS = (*_VOCABULARIES, GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE, TOKENIZER_CONFIG_FILE, SETTINGS_FILE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +37,11 @@ class Weights:
 
     def fingerprint(self) -> str:
         """Tells models apart. A TF1 index holds every tensor's checksum."""
-        with files.open_binary(self.path if self.is_pytorch else f"{self.path}.index") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()[:16]  # type: ignore[call-overload]
+        return files.digest(self.path if self.is_pytorch else f"{self.path}.index")
 
 
 def find_weights(path: str) -> Weights:
     """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
-    path = os.path.expanduser(path)
     if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
         return weights
     raise UserError(f"{path}: holds no checkpoint: no *.index, {SAFETENSORS_FILE} or {PYTORCH_FILE}.")
@@ -51,15 +49,17 @@ def find_weights(path: str) -> Weights:
 
 def find_vocabulary(path: str) -> str:
     """From the file itself, or from anything that `find_weights` takes."""
-    path = os.path.expanduser(path)
     if weights := _weights_at(path):
         path = weights.folder or "."
     elif files.exists(path) and not files.is_folder(path) and not path.lower().endswith(".zip"):
         return path
-    vocabulary = os.path.join(_folder_of(path, with_weights=False), VOCAB_FILE)
-    if not files.exists(vocabulary):
-        raise UserError(f"{path}: holds no {VOCAB_FILE}.")
-    return vocabulary
+    if vocabulary := vocabulary_in(_folder_of(path, with_weights=False)):
+        return vocabulary
+    raise UserError(f"{path}: holds no {VOCAB_FILE}.")
+
+
+def vocabulary_in(folder: str) -> str | None:
+    return next(filter(files.exists, (os.path.join(folder, name) for name in _VOCABULARIES)), None)
 
 
 def weights_in(folder: str) -> Weights | None:
@@ -97,7 +97,7 @@ def _folder_of(path: str, with_weights: bool) -> str:
     if files.is_folder(path):
         return path
     if not files.exists(path):
-        required = [[VOCAB_FILE]]
+        required = [list(_VOCABULARIES)]
         if with_weights:
             required += [[TRANSFORMERS_CONFIG_FILE], [SAFETENSORS_FILE, PYTORCH_FILE]]
         return hub.download(path, required, optional=[TOKENIZER_CONFIG_FILE, SETTINGS_FILE])

@@ -8,7 +8,7 @@ import os
 from typing import TYPE_CHECKING
 
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import MAX_SEED, REQUIRED, FlagError, flag
+from wwm_tf.cli.flags import REQUIRED, FlagError, flag
 from wwm_tf.data.corpus import LAYOUTS, Corpus, find_files
 from wwm_tf.errors import some_of
 
@@ -54,7 +54,7 @@ class Flags:
     dupe_factor: int | None = flag(
         None, "Copies of the corpus, each masked differently. By default 10, or 1 with --dynamic_masking.", least=1
     )
-    random_seed: int = flag(12345, "Decides the pairs, the masks and the order.", least=0, most=MAX_SEED)
+    random_seed: int = flag(12345, "Decides the pairs, the masks and the order.", least=0)
     num_workers: int | None = flag(None, "The most processes to use. By default, one a core.", least=1)
 
     def __post_init__(self) -> None:
@@ -104,7 +104,7 @@ def _settings(flags: Flags) -> "CreationSettings":
         dupe_factor=flags.dupe_factor or (1 if flags.dynamic_masking else 10),
         eval_fraction=flags.eval_fraction,
         seed=flags.random_seed,
-        vocab_file=files.canonical(vocab_file),
+        vocab_file=files.canonical(flags.vocab_file if files.exists(flags.vocab_file) else vocab_file),
     )
 
 
@@ -124,6 +124,5 @@ def _print_summary(
         f"{'lower-cased ' * text.do_lower_case}tokens{words}, {counts['unknown'] / counts['tokens']:.2%} [UNK]"
         + (f", {counts['held_out'] / counts['tokens']:.1%} held out." if held_out else ".")
     )
-    for paths, statistics in ((training, summary.training), (held_out, summary.held_out)):
-        if paths:
-            print(f"{some_of(paths, 1)}: {describe(statistics, settings.is_masked, settings.instances.next_sentence)}.")
+    for paths, statistics in zip((training, held_out), summary.records.values(), strict=False):
+        print(f"{some_of(paths, 1)}: {describe(statistics, settings.is_masked, settings.instances.next_sentence)}.")

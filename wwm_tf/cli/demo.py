@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 
-from wwm_tf import files
+from wwm_tf import files, staging
 from wwm_tf.cli import main
 from wwm_tf.cli.flags import flag
 from wwm_tf.errors import UserError
@@ -37,14 +37,14 @@ def run(flags: Flags) -> None:
 
     if files.names_in(flags.output_dir) and not os.path.exists(path(_MARKER)):
         raise UserError(f"{flags.output_dir}: is in use. Choose another --output_dir.")
-    files.write(path(_MARKER), "")
+    staging.write(path(_MARKER), "")
     for earlier in ("model", "bundle"):
         shutil.rmtree(path(earlier), ignore_errors=True)
     corpus = importlib.resources.files(__package__).joinpath("demo_corpus.txt").read_text("utf-8")
     entries = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(set("".join(corpus.split())))]
-    files.write(path("corpus.txt"), corpus)
-    files.write(path("vocab.txt"), "\n".join(entries) + "\n")
-    files.write_json(path("bert_config.json"), _CONFIG | {"vocab_size": len(entries)})
+    staging.write(path("corpus.txt"), corpus)
+    staging.write(path("vocab.txt"), "\n".join(entries) + "\n")
+    staging.write_json(path("bert_config.json"), _CONFIG | {"vocab_size": len(entries)})
 
     _show_and_run(
         "create_pretraining_data",

@@ -1,6 +1,9 @@
 """Declares a command's flags as a typed dataclass, and parses them with absl, as Google's scripts do."""
 
 import dataclasses
+import math
+import os
+import re
 import shutil
 import textwrap
 import typing
@@ -12,7 +15,8 @@ from absl import flags as absl_flags
 from wwm_tf.errors import UserError
 
 REQUIRED: Any = dataclasses.MISSING
-MAX_SEED = 2**31 - 1
+_MAX_NUMBER = 2**31 - 1  # Steps, sizes and seeds become int32 tensors.
+_PATH_FLAG = re.compile(r"(.*_)?(file|dir|path|checkpoint|model)")
 
 Parsed = TypeVar("Parsed")
 
@@ -50,14 +54,7 @@ def parse(kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
             values[field.name] = unnamed.pop(0)
     if unnamed:
         raise FlagError(f"Unexpected argument {unnamed[0]!r}. Write flags as --name=value, and put a glob in quotes.")
-    for field in fields:
-        if field.default is REQUIRED and not values[field.name]:
-            raise FlagError(f"{_label(field)} is required.")
-        if values[field.name] == "":  # What an unset shell variable leaves. Google's scripts take it as absent.
-            values[field.name] = field.default
-        if _type_of(field) is float and values[field.name] != values[field.name]:
-            raise FlagError(f"--{field.name} must be a number.")
-    return kind(**values)
+    return kind(**{field.name: _checked(field, values[field.name]) for field in fields})
 
 
 def subset(kind: type[Parsed], parsed: object) -> Parsed:
@@ -82,6 +79,18 @@ def help_text(kind: type, program: str, summary: str) -> str:
     return "\n".join(lines)
 
 
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    if value in (None, ""):  # An unset shell variable leaves an empty value, which Google's scripts take as none.
+        if field.default is REQUIRED:
+            raise FlagError(f"{_label(field)} is required.")
+        return field.default
+    if isinstance(value, float) and not math.isfinite(value):
+        raise FlagError(f"--{field.name} must be a number.")
+    if _PATH_FLAG.fullmatch(field.name):  # A shell does not expand ~ after an equals sign.
+        return ",".join(map(os.path.expanduser, value.split(",")))
+    return value
+
+
 def _fields(kind: Any) -> tuple[dataclasses.Field[Any], ...]:
     return dataclasses.fields(kind)
 
@@ -100,7 +109,8 @@ def _define(field: dataclasses.Field[Any], registry: absl_flags.FlagValues) -> N
     if field.metadata["choices"]:
         absl_flags.DEFINE_enum(name, default, field.metadata["choices"], **options)
     elif kind in (int, float):
-        options["lower_bound"], options["upper_bound"] = field.metadata["bounds"]
+        least, most = field.metadata["bounds"]
+        options |= {"lower_bound": least, "upper_bound": _MAX_NUMBER if most is None and kind is int else most}
         (absl_flags.DEFINE_integer if kind is int else absl_flags.DEFINE_float)(name, default, **options)
     else:
         (absl_flags.DEFINE_bool if kind is bool else absl_flags.DEFINE_string)(name, default, **options)

@@ -90,7 +90,7 @@ def _explain_tensorflow(error: Exception) -> str | None:
     cause = next((line for line in reversed(error.message.splitlines()) if line[:1].strip()), "")
     cause = cause.split("}} ")[-1].split(" [Op:")[0]
     if isinstance(error, tf.errors.ResourceExhaustedError) and "OOM" in error.message:
-        return "Out of memory. Raise --gradient_accumulation_steps; the batch and the result stay the same."
+        return "Out of memory. Unless the model itself is too large, a higher --gradient_accumulation_steps helps."
     kinds = ("ResourceExhausted", "NotFound", "PermissionDenied", "Unavailable", "DataLoss", "Unimplemented")
     return cause if type(error).__name__.removesuffix("Error") in kinds else None
 

@@ -3,8 +3,10 @@
 import dataclasses
 
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import MAX_SEED, REQUIRED, FlagError, flag, subset
+from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, DeviceFlags
+
+_MAX_BATCH = 1 << 18
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -22,16 +24,16 @@ class _OwnFlags:
         choices=["lamb", "lamb_wwm", "adamw"],
     )
     learning_rate: float | None = flag(None, "The peak rate. By default it suits the optimizer.", least=0)
-    train_batch_size: int = flag(32, "Records in a step, over all devices.", least=1)
+    train_batch_size: int = flag(32, "Records in a step, over all devices.", least=1, most=_MAX_BATCH)
     gradient_accumulation_steps: int | None = flag(
         None, "Parts in which each device works through its batch. By default, as many as keep memory low.", least=1
     )
     num_train_steps: int | None = flag(None, "Steps in all. By default, one pass over the records.", least=1)
     num_warmup_steps: int | None = flag(None, "Steps of rising learning rate. By default, a tenth.", least=0)
-    random_seed: int = flag(12345, "Decides new weights, the order, masks and dropout.", least=0, most=MAX_SEED)
+    random_seed: int = flag(12345, "Decides new weights, the order, masks and dropout.", least=0)
     save_checkpoints_steps: int = flag(1000, "Steps between checkpoints. The last five are kept.", least=1)
     iterations_per_loop: int = flag(1000, "The most steps in one call to the devices.", least=1)
-    eval_batch_size: int = flag(8, "Records in an evaluation step, over all devices.", least=1)
+    eval_batch_size: int = flag(8, "Records in an evaluation step, over all devices.", least=1, most=_MAX_BATCH)
     max_eval_steps: int = flag(100, "The most steps in one evaluation.", least=1)
     max_seq_length: int | None = flag(None, "Read from the records. If given, it is checked against them.", least=1)
     max_predictions_per_seq: int | None = flag(None, "Likewise.", least=1)

@@ -3,8 +3,6 @@
 1. Tokenize and segment the text once, into a store on disk.
 2. Plan every example as two ranges of that store, and shuffle the plans across the whole corpus.
 3. Fetch, mask and serialise them in that order.
-
-Every piece of work has a seed of its own, so the number of workers does not change the result.
 """
 
 import collections
@@ -17,24 +15,24 @@ from collections.abc import Iterator
 import numpy as np
 
 from wwm_tf import files, progress
-from wwm_tf.data import blocks, examples, side_file, tfrecord
+from wwm_tf.data import blocks, side_file
 from wwm_tf.data.corpus import Corpus
 from wwm_tf.data.disk_shuffle import DiskShuffle
+from wwm_tf.data.examples import Statistics
 from wwm_tf.data.held_out import HeldOut
-from wwm_tf.data.instances import INSTANCE, InstanceSettings, Outline, make_instances
-from wwm_tf.data.masking import NOISE_RANGE, Masking, NumpyOperations
+from wwm_tf.data.instances import INSTANCE, InstanceSettings
+from wwm_tf.data.masking import Masking
 from wwm_tf.data.outputs import Outputs
+from wwm_tf.data.record_maker import RecordMaker, Split, Stretch
 from wwm_tf.data.token_store import TokenStore
 from wwm_tf.data.workers import Workers
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.text.vocabulary import CLS, SEP, UNK
 
-_PARTNER_BLOCKS = 3  # Besides its own, a block draws random segments from this many others, chosen at random.
 _COPIES_AT_ONCE = 10
 _POSITIONS_AT_ONCE = 1 << 17  # Small enough for masking to work in the processor's cache.
 _BYTES_PER_WORKER = 500_000  # Less text than this is done before a worker has started.
 _MAX_TOKENS_A_WORD = 8  # On average. Chinese has under 2.
-_PLANNING, _SHUFFLING, _MASKING = range(3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,98 +49,39 @@ class CreationSettings:
 
 @dataclasses.dataclass(frozen=True)
 class Summary:
-    corpus: examples.Statistics  # documents, tokens, words, unknown, held_out
-    training: examples.Statistics
-    held_out: examples.Statistics
+    corpus: Statistics  # documents, tokens, words, unknown, held_out
+    records: dict[Split, Statistics]
 
 
 def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings, max_workers: int) -> Summary:
-    summary = Summary(collections.Counter(), collections.Counter(), collections.Counter())
+    summary = Summary(collections.Counter(), {})
     corpus_bytes = sum(map(files.size, corpus.paths))
     work = corpus_bytes * max(settings.dupe_factor // _COPIES_AT_ONCE, 1)
-    with (
-        files.staging_folder(outputs.training[0]) as staging,
-        Workers(min(max_workers, 1 + work // _BYTES_PER_WORKER)) as workers,
-    ):
+    with outputs.staged() as staged, Workers(min(max_workers, 1 + work // _BYTES_PER_WORKER)) as workers:
+        scratch = os.path.dirname(staged[outputs.training[0]])
         marked_blocks = _tokenize(corpus, corpus_bytes, settings.text, workers, summary.corpus)
-        store = TokenStore.write(os.path.join(staging, "tokens"), marked_blocks)
+        store = TokenStore.write(os.path.join(scratch, "tokens"), marked_blocks)
         _check_text(corpus, summary.corpus, settings.text)
-        length, held_out = settings.instances.max_seq_length, None
-        if outputs.held_out:
-            held_out = HeldOut.choose(store, settings.eval_fraction, length, settings.seed)
 
-        ids = settings.text.vocabulary.ids
-        masking = settings.masking if settings.is_masked else None
-        job = _Job(store, settings.instances, held_out, masking, ids[CLS], ids[SEP], settings.seed)
-        plans = [DiskShuffle(os.path.join(staging, f"plans-{split}"), INSTANCE) for split in range(2)]
-        summary.corpus["held_out"] = _plan(job, settings.dupe_factor, workers, plans)
+        held_out = HeldOut.choose(store, settings.eval_fraction, settings.seed, workers) if outputs.held_out else None
+        ids, masking = settings.text.vocabulary.ids, settings.masking if settings.is_masked else None
+        maker = RecordMaker(store, settings.instances, held_out, masking, ids[CLS], ids[SEP], settings.seed)
+        plans = {split: DiskShuffle(os.path.join(scratch, f"plans-{split}"), INSTANCE) for split in Split}
+        summary.corpus["held_out"] = store.tokens - _plan(maker, settings.dupe_factor, workers, plans)
 
-        staged: dict[str, str] = {}
-        for split, paths in enumerate([outputs.training, outputs.held_out]):
-            if plans[split].count < len(paths):
-                raise UserError(
-                    f"{paths[0]}: {plans[split].count} records cannot fill {len(paths)} files. Ask for fewer."
-                )
-            staged_paths = [os.path.join(staging, f"records-{split}-{index}") for index in range(len(paths))]
-            total = summary.held_out if split else summary.training
-            for path, statistics in _write(job, split, plans[split], staged_paths, workers).items():
-                side_file.write(path, _info(settings, statistics["records"], files.size(path), bool(split)))
-                total.update(statistics)
-            staged |= dict(zip(paths, staged_paths, strict=True))
-        outputs.publish(staged)
+        for split, paths in ((Split.TRAINING, outputs.training), (Split.HELD_OUT, outputs.held_out)):
+            if (count := plans[split].count) < len(paths):
+                raise UserError(f"{paths[0]}: {count} records cannot fill {len(paths)} files. Ask for fewer.")
+            if paths:
+                by_path = _write(maker, split, plans[split], [staged[path] for path in paths], workers)
+                for path, statistics in by_path.items():
+                    side_file.write(path, _info(settings, maker, split, statistics["records"], files.size(path)))
+                summary.records[split] = sum(by_path.values(), collections.Counter())
     return summary
 
 
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    """What a worker needs for the second and third pass. Split 0 is for training, and split 1 is held out."""
-
-    store: TokenStore
-    settings: InstanceSettings
-    held_out: HeldOut | None
-    masking: Masking | None
-    cls_id: int
-    sep_id: int
-    seed: int
-
-    def random(self, *coordinates: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, *coordinates])
-
-    def plan(self, task: tuple[int, range]) -> tuple[list[np.ndarray], int]:
-        """Some copies of one block's instances for each split, and how many of its tokens are held out."""
-        index, copies = task
-        random = self.random(_PLANNING, index, copies.start)
-        others = random.choice(self.store.blocks, min(_PARTNER_BLOCKS, self.store.blocks), replace=False)
-        neighbours = sorted({index, *others.tolist()}) if self.settings.next_sentence else [index]
-        outlines = {block: self._outlines(block) for block in neighbours}
-        instances = []
-        for split, text in enumerate(outlines[index]):
-            partners = Outline.join([pair[split] for pair in outlines.values()])
-            instances.append(make_instances(text, partners, self.settings, len(copies), random))
-        held_out_tokens = sum(int(np.diff(text.runs).sum()) for text in outlines[index][1:])
-        return instances, held_out_tokens if copies.start == 0 else 0
-
-    def _outlines(self, index: int) -> list[Outline]:
-        block, offset = self.store.block(index), self.store.block_starts[index]
-        if not self.held_out:
-            return [Outline.of(block, np.ones(len(block), bool), offset)]
-        is_held_out = self.held_out.covers(block)
-        return [Outline.of(block, is_included, offset) for is_included in (~is_held_out, is_held_out)]
-
-    def serialize(self, split: int, task: tuple[int, int, np.ndarray]) -> tuple[int, bytes, examples.Statistics]:
-        shard, first_record, instances = task
-        length = self.settings.max_seq_length
-        features = examples.build_features(self.store, instances, length, self.cls_id, self.sep_id)
-        if self.masking:
-            shape = (len(instances), self.masking.noise_width(length))
-            noise = self.random(_MASKING, split, first_record).integers(NOISE_RANGE, size=shape, dtype=np.int32)
-            features = self.masking.apply(features, noise, NumpyOperations())
-            features["masked_lm_weights"] = features["masked_lm_weights"].astype(np.float32)
-        return shard, tfrecord.serialize(features), examples.count(features)
-
-
 def _tokenize(
-    corpus: Corpus, size: int, settings: blocks.TextSettings, workers: Workers, counts: examples.Statistics
+    corpus: Corpus, size: int, settings: blocks.TextSettings, workers: Workers, counts: Statistics
 ) -> Iterator[np.ndarray]:
     with progress.bar("Reading", size, "B", unit_scale=True) as bar:
 
@@ -158,7 +97,7 @@ def _tokenize(
             yield marked
 
 
-def _check_text(corpus: Corpus, counts: examples.Statistics, settings: blocks.TextSettings) -> None:
+def _check_text(corpus: Corpus, counts: Statistics, settings: blocks.TextSettings) -> None:
     if not counts["tokens"]:
         raise UserError(f"{some_of(corpus.paths)}: holds no text.")
     if settings.segmenter == "whitespace" and counts["tokens"] > _MAX_TOKENS_A_WORD * counts["words"]:
@@ -168,46 +107,48 @@ def _check_text(corpus: Corpus, counts: examples.Statistics, settings: blocks.Te
         )
 
 
-def _plan(job: _Job, dupe_factor: int, workers: Workers, plans: list[DiskShuffle]) -> int:
-    """Fills `plans`, and returns the number of held-out tokens."""
+def _plan(maker: RecordMaker, dupe_factor: int, workers: Workers, plans: dict[Split, DiskShuffle]) -> int:
+    """Fills `plans`, and returns how many of the corpus's tokens are trained on."""
     groups = [range(dupe_factor)[start:][:_COPIES_AT_ONCE] for start in range(0, dupe_factor, _COPIES_AT_ONCE)]
-    held_out_tokens = 0
-    with progress.bar("Pairing", job.store.blocks * len(groups), "block") as bar:
-        for instances, tokens in workers.map(job.plan, itertools.product(range(job.store.blocks), groups)):
-            for plan, rows in zip(plans, instances, strict=False):
-                plan.add(rows)
-            held_out_tokens += tokens
+    trained_tokens = 0
+    with progress.bar("Pairing", maker.store.blocks * len(groups), "block") as bar:
+        for plan in workers.map(maker.plan, itertools.product(range(maker.store.blocks), groups)):
+            for split, instances in plan.instances.items():
+                plans[split].add(instances)
+            trained_tokens += plan.trained_tokens
             bar.update()
-    return held_out_tokens
+    return trained_tokens // dupe_factor
 
 
 def _write(
-    job: _Job, split: int, plan: DiskShuffle, paths: list[str], workers: Workers
-) -> dict[str, examples.Statistics]:
+    maker: RecordMaker, split: Split, plan: DiskShuffle, paths: list[str], workers: Workers
+) -> dict[str, Statistics]:
     """The records are shuffled, so giving each file an equal stretch is as good as dealing them in turn."""
-    rows_at_once = _POSITIONS_AT_ONCE // job.settings.max_seq_length
+    rows_at_once = _POSITIONS_AT_ONCE // maker.settings.max_seq_length
     shard_ends = np.cumsum([len(range(shard, plan.count, len(paths))) for shard in range(len(paths))])
 
-    def tasks() -> Iterator[tuple[int, int, np.ndarray]]:
+    def stretches() -> Iterator[Stretch]:
         done = 0
-        for pile in plan.shuffled(job.random(_SHUFFLING, split)):
+        for pile in plan.shuffled(maker.shuffling(split)):
             while len(pile):
-                shard = int(np.searchsorted(shard_ends, done, side="right"))
+                shard = np.searchsorted(shard_ends, done, side="right")
                 rows, pile = np.split(pile, [min(rows_at_once, shard_ends[shard] - done)])
-                yield shard, done, rows
+                yield Stretch(paths[shard], split, done, rows)
                 done += len(rows)
 
-    totals: dict[str, examples.Statistics] = collections.defaultdict(collections.Counter)
+    by_path: dict[str, Statistics] = collections.defaultdict(collections.Counter)
     with progress.bar("Writing", plan.count, " records", unit_scale=True) as bar:
-        for shard, content, statistics in workers.map(functools.partial(job.serialize, split), tasks()):
-            with open(paths[shard], "ab") as stream:
+        for path, content, statistics in workers.map(maker.serialize, stretches()):
+            with open(path, "ab") as stream:
                 stream.write(content)
-            totals[paths[shard]].update(statistics)
+            by_path[path].update(statistics)
             bar.update(statistics["records"])
-    return totals
+    return by_path
 
 
-def _info(settings: CreationSettings, records: int, size: int, is_held_out: bool) -> side_file.RecordInfo:
+def _info(
+    settings: CreationSettings, maker: RecordMaker, split: Split, records: int, size: int
+) -> side_file.RecordInfo:
     text = settings.text
     record_format = side_file.RecordFormat(
         max_seq_length=settings.instances.max_seq_length,
@@ -218,7 +159,14 @@ def _info(settings: CreationSettings, records: int, size: int, is_held_out: bool
         vocab_digest=text.vocabulary.digest,
         do_lower_case=text.do_lower_case,
     )
-    largest_id = max(index for token, index in text.vocabulary.ids.items() if token)
     return side_file.RecordInfo(
-        record_format, records, size, largest_id, is_held_out, text.segmenter, settings.vocab_file
+        record_format,
+        records,
+        size,
+        largest_id=text.vocabulary.largest_id,
+        is_held_out=split == Split.HELD_OUT,
+        corpus_digest=maker.store.digest,
+        held_out_digest=maker.held_out.digest if maker.held_out else None,
+        segmenter=text.segmenter,
+        vocab_file=settings.vocab_file,
     )

@@ -37,7 +37,12 @@ def read_lines(
         stream = io.TextIOWrapper(content, encoding, errors="wwm_tf.mark")
         try:
             for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                if _UNDECODABLE in line or line.count("\0", 0, 64) > 8:
+                if number == 1 and line.count("\0") > 4:
+                    raise UserError(
+                        f"{path}: not {encoding} text. Unpack an archive, keep other files out of the corpus, "
+                        "and for UTF-16 pass --input_encoding=utf-16."
+                    )
+                if _UNDECODABLE in line:
                     raise _wrong_encoding(f"{path}:{number}", encoding)
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise UserError(f"{path}:{number}: over {MAX_LINE_CHARACTERS:,} characters. Split the line.")

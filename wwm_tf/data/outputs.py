@@ -1,9 +1,11 @@
 """The names that new records get, and what may be replaced to make room for them."""
 
+import contextlib
 import dataclasses
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Iterator
 
-from wwm_tf import files
+from wwm_tf import files, staging
 from wwm_tf.data import side_file
 from wwm_tf.data.tfrecord import starts_like_records
 from wwm_tf.errors import UserError
@@ -30,7 +32,7 @@ class Outputs:
                 raise UserError(f"{path}: the ending .json is kept for side files. Use .tfrecord.")
             if path.endswith("/") or files.is_folder(path):
                 raise UserError(f"{path}: is a folder. Name a file, such as train.tfrecord.")
-            if files.exists(path) and not starts_like_records(path):
+            if files.exists(path) and not (files.is_regular(path) and starts_like_records(path)):
                 raise UserError(f"{path}: exists and does not hold records, so it is not overwritten.")
         new = {*training, *held_out}
         earlier = [path for name in names + held_out for path in (name, *side_file.existing_shards(name))]
@@ -41,14 +43,20 @@ class Outputs:
         records = self.training + self.held_out + self.outdated
         return records + [side_file.path_for(path) for path in records]
 
-    def publish(self, staged: dict[str, str]) -> None:
-        """Moves each finished file, with its side file, to its name.
-
-        Everything old goes first. Old records beside new ones could put held-out text into training.
-        """
-        for path in self.all_paths():
-            if files.exists(path):
+    @contextlib.contextmanager
+    def staged(self) -> Iterator[dict[str, str]]:
+        """Gives each output a hidden path on its own disk. If all goes well, they then get their names."""
+        with contextlib.ExitStack() as cleanup:
+            stagings: dict[str, str] = {}
+            staged = {}
+            for index, path in enumerate(self.training + self.held_out):
+                if (folder := os.path.dirname(path)) not in stagings:
+                    stagings[folder] = cleanup.enter_context(staging.folder_for(path))
+                staged[path] = os.path.join(stagings[folder], f"records-{index}")
+            yield staged
+            # Everything old goes first. Old records beside new ones could put held-out text into training.
+            for path in filter(files.exists, self.all_paths()):
                 files.remove(path)
-        for path, staged_path in staged.items():
-            files.publish(side_file.path_for(staged_path), side_file.path_for(path))
-            files.publish(staged_path, path)
+            for path, staged_path in staged.items():
+                staging.publish(side_file.path_for(staged_path), side_file.path_for(path))
+                staging.publish(staged_path, path)

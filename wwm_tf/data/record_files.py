@@ -77,7 +77,7 @@ def find(patterns: str) -> list[str]:
     """The records among comma-separated paths, folders and globs. A name also stands for its shards."""
     found: dict[str, str] = {}
     for pattern in files.split_list(patterns) or [patterns]:
-        matches = files.matching(pattern) or side_file.existing_shards(pattern)
+        matches = files.matching(pattern) or _all_shards(pattern)
         records = [path for path in matches if not path.lower().endswith(".json")]
         if not records:
             raise UserError(f"{pattern}: {'holds no records' if matches else 'no such file'}.")
@@ -111,6 +111,13 @@ def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature
         name: tf.io.FixedLenFeature([width], tf.float32 if name == "masked_lm_weights" else tf.int64)
         for name, width in widths.items()
     }
+
+
+def _all_shards(name: str) -> list[str]:
+    shards = side_file.existing_shards(name)
+    if shards and (missing := set(side_file.shard_names(name, int(shards[0][-5:]))) - set(shards)):
+        raise UserError(f"{name}: lacks {some_of(missing)}.")
+    return shards
 
 
 def _open(path: str, counted: Mapping[str, RecordInfo]) -> RecordFile:

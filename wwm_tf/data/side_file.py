@@ -31,6 +31,8 @@ class RecordInfo:
     bytes: int
     largest_id: int  # No id in the file is greater.
     is_held_out: bool = False
+    corpus_digest: str | None = None
+    held_out_digest: str | None = None  # Shared by training records and those that were held out from them.
     segmenter: str | None = None
     vocab_file: str | None = None  # Where the vocabulary was when the records were made.
 

@@ -1,11 +1,14 @@
 """The tokenized corpus, on disk: four bytes a token, read back by position."""
 
 import dataclasses
+import hashlib
 import itertools
 import os
 from collections.abc import Iterable
 
 import numpy as np
+
+from wwm_tf.data.blocks import ids_of
 
 _TOKEN_BYTES = 4
 
@@ -14,12 +17,17 @@ _TOKEN_BYTES = 4
 class TokenStore:
     path: str
     block_starts: np.ndarray  # [blocks + 1]
+    digest: str  # Of the ids.
 
     @classmethod
     def write(cls, path: str, blocks: Iterable[np.ndarray]) -> "TokenStore":
+        sizes, digest = [0], hashlib.sha256()
         with open(path, "wb") as stream:
-            sizes = [stream.write(block.data) // _TOKEN_BYTES for block in blocks if block.size]
-        return cls(path, np.cumsum([0, *sizes]))
+            for block in filter(len, blocks):
+                stream.write(block.data)
+                sizes.append(len(block))
+                digest.update(ids_of(block).data)
+        return cls(path, np.cumsum(sizes), digest.hexdigest()[:16])
 
     @property
     def blocks(self) -> int:

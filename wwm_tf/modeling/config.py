@@ -44,8 +44,8 @@ class BertConfig:
             )
 
     @classmethod
-    def from_dict(cls, values: dict[str, Any], gelu_form: str = "tanh") -> "BertConfig":
-        """Reads Google's config or transformers'. `gelu_form` is what a bare "gelu" means in Google's."""
+    def from_dict(cls, values: dict[str, Any], gelu_form: str | None = None) -> "BertConfig":
+        """Reads Google's config or transformers'. A bare "gelu" means `gelu_form`, or else what it does there."""
         for key, supported in (("model_type", "bert"), ("position_embedding_type", "absolute"), ("is_decoder", False)):
             if values.get(key, supported) != supported:
                 raise UserError(f"{key} is {values[key]!r}; only {supported!r} is supported.")
@@ -53,10 +53,10 @@ class BertConfig:
             raise UserError("there is no vocab_size. Is this a BERT config?")
         known = {field.name: values[field.name] for field in dataclasses.fields(cls) if field.name in values}
         if "model_type" in values:
-            known = {"type_vocab_size": 2} | known | {"gelu_form": "erf"}
+            known.setdefault("type_vocab_size", 2)
         if known.get("hidden_act") in _TANH_GELU_NAMES:
             known |= {"hidden_act": "gelu", "gelu_form": "tanh"}
-        known.setdefault("gelu_form", gelu_form)
+        known.setdefault("gelu_form", gelu_form or ("erf" if "model_type" in values else "tanh"))
         return cls(**known)
 
     def to_dict(self) -> dict[str, Any]:

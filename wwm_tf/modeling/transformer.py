@@ -28,7 +28,7 @@ class TransformerLayer(ScopedLayer):
         reader_layout: Layout,
         context: tf.Tensor,
         context_layout: Layout,
-        keys: DropoutKeys | None,
+        dropout_keys: DropoutKeys | None,
         fuse: bool,
     ) -> tf.Tensor:
         """The new states of `readers` [readers, hidden], which attend to `context` [tokens, hidden].
@@ -36,11 +36,14 @@ class TransformerLayer(ScopedLayer):
         The two are the same tokens, except in a last layer of which only some positions are wanted.
         """
         config, heads = self.config, self.config.num_attention_heads
-        first_key, second_key, third_key = (keys.next() if keys else None for _ in range(3))
+        first_key, second_key, third_key = (dropout_keys.next() if dropout_keys else None for _ in range(3))
         queries = self.query(readers) * (config.hidden_size // heads) ** -0.5
+        # The key's bias would shift a whole row of scores, which softmax ignores. Leaving it out makes its
+        # gradient exactly zero, and not rounding noise that the optimizer would scale up.
+        keys = tf.matmul(context, self.key.kernel)
         scores = tf.matmul(  # [batch, heads, reader length, context length]
             reader_layout.split_heads(queries, heads),
-            context_layout.split_heads(self.key(context), heads),
+            context_layout.split_heads(keys, heads),
             transpose_b=True,
         )
         scores += tf.where(context_layout.is_real, 0.0, _PADDING_SCORE)[:, None, None, :]

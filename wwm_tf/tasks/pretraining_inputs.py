@@ -1,13 +1,18 @@
 """Fits records and a model to each other, and refuses a mismatch before the first step."""
 
+import collections
 import dataclasses
+import logging
 
 from wwm_tf import files
+from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import Description, Settings
 from wwm_tf.data.masking import Masking
 from wwm_tf.data.record_files import DEFAULT_MASKED_LM_PROB, RecordSet
 from wwm_tf.errors import UserError
 from wwm_tf.text.vocabulary import Vocabulary
+
+_log = logging.getLogger(__name__)
 
 
 def check_lengths(records: RecordSet, max_seq_length: int | None, max_predictions_per_seq: int | None) -> None:
@@ -32,6 +37,30 @@ def check_fit(records: RecordSet, description: Description) -> None:
         raise UserError(f"{records.name}: holds sentence pairs, but type_vocab_size is 1 in {description.name}.")
 
 
+def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
+    """Refuses records that pass for held out but are not, and says so where that cannot be told."""
+    if scored.format.next_sentence != training.format.next_sentence:
+        raise UserError(f"Only one of {training.name} and {scored.name} holds sentence pairs. Make them alike.")
+    if {file.fingerprint for file in training.files} & {file.fingerprint for file in scored.files}:
+        _log.info("Evaluation scores the training records of --input_file. Pass held-out ones as --eval_file.")
+        return
+    held_out_by_corpus = collections.defaultdict(set)
+    for file in training.files:
+        held_out_by_corpus[file.info.corpus_digest].add(file.info.held_out_digest)
+    for file in (file for file in scored.files if file.info.corpus_digest):
+        same_corpus = held_out_by_corpus[file.info.corpus_digest]
+        if not file.info.is_held_out:
+            if same_corpus:
+                _log.warning("Evaluation scores training text: %s comes from the same corpus.", file.path)
+        elif not same_corpus:
+            _log.warning("%s was held out from another corpus than %s; they may overlap.", file.path, training.name)
+        elif same_corpus != {file.info.held_out_digest}:
+            raise UserError(
+                f"{file.path}: its text is also in {training.name}, which was made from the same corpus without "
+                "holding it out. Make both in one command, with --eval_output_file."
+            )
+
+
 def check_vocabulary(records: RecordSet, vocabulary: Vocabulary, origin: str) -> None:
     if records.format.vocab_digest not in (None, vocabulary.digest):
         raise UserError(f"{records.name}: was made with another vocabulary than that of {origin}.")
@@ -44,7 +73,7 @@ def vocabulary_of(records: RecordSet) -> Vocabulary | None:
     if not path or files.is_remote(path) or not files.exists(path):
         return None
     try:
-        vocabulary = Vocabulary.read(path)
+        vocabulary = Vocabulary.read(locations.find_vocabulary(path))
     except (UserError, OSError):
         return None
     return vocabulary if vocabulary.digest == records.format.vocab_digest else None

@@ -10,8 +10,8 @@ from collections.abc import Callable
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data import batches, record_files, side_file
-from wwm_tf.data.record_files import RecordSet
-from wwm_tf.errors import UserError
+from wwm_tf.data.masking import Masking
+from wwm_tf.data.record_files import RecordFile, RecordSet
 from wwm_tf.modeling import weights
 from wwm_tf.tasks import pretraining_inputs as inputs
 from wwm_tf.tasks.pretraining import PretrainingTask
@@ -24,7 +24,7 @@ from wwm_tf.training.trainer import Evaluator, Trainer
 
 # LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
 # docs/measurements.md has the runs that chose these.
-DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 5e-5}
+DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 2e-5}
 WARMUP_SHARE = 0.1
 
 _log = logging.getLogger(__name__)
@@ -67,8 +67,8 @@ class PretrainingRun:
         if options.input_file and (options.do_train or not eval_paths):
             training = self._open(record_files.find_for_training(options.input_file, eval_paths))
         scored = self._open(eval_paths) if eval_paths else training if options.do_eval else None
-        if training and scored and {f.fingerprint for f in training.files} & {f.fingerprint for f in scored.files}:
-            _log.info("Evaluation scores the training records of --input_file. Pass held-out ones as --eval_file.")
+        if training and scored and (options.do_train or not all(file.info.is_held_out for file in scored.files)):
+            inputs.check_evaluation(training, scored)
 
         with self.devices.strategy.scope(), contextlib.ExitStack() as reading:
             for records in filter(None, (training, scored)):
@@ -101,63 +101,77 @@ class PretrainingRun:
         return start.step, evaluate()
 
     def _train(self, records: RecordSet, scored: RecordSet | None) -> tuple[int, dict[str, float] | None]:
-        options, devices = self.options, self.devices
-        devices.check_batch_size(options.train_batch_size, "train_batch_size")
+        options, has_pairs = self.options, records.format.next_sentence
+        self.devices.check_batch_size(options.train_batch_size, "train_batch_size")
         start = StartingPoint.for_training(self.paths, self.folder)
         description = inputs.trained_on(records, start.description)
         inputs.check_fit(records, description)
         masking = inputs.masking_for(records, description.vocabulary)
-        if scored and scored.format.next_sentence != records.format.next_sentence:
-            raise UserError(f"Only one of {records.name} and {scored.name} holds sentence pairs. Make them alike.")
-        identity = {
-            "input_file": records.fingerprint,
-            "init_checkpoint": start.fingerprint,
-            "optimizer": options.optimizer,
-            "train_batch_size": options.train_batch_size,
-            "random_seed": options.random_seed,
-        }
+        identity = self._identity(records, start)
         self.folder.check_same_run(description, identity)
         schedule = self._schedule(records)
 
-        task = PretrainingTask(description.config, records.format.next_sentence, devices.is_tpu)
+        task = PretrainingTask(description.config, has_pairs, self.devices.is_tpu)
         evaluate = self._evaluation(task, scored, description) if scored else None
         optimizer = BertOptimizer(options.optimizer, schedule, task.model.trainable_variables)
         start.restore_for_training(task.model, optimizer, options.random_seed)
-        step = start.step
-        if step >= schedule.total_steps:
+        if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
+            _log.warning("%s has no vocabulary, so it is taken to have that of the records.", start.name)
+        step, total = start.step, schedule.total_steps
+        if step >= total:
             _log.info("Nothing is left to do: the run is at step %d. A larger --num_train_steps continues it.", step)
             return step, evaluate() if evaluate else None
 
-        if start.is_own:
-            identity = self.folder.read_run().get("identity", identity)
-        read = records.files + (scored.files if scored else [])
-        counted = {f.fingerprint: dataclasses.asdict(f.info) for f in read if not f.info.format.vocab_digest}
-        self.folder.begin(description, {"identity": identity, "counted": counted})
+        variables = weights.by_name(task.model) | optimizer.state()
+        if not has_pairs and not start.has(names.NEXT_SENTENCE):  # A head that nothing trained is not passed on.
+            variables = {name: value for name, value in variables.items() if not name.startswith(names.NEXT_SENTENCE)}
+        run = self._run_record(identity, schedule, records.files + (scored.files if scored else []), start.is_own)
         del start  # It may hold a second copy of the weights.
-
-        make_batches = functools.partial(
-            batches.training_batches, records, masking, options.train_batch_size, options.random_seed, step
-        )
-        trainer = Trainer(
-            task,
-            optimizer,
-            devices.strategy.distribute_datasets_from_function(make_batches),
-            devices.accumulation(options.gradient_accumulation_steps),
-            options.random_seed,
-            loops_on_device=devices.is_tpu,
-        )
-        metrics = TrainingLoop(
-            trainer,
-            weights.by_name(task.model) | optimizer.state(),
+        loop = TrainingLoop(
+            self._trainer(task, optimizer, records, masking, step),
+            variables,
             self.folder,
             schedule,
             save_every=options.save_checkpoints_steps,
             max_steps_a_call=options.iterations_per_loop,
-            is_on_tpu=devices.is_tpu,
+            is_on_tpu=self.devices.is_tpu,
             evaluate=evaluate if options.eval_file else None,
-        ).run(step)
-        _log.info("Saved %s.", self.folder.file(f"model.ckpt-{schedule.total_steps}"))
-        return schedule.total_steps, metrics or (evaluate() if evaluate else None)
+        )
+        with self.folder.claimed(description, run):
+            metrics = loop.run(step)
+        _log.info("Saved %s.", self.folder.file(f"model.ckpt-{total}"))
+        return total, metrics or (evaluate() if evaluate else None)
+
+    def _identity(self, records: RecordSet, start: StartingPoint) -> dict[str, object]:
+        """The flags that must stay the same for a run to be resumed."""
+        fixed = {name: getattr(self.options, name) for name in ("optimizer", "train_batch_size", "random_seed")}
+        return {"input_file": records.fingerprint, "init_checkpoint": start.fingerprint} | fixed
+
+    def _run_record(
+        self, identity: dict[str, object], schedule: Schedule, read: list[RecordFile], is_resumed: bool
+    ) -> dict[str, object]:
+        earlier = self.folder.read_run() if is_resumed else {}
+        if earlier.get("schedule") not in (None, dataclasses.asdict(schedule)):
+            _log.info("The schedule has changed; until now it was %s.", earlier["schedule"])
+        return {
+            "identity": earlier.get("identity", identity),
+            "schedule": dataclasses.asdict(schedule),
+            "counted": {
+                file.fingerprint: dataclasses.asdict(file.info) for file in read if not file.info.corpus_digest
+            },
+        }
+
+    def _trainer(
+        self, task: PretrainingTask, optimizer: BertOptimizer, records: RecordSet, masking: Masking | None, step: int
+    ) -> Trainer:
+        options, devices = self.options, self.devices
+        dataset = devices.strategy.distribute_datasets_from_function(
+            functools.partial(
+                batches.training_batches, records, masking, options.train_batch_size, options.random_seed, step
+            )
+        )
+        accumulation = devices.accumulation(options.gradient_accumulation_steps)
+        return Trainer(task, optimizer, dataset, accumulation, options.random_seed, loops_on_device=devices.is_tpu)
 
     def _schedule(self, records: RecordSet) -> Schedule:
         options, batch_size = self.options, self.options.train_batch_size

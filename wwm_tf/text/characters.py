@@ -63,6 +63,8 @@ def is_invisible(character: str) -> bool:
 
 
 def strip_accents(text: str) -> str:
+    if text.isascii():
+        return text
     return "".join(part for part in unicodedata.normalize("NFD", text) if unicodedata.category(part) != "Mn")
 
 

@@ -44,7 +44,10 @@ class Tokenizer:
         singles = np.flatnonzero(character_ids >= 0)
         edges = np.flatnonzero(np.diff(character_ids == _IN_RUN, prepend=False, append=False))
         cased = _resolve_sigmas(visible.text) if self.do_lower_case else visible.text
-        runs = [self._cached_pieces(cased[start:end]) for start, end in edges.reshape(-1, 2).tolist()]
+        runs = [
+            (self._cached_pieces if end - start <= MAX_WORD_CHARACTERS else self._pieces)(cased[start:end])
+            for start, end in edges.reshape(-1, 2).tolist()
+        ]
         counts = np.fromiter(map(len, runs), np.int64, len(runs))
         pieces = np.array([piece for run in runs for piece in run], np.int64).reshape(-1, 3)
         run_starts = np.repeat(edges[::2], counts)

@@ -1,15 +1,17 @@
 """What a run measured: as TensorBoard events, as a table, and as a plot."""
 
 import io
+import re
 from collections.abc import Mapping
 
 import tensorflow as tf
 
-from wwm_tf import files
+from wwm_tf import files, staging
 from wwm_tf.training.output_folder import OutputFolder
 
 TABLE_FILE, PLOT_FILE = "history.tsv", "loss.png"
 _HEADER = "step\tsplit\tmetric\tvalue\n"
+_ROW = re.compile(r"^(\d+)\t(\w+)\t(\w+)\t(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)$", re.MULTILINE)
 
 
 class History:
@@ -18,8 +20,8 @@ class History:
         self._writers: dict[str, tf.summary.SummaryWriter] = {}
         self._rows: list[tuple[int, str, str, float]] = []
         if resumed_step and files.exists(folder.file(TABLE_FILE)):
-            for line in files.read_text(folder.file(TABLE_FILE)).splitlines()[1:]:
-                step, split, metric, value = line.split("\t")
+            # Any line that is not a row is passed over: this file must never keep a run from resuming.
+            for step, split, metric, value in _ROW.findall(files.read_text(folder.file(TABLE_FILE))):
                 if int(step) <= resumed_step:
                     self._rows.append((int(step), split, metric, float(value)))
 
@@ -37,8 +39,8 @@ class History:
         for writer in self._writers.values():
             writer.flush()
         rows = "".join(f"{step}\t{split}\t{metric}\t{value:.8g}\n" for step, split, metric, value in self._rows)
-        files.write(self._folder.file(TABLE_FILE), _HEADER + rows)
-        files.write(self._folder.file(PLOT_FILE), self._plot())
+        staging.write(self._folder.file(TABLE_FILE), _HEADER + rows)
+        staging.write(self._folder.file(PLOT_FILE), self._plot())
 
     def _plot(self) -> bytes:
         from matplotlib.figure import Figure

@@ -55,7 +55,7 @@ class TrainingLoop:
                 if not math.isfinite(result["loss"]):
                     raise self._diverged(f"The loss is {result['loss']} at step {step}")
                 rate = result["tokens"] / seconds
-                display.update(steps, result["loss"], rate)
+                display.update(steps, result["loss"], seconds, rate)
                 if step * _MAX_POINTS // total > (step - steps) * _MAX_POINTS // total:
                     learning_rate = float(self.schedule(tf.constant(step - 1)))
                     values = result | {"learning_rate": learning_rate, "tokens_per_second": rate}
@@ -100,25 +100,25 @@ class _Display(contextlib.AbstractContextManager["_Display"]):
     def __init__(self, step: int, total: int) -> None:
         self._step, self._total = step, total
         self._bar = progress.bar("Training", total, "step", initial=step, disable=not sys.stderr.isatty())
-        self._logged_step, self._logged_time, self._losses = step, time.perf_counter(), 0.0
+        self._logged_step, self._seconds, self._losses = step, 0.0, 0.0  # The sums since the last line.
 
     def __exit__(self, *exception: object) -> None:
         self._bar.close()
 
-    def update(self, steps: int, loss: float, tokens_per_second: float) -> None:
+    def update(self, steps: int, loss: float, seconds: float, tokens_per_second: float) -> None:
         self._step += steps
         self._losses += loss * steps
+        self._seconds += seconds
         self._bar.set_postfix_str(f"loss {loss:.3f}, {tokens_per_second:,.0f} tokens/s", refresh=False)
         self._bar.update(steps)
-        steps, seconds = self._step - self._logged_step, time.perf_counter() - self._logged_time
-        is_due = self._bar.disable and seconds > _SECONDS_A_LOG_LINE
+        is_due = self._bar.disable and self._seconds > _SECONDS_A_LOG_LINE
         if is_due or 10 * self._step // self._total > 10 * self._logged_step // self._total:
+            mean_loss = self._losses / (self._step - self._logged_step)
             left = tqdm.tqdm.format_interval((self._total - self._step) * seconds / steps)
             _log.info(
-                f"step {self._step}/{self._total}: loss {self._losses / steps:.4f}, "
-                f"{tokens_per_second:,.0f} tokens/s, {left} left"
+                f"step {self._step}/{self._total}: loss {mean_loss:.4f}, {tokens_per_second:,.0f} tokens/s, {left} left"
             )
-            self._logged_step, self._logged_time, self._losses = self._step, time.perf_counter(), 0.0
+            self._logged_step, self._seconds, self._losses = self._step, 0.0, 0.0
 
 
 @contextlib.contextmanager

@@ -1,14 +1,15 @@
 """A training run's folder: its checkpoints, and the record that tells its own run from any other."""
 
+import contextlib
 import dataclasses
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from wwm_tf import files, formats
+from wwm_tf import files, formats, staging
 from wwm_tf.checkpoints import google_format, locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
@@ -58,12 +59,14 @@ class OutputFolder:
                 difference = f"another --{flag}" if is_fingerprint else f"--{flag}={value}, not {identity[flag]}"
                 raise UserError(f"{self.path}: holds a run with {difference}. {_WAY_OUT}")
 
-    def begin(self, description: Description, run: dict[str, Any]) -> None:
+    @contextlib.contextmanager
+    def claimed(self, description: Description, run: dict[str, Any]) -> Iterator[None]:
+        """Describes the model and the run, and keeps other runs out for as long as this one trains."""
         files.make_folder(self.path)
-        if not self.checkpoint_to_resume() and files.exists(self.file(locations.SETTINGS_FILE)):
-            description.remove_stale_vocabulary(self.path)
-        description.write(self.path)
-        formats.write(self.file(RUN_FILE), run)
+        with staging.locked(self.path, self.path):
+            description.write(self.path)
+            formats.write(self.file(RUN_FILE), run)
+            yield
 
     def save(self, step: int, variables: Mapping[str, tf.Variable]) -> None:
         """Older checkpoints are removed only once the new one is whole and named in the state file."""
@@ -72,7 +75,7 @@ class OutputFolder:
         kept = [f"model.ckpt-{saved}" for saved in steps if saved <= step][-KEPT_CHECKPOINTS:]
         state = [f'model_checkpoint_path: "{kept[-1]}"\n']
         state += [f'all_model_checkpoint_paths: "{name}"\n' for name in kept]
-        files.write(self.file(locations.STATE_FILE), "".join(state))
+        staging.write(self.file(locations.STATE_FILE), "".join(state))
         for name in reversed(files.names_in(self.path)):  # Each index goes before its data.
             saved = re.fullmatch(r"(model\.ckpt-(\d+))\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?", name)
             if saved and (saved[4] or (int(saved[2]) < step and saved[1] not in kept)):
@@ -83,5 +86,5 @@ class OutputFolder:
         values = {name: f"{value:.8g}" if value % 1 else str(value) for name, value in metrics.items()}
         text = "".join(f"{name} = {value}\n" for name, value in sorted((values | {"global_step": str(step)}).items()))
         files.make_folder(self.path)
-        files.write(self.file("eval_results.txt"), text)
+        staging.write(self.file("eval_results.txt"), text)
         return text

@@ -13,6 +13,7 @@ from wwm_tf.checkpoints import loading, locations, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling import weights
+from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training.optimizers import BertOptimizer
 from wwm_tf.training.output_folder import OutputFolder
 
@@ -45,6 +46,9 @@ class StartingPoint:
             raise UserError("Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew.")
         name = init_checkpoint or paths.bert_config_file or folder.path
         description = Description.read(name, initial or own, paths.bert_config_file, paths.vocab_file)
+        if not description.vocabulary and (path := locations.vocabulary_in(folder.path)):
+            # It will lie beside the weights, so it is checked like any other.
+            description = dataclasses.replace(description, vocabulary=Vocabulary.read(path))
         fingerprint = initial.fingerprint() if initial else None
         if own:
             return cls(description, own.path, loading.read_tensors(own), True, fingerprint)
@@ -65,6 +69,9 @@ class StartingPoint:
     @property
     def step(self) -> int:
         return int(self.tensors.get("global_step", 0)) if self.tensors and self.is_own else 0
+
+    def has(self, scope: str) -> bool:
+        return any(name.startswith(scope) for name in self.tensors or ())
 
     def restore_for_prediction(self, model: tf_keras.Model, required_heads: Collection[str]) -> None:
         assert self.tensors is not None

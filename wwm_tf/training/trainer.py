@@ -65,7 +65,8 @@ class Trainer(orbit.StandardTrainer):
             keys = DropoutKeys(self._seed, step, replica.replica_id_in_sync_group, first_row)
             with tf.GradientTape() as tape:
                 loss = means(self._task.sums(part, keys), counts)["loss"]
-            return loss, [tf.convert_to_tensor(gradient) for gradient in tape.gradient(loss, variables)]
+            gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
+            return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]
 
         zeros = (tf.zeros([]), [tf.zeros(variable.shape) for variable in variables])
         loss, gradients = self._accumulation.total(loss_and_gradients, batch, zeros)

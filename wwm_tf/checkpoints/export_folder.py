@@ -1,0 +1,45 @@
+"""The folder that a converted model goes to. Only files that an earlier export wrote, unchanged, are replaced."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from wwm_tf import files, formats, staging
+from wwm_tf.checkpoints import locations
+from wwm_tf.errors import UserError, some_of
+
+
+@contextlib.contextmanager
+def replacing(folder: str, source: locations.Weights) -> Iterator[str]:
+    """A staging folder whose files move into `folder` if all goes well. They must include the settings file."""
+    if files.exists(folder) and not files.is_folder(folder):
+        raise UserError(f"{folder}: is a file. Name a folder for the converted model.")
+    replaceable = _earlier_export(folder)
+    if present := locations.weights_in(folder):
+        name = os.path.basename(present.path)
+        if not replaceable & {name, f"{name}.index"} or files.canonical(folder) == files.canonical(source.folder):
+            raise UserError(f"{folder}: already holds a model ({name}). Name another folder.")
+    with staging.folder_for(folder) as staged:
+        yield staged
+        written = files.names_in(staged)
+        if clashes := set(written) & set(files.names_in(folder)) - replaceable:
+            raise UserError(f"{folder}: already holds {some_of(clashes)}. Name another folder.")
+        settings_path = os.path.join(staged, locations.SETTINGS_FILE)
+        digests = {name: files.digest(os.path.join(staged, name)) for name in written}
+        del digests[locations.SETTINGS_FILE]
+        formats.write(settings_path, formats.read(settings_path) | {"exported": digests})
+        files.make_folder(folder)
+        for name in replaceable.difference(written):
+            files.remove(os.path.join(folder, name))
+        for name in written:
+            staging.publish(os.path.join(staged, name), os.path.join(folder, name))
+
+
+def _earlier_export(folder: str) -> set[str]:
+    path = os.path.join(folder, locations.SETTINGS_FILE)
+    digests = formats.read(path).get("exported") if files.exists(path) else None
+    if not isinstance(digests, dict):
+        return set()
+    listed = digests.keys() & files.names_in(folder)
+    unchanged = {name for name in listed if files.digest(os.path.join(folder, name)) == digests[name]}
+    return unchanged | {locations.SETTINGS_FILE}

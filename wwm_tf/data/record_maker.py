@@ -1,0 +1,86 @@
+"""The work that data creation hands to its workers once the corpus is tokenized.
+
+Every piece of work has a seed of its own, so the number of workers does not change the result.
+"""
+
+import dataclasses
+import enum
+
+import numpy as np
+
+from wwm_tf.data import examples, tfrecord
+from wwm_tf.data.held_out import HeldOut
+from wwm_tf.data.instances import InstanceSettings, make_instances
+from wwm_tf.data.masking import NOISE_RANGE, Masking, NumpyOperations
+from wwm_tf.data.outline import Outline
+from wwm_tf.data.token_store import TokenStore
+
+_PARTNER_BLOCKS = 3  # Besides its own, a block draws random segments from this many, chosen at random.
+_PLANNING, _SHUFFLING, _MASKING = range(3)
+
+
+class Split(enum.IntEnum):
+    TRAINING = 0
+    HELD_OUT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    instances: dict[Split, np.ndarray]
+    trained_tokens: int  # Over all copies.
+
+
+@dataclasses.dataclass(frozen=True)
+class Stretch:
+    """Records that follow each other in one file."""
+
+    path: str
+    split: Split
+    first_record: int  # Counted over all the split's files.
+    instances: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordMaker:
+    store: TokenStore
+    settings: InstanceSettings
+    held_out: HeldOut | None
+    masking: Masking | None
+    cls_id: int
+    sep_id: int
+    seed: int
+
+    def plan(self, task: tuple[int, range]) -> Plan:
+        """Some copies of one block's instances."""
+        index, copies = task
+        random = self._random(_PLANNING, index, copies.start)
+        others = random.choice(self.store.blocks, min(_PARTNER_BLOCKS, self.store.blocks), replace=False)
+        neighbours = sorted({index, *others.tolist()}) if self.settings.next_sentence else [index]
+        outlines = {block: self._outlines(block) for block in neighbours}
+        instances = {}
+        for split, text in outlines[index].items():
+            partners = Outline.join([by_split[split] for by_split in outlines.values()])
+            instances[split] = make_instances(text, partners, self.settings, len(copies), random)
+        return Plan(instances, int(np.diff(outlines[index][Split.TRAINING].runs).sum()) * len(copies))
+
+    def shuffling(self, split: Split) -> np.random.Generator:
+        return self._random(_SHUFFLING, split)
+
+    def serialize(self, stretch: Stretch) -> tuple[str, bytes, examples.Statistics]:
+        length = self.settings.max_seq_length
+        features = examples.build_features(self.store, stretch.instances, length, self.cls_id, self.sep_id)
+        if self.masking:
+            random = self._random(_MASKING, stretch.split, stretch.first_record)
+            shape = (len(stretch.instances), self.masking.noise_width(length))
+            noise = random.integers(NOISE_RANGE, size=shape, dtype=np.int32)
+            features = self.masking.apply(features, noise, NumpyOperations())
+            features["masked_lm_weights"] = features["masked_lm_weights"].astype(np.float32)
+        return stretch.path, tfrecord.serialize(features), examples.count(features)
+
+    def _outlines(self, index: int) -> dict[Split, Outline]:
+        block, offset = self.store.block(index), self.store.block_starts[index]
+        masks = self.held_out.split(block) if self.held_out else [np.ones(len(block), bool)]
+        return {split: Outline.of(block, is_included, offset) for split, is_included in zip(Split, masks, strict=False)}
+
+    def _random(self, *coordinates: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, *coordinates])

@@ -1,0 +1,80 @@
+"""Writes files so that a crash, a full disk or a second process never leaves half of one under its name."""
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+from wwm_tf import files
+from wwm_tf.errors import UserError
+
+_PREFIX = ".wwm_tf-"
+
+
+def write(path: str, content: str | bytes) -> None:
+    """Replaces a small file in one step."""
+    with folder_for(path) as folder:
+        staged = os.path.join(folder, "file")
+        with open(staged, "wb") as stream:
+            stream.write(content.encode() if isinstance(content, str) else content)
+        publish(staged, path)
+
+
+def write_json(path: str, content: dict[str, Any]) -> None:
+    write(path, json.dumps(content, indent=2, sort_keys=True) + "\n")
+
+
+@contextlib.contextmanager
+def folder_for(destination: str) -> Iterator[str]:
+    """A hidden local folder, on the destination's own disk if it has one, that is removed on any exit.
+
+    Its name follows from the destination's, so what a killed process left is cleared by the next one.
+    """
+    try:
+        if files.is_remote(destination):
+            folder = tempfile.mkdtemp(prefix=_PREFIX)
+        else:
+            parent, name = os.path.split(os.path.abspath(destination))
+            folder = os.path.join(parent, _PREFIX + name)
+            os.makedirs(folder, exist_ok=True)
+            if os.path.islink(folder):
+                raise UserError(f"{folder}: is a link, but this name is needed for temporary files. Remove it.")
+        with locked(folder, destination):
+            try:
+                for leftover in os.scandir(folder):
+                    (shutil.rmtree if leftover.is_dir(follow_symlinks=False) else os.remove)(leftover)
+                yield folder
+            finally:
+                shutil.rmtree(folder, ignore_errors=True)
+    except OSError as error:
+        if not error.filename or _PREFIX in str(error.filename):  # Name a path that the user knows.
+            error.filename = destination
+        raise
+
+
+def publish(staged: str, path: str) -> None:
+    """Moves a finished file from a staging folder to its name."""
+    if files.is_remote(path):
+        files.gfile().copy(staged, path, overwrite=True)
+    else:
+        shutil.move(staged, path)
+
+
+@contextlib.contextmanager
+def locked(folder: str, name: str) -> Iterator[None]:
+    """Keeps other writers out of a local folder, with a lock that dies with its process."""
+    with contextlib.ExitStack() as cleanup:
+        if not files.is_remote(folder):
+            descriptor = os.open(folder, os.O_RDONLY)
+            cleanup.callback(os.close, descriptor)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UserError(f"{name}: another process is writing it.") from None
+            except OSError:  # Some network disks have no locks.
+                pass
+        yield
