@@ -112,6 +112,16 @@ def test_data_creation_leaves_no_half_file_and_no_stray_process(tiny, ending):
         assert os.listdir() == ["corpus.txt"]
 
 
+def test_transformers_is_never_imported_beside_tensorflow(tiny):
+    """It would bring in Triton, which crashes there with a CUDA build of PyTorch."""
+    status, output, errors = finish(
+        start("convert_to_pytorch", tiny.model, "bundle", environment={"PYTHONPROFILEIMPORTTIME": "1"})
+    )
+    assert status == 0 and "computes the same states" in output
+    assert re.search(r"\| +torch$", errors, re.MULTILINE)
+    assert not re.search(r"\| +(transformers|triton|torch\._dynamo)$", errors, re.MULTILINE)
+
+
 def test_ctrl_c_saves_the_training_run_first(tiny):
     process = start("run_pretraining", *training_flags(tiny, 10**6), "--save_checkpoints_steps=100000")
     wait_until(lambda: list(Path("out").glob("events.out.*")), process)

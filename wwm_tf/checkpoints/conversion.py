@@ -2,13 +2,24 @@
 
 import dataclasses
 import importlib.util
+import json
 import logging
 import os
+import subprocess
+import sys
 
 import numpy as np
 
 from wwm_tf import staging
-from wwm_tf.checkpoints import export_folder, google_format, loading, locations, names, pytorch_format
+from wwm_tf.checkpoints import (
+    export_folder,
+    google_format,
+    loading,
+    locations,
+    names,
+    pytorch_format,
+    transformers_probe,
+)
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError, some_of
@@ -16,6 +27,7 @@ from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.text import vocabulary
 
 RELEASED_PREFIX = "bert_model.ckpt"
+_PROBE_TEXT = "全词遮蔽的 BERT，2019 年。"
 _STATE_TOLERANCE = 1e-4
 _SPECIAL_TOKENS = {
     "unk_token": vocabulary.UNK,
@@ -100,20 +112,19 @@ def _check_copy(copy: Weights, description: Description, loaded: loading.Loaded,
 
 
 def _check_in_transformers(staged: str, model: BertPretrainer, description: Description, folder: str) -> None:
-    import torch
-    import transformers
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    text = "全词遮蔽的 BERT，2019 年。"
-    their_ids = transformers.AutoTokenizer.from_pretrained(staged)(text)["input_ids"]
-    if their_ids[1:-1] != description.tokenizer().tokenize(text).ids.tolist():
-        raise UserError(f"{folder}: transformers tokenizes {text!r} differently. Nothing was saved.")
-    ids = np.array([their_ids[: description.config.max_position_embeddings]], np.int32)
+    # -P keeps the script's folder off the module path, where its neighbours could hide other packages.
+    command = [sys.executable, "-P", transformers_probe.__file__, staged]
+    probe = subprocess.run(command, input=json.dumps(_PROBE_TEXT), capture_output=True, text=True, errors="replace")
+    if probe.returncode:
+        cause = (probe.stderr.strip().splitlines() or [f"exit status {probe.returncode}"])[-1]
+        raise UserError(f"{folder}: transformers could not load the bundle ({cause}). Nothing was saved.")
+    theirs = json.loads(probe.stdout.splitlines()[-1])
+    our_ids = description.tokenizer().tokenize(_PROBE_TEXT).ids[: description.config.max_position_embeddings - 2]
+    if theirs["ids"][1:-1] != our_ids.tolist():
+        raise UserError(f"{folder}: transformers tokenizes {_PROBE_TEXT!r} differently. Nothing was saved.")
+    ids = np.array([theirs["ids"]], np.int32)
     ours = model.encoder({"input_ids": ids, "input_mask": np.ones_like(ids), "segment_ids": np.zeros_like(ids)})
-    with torch.no_grad():
-        theirs = transformers.AutoModel.from_pretrained(staged)(torch.tensor(ids).long()).last_hidden_state
-    gap = float(np.abs(ours[-1].numpy() - theirs.numpy()).max())
-    if not gap <= _STATE_TOLERANCE * max(1.0, float(theirs.abs().max())):  # Also false for NaN.
+    gap = np.abs(ours[-1][0].numpy() - theirs["states"]).max()
+    if not gap <= _STATE_TOLERANCE * max(1.0, np.abs(theirs["states"]).max()):  # Also false for NaN.
         raise UserError(f"{folder}: transformers computes other states (off by {gap:.2g}). Nothing was saved.")
     _log.info("transformers loads it and computes the same states: the largest difference is %.1e.", gap)
