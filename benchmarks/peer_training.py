@@ -94,8 +94,8 @@ def main() -> None:
         parser.add_argument(name, type=int)
     arguments = parser.parse_args()
     start = time.perf_counter()
+    step = PEERS[arguments.peer]()  # First, because PyTorch's Triton crashes if it is loaded after TensorFlow.
     batches = read_batches(arguments.records, arguments.batch_size, arguments.length, arguments.predictions)
-    step = PEERS[arguments.peer]()
     step(next(batches))
     first_step_seconds = time.perf_counter() - start
     for _ in range(arguments.untimed_steps - 1):

@@ -1,4 +1,5 @@
 import dataclasses
+import importlib.util
 import json
 import os
 from pathlib import Path
@@ -8,6 +9,9 @@ from hypothesis import settings
 
 from wwm_tf.cli import main, startup
 
+# A CUDA build of PyTorch comes with Triton, which crashes if it is loaded after TensorFlow.
+if importlib.util.find_spec("triton"):
+    importlib.import_module("triton")
 startup.import_tensorflow()
 
 import tensorflow as tf  # noqa: E402

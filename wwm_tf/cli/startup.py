@@ -14,12 +14,16 @@ if TYPE_CHECKING:
 _WANTS_LOGS = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1")
 
 
-def import_tensorflow() -> None:
+def import_tensorflow(uses_gpus: bool = False) -> None:
+    """Only a runner gets the GPUs. The rest would take a running job's memory, and compute less exactly there."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on AMD's AVX2 processors.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, for nothing.
     with _muted():
         import tensorflow as tf
+
+        if not uses_gpus:
+            tf.config.set_visible_devices([], "GPU")
     if not _WANTS_LOGS:
         tf.get_logger().setLevel(logging.ERROR)
 
@@ -35,7 +39,7 @@ def connect_devices(flags: "DeviceFlags", paths: dict[str, str | None]) -> "Devi
     address = flags.tpu_address
     if address:
         _set_tpu_environment(address)
-    import_tensorflow()
+    import_tensorflow(uses_gpus=True)
     import tensorflow as tf
 
     from wwm_tf.training import devices

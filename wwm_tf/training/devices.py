@@ -31,7 +31,7 @@ class Devices:
         """The TPU if one is asked for, else all local GPUs, else the CPU."""
         if tpu:
             return cls(_tpu_strategy(tpu), "TPU")
-        gpus = len(tf.config.list_physical_devices("GPU"))
+        gpus = len(tf.config.get_visible_devices("GPU"))
         strategy = distribute_utils.get_distribution_strategy("mirrored" if gpus > 1 else "one_device", gpus)
         return cls(strategy, "GPU" if gpus else "CPU")
 
