@@ -61,7 +61,7 @@ def training_batches(
 def evaluation_batches(
     records: RecordSet, masking: Masking | None, batch_size: int, count: int, context: tf.distribute.InputContext
 ) -> tf.data.Dataset:
-    """`count` records, each once, drawn from every file. Empty rows fill up the last batch."""
+    """`count` records, each once, drawn from many files in turn. Empty rows fill up the last batch."""
     paths = [file.path for file in records.files]
     in_turn = tf.data.Dataset.from_tensor_slices(paths).interleave(
         tf.data.TFRecordDataset, cycle_length=min(len(paths), 64)
