@@ -10,7 +10,7 @@ from benchmarks import measure
 
 UNTIMED_STEPS = 2
 PEER_TIMED_STEPS = 3  # A padded step always takes the same time.
-# Length, our batch, our timed steps, and the peers' batch. They cannot hold 32 x 512 in 24 GB.
+# Length, our batch, our timed steps, and the peers' batch. They already take over 11 GB at 8 x 512.
 CASES = ((128, 32, 10, 32), (512, 32, 6, 8), (512, 8, 24, 8))
 
 

@@ -1,6 +1,6 @@
 """Compiles the arithmetic between matrix products, and leaves the products to oneDNN or cuBLAS.
 
-XLA's products are slower than oneDNN's on a CPU, and compiling a whole step takes a minute for each shape.
+XLA's products are slower than oneDNN's on a CPU, and a whole step would be compiled anew for each shape.
 But TensorFlow makes a pass over memory for every elementwise operation, and XLA makes one for a whole chain.
 """
 
