@@ -54,8 +54,8 @@ def is_folder(path: str) -> bool:
 
 
 def is_regular(path: str) -> bool:
-    """Not a folder, a device or a pipe."""
-    return not is_folder(path) if is_remote(path) else os.path.isfile(path)
+    """Exists, and is not a folder, a device or a pipe."""
+    return exists(path) and not is_folder(path) if is_remote(path) else os.path.isfile(path)
 
 
 def size(path: str) -> int:

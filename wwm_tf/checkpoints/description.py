@@ -55,7 +55,7 @@ class Description:
             raise UserError(f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file.")
         # Where a config says only "gelu", the weights keep the form that they came with.
         gelu_form = ("erf" if weights.is_pytorch else "tanh") if weights else None
-        if own_config_file:
+        if own_config_file and own_config_file != config_file:
             with contextlib.suppress(UserError):  # It may be the broken one that the flag replaces.
                 gelu_form = _read_config(own_config_file, gelu_form).gelu_form
         config = _read_config(config_file, gelu_form)

@@ -88,7 +88,7 @@ def saved_steps(folder: str) -> list[int]:
 def _weights_at(path: str) -> Weights | None:
     if files.exists(f"{(prefix := _CHECKPOINT_ENDING.sub('', path))}.index"):
         return Weights(prefix, is_pytorch=False)
-    if path.endswith(_PYTORCH_ENDINGS) and files.exists(path) and not files.is_folder(path):
+    if path.endswith(_PYTORCH_ENDINGS) and files.is_regular(path):
         return Weights(path, is_pytorch=True)
     return None
 

@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
@@ -140,13 +141,14 @@ def _scan(path: str) -> RecordInfo:
         dataset = tf.data.TFRecordDataset(path)
         record_format = _format_of(path, dataset.take(1).get_single_element().numpy())
         for serialized in dataset.batch(4096).prefetch(1):
-            batch = tf.io.parse_example(serialized, feature_spec(record_format))
+            parsed = tf.io.parse_example(serialized, feature_spec(record_format))
+            batch = {name: feature.numpy() for name, feature in parsed.items()}
             records += len(serialized)
             for name in {"input_ids", "masked_lm_ids"} & batch.keys():
-                largest_id = max(largest_id, int(batch[name].numpy().max()))
+                largest_id = max(largest_id, int(batch[name].max()))
             if not _is_in_range(batch, record_format.max_seq_length):
                 raise UserError(f"{path}: holds a negative id, a third segment or a position past the end.")
-            has_pairs |= bool(batch["segment_ids"].numpy().any())
+            has_pairs |= bool(batch["segment_ids"].any())
     except (tf.errors.DataLossError, DecodeError):
         raise UserError(f"{path}: cut short or damaged. Make or copy it again.") from None
     except tf.errors.InvalidArgumentError:
@@ -155,11 +157,10 @@ def _scan(path: str) -> RecordInfo:
     return RecordInfo(record_format, records, files.size(path), largest_id)
 
 
-def _is_in_range(batch: dict[str, tf.Tensor], length: int) -> bool:
+def _is_in_range(batch: dict[str, np.ndarray], length: int) -> bool:
     limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels"), 2)
     limits |= dict.fromkeys(("masked_lm_positions", "word_ids"), length)
-    arrays = {name: feature.numpy() for name, feature in batch.items()}
-    return all(array.min() >= 0 and array.max() < limits.get(name, math.inf) for name, array in arrays.items())
+    return all(array.min() >= 0 and array.max() < limits.get(name, math.inf) for name, array in batch.items())
 
 
 def _format_of(path: str, serialized: bytes) -> RecordFormat:
