@@ -1,4 +1,5 @@
 import importlib.resources
+import json
 import string
 from pathlib import Path
 
@@ -78,3 +79,16 @@ def assert_same_tensors(actual, expected, tolerance=0.0):
 
 def snapshot(folder):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def write_lines(path, lines, encoding="utf-8", newline="\n"):
+    Path(path).write_bytes("".join(line + newline for line in lines).encode(encoding))
+    return str(path)
+
+
+def write_json(path, value):
+    return write_lines(path, [json.dumps(value, ensure_ascii=False)])
+
+
+def read_json_lines(path):
+    return [json.loads(line) for line in Path(path).read_text("utf-8").split("\n") if line]

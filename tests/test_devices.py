@@ -16,7 +16,7 @@ from wwm_tf.data import batches
 from wwm_tf.data.record_files import RecordSet
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.tasks.pretraining import PretrainingTask
+from wwm_tf.tasks.pretraining.task import PretrainingTask
 from wwm_tf.training.accumulation import Accumulation
 from wwm_tf.training.devices import Devices
 from wwm_tf.training.optimizers import BertOptimizer, Schedule

@@ -10,7 +10,7 @@ from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
 from wwm_tf.modeling.layers import activate
-from wwm_tf.tasks.pretraining import PretrainingTask
+from wwm_tf.tasks.pretraining.task import PretrainingTask
 from wwm_tf.training.accumulation import Accumulation
 from wwm_tf.training.task import means
 

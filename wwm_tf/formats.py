@@ -28,7 +28,12 @@ def build(kind: type[Described], values: Any, origin: str) -> Described:
         raise UserError(f"{origin}: damaged: it does not hold a {kind.__name__}.")
     known = {}
     for field in dataclasses.fields(kind):  # type: ignore[arg-type]
-        known[field.name] = values.get(field.name, field.default)
-        if not isinstance(known[field.name], field.type):  # type: ignore[arg-type]
+        value = values.get(field.name, field.default)
+        if field.type == tuple[str, ...]:
+            fits = isinstance(value, list) and all(isinstance(item, str) for item in value)
+        else:
+            fits = isinstance(value, field.type)  # type: ignore[arg-type]
+        if not fits:
             raise UserError(f"{origin}: damaged: {field.name} is missing or of the wrong type.")
+        known[field.name] = tuple(value) if isinstance(value, list) else value
     return kind(**known)

@@ -3,11 +3,13 @@
 import contextlib
 import dataclasses
 import os
+from typing import Any
 
 from wwm_tf import files, formats, staging
-from wwm_tf.checkpoints import locations
+from wwm_tf.checkpoints import locations, transformers_heads
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.head_configs import BY_KIND, HeadConfig
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import Vocabulary
 
@@ -19,14 +21,23 @@ class Settings:
     do_lower_case: bool | None = None
     segmenter: str | None = None
     max_seq_length: int | None = None
+    head: HeadConfig | None = None  # Of a fine-tuned model.
 
     @classmethod
     def read(cls, folder: str) -> "Settings":
         if files.exists(path := os.path.join(folder, locations.SETTINGS_FILE)):
-            return formats.build(cls, formats.read(path), path)
+            values = formats.read(path)
+            return formats.build(cls, values | {"head": _read_head(values.get("head"), path)}, path)
+        tokenizer, config = (
+            files.read_json(path) if files.exists(path := os.path.join(folder, name)) else {}
+            for name in (locations.TOKENIZER_CONFIG_FILE, locations.TRANSFORMERS_CONFIG_FILE)
+        )
         # Only a yes is believed: bert-base-chinese says no, though its vocabulary has no capitals.
-        path = os.path.join(folder, locations.TOKENIZER_CONFIG_FILE)
-        return cls(True if files.exists(path) and files.read_json(path).get("do_lower_case") else None)
+        return cls(True if tokenizer.get("do_lower_case") else None, head=transformers_heads.head_in(config))
+
+    def to_dict(self) -> dict[str, Any]:
+        head = dataclasses.asdict(self.head) | {"kind": self.head.kind} if self.head else None
+        return dataclasses.asdict(self) | {"head": head}
 
     def lower_cases(self, vocabulary: Vocabulary) -> bool:
         return not vocabulary.has_capitals if self.do_lower_case is None else self.do_lower_case
@@ -69,15 +80,30 @@ class Description:
 
     def write(self, folder: str) -> None:
         """In Google's layout. The settings go first: they mark the folder as one of ours."""
-        formats.write(os.path.join(folder, locations.SETTINGS_FILE), dataclasses.asdict(self.settings))
+        formats.write(os.path.join(folder, locations.SETTINGS_FILE), self.settings.to_dict())
         staging.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
         if self.vocabulary:
             self.vocabulary.write(os.path.join(folder, locations.VOCAB_FILE))
+
+    def with_settings(self, **changes: Any) -> "Description":
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **changes))
+
+    def check_takes_pairs(self) -> None:
+        if self.config.type_vocab_size < 2:
+            raise UserError(f"{self.name}: its type_vocab_size is 1, so it cannot take pairs of texts.")
 
     def tokenizer(self) -> Tokenizer:
         if not self.vocabulary:
             raise UserError(f"{self.name}: has no {locations.VOCAB_FILE} beside it. Pass --vocab_file.")
         return Tokenizer(self.vocabulary, self.settings.lower_cases(self.vocabulary))
+
+
+def _read_head(values: Any, path: str) -> HeadConfig | None:
+    if values is None:
+        return None
+    if not isinstance(values, dict) or str(values.get("kind")) not in BY_KIND:
+        raise UserError(f"{path}: describes a kind of head that this wwm_tf does not know. Upgrade wwm_tf.")
+    return formats.build(BY_KIND[values["kind"]], values, path)
 
 
 def _config_file_of(weights: locations.Weights) -> str | None:

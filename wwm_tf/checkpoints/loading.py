@@ -7,9 +7,11 @@ import numpy as np
 import tf_keras
 
 from wwm_tf.checkpoints import google_format, names, pytorch_format
+from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling import weights
+from wwm_tf.modeling.head_configs import ClassifierConfig, ReaderConfig
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,16 +32,29 @@ def read_tensors(stored: Weights) -> Mapping[str, np.ndarray]:
     return pytorch_format.read(stored.path) if stored.is_pytorch else google_format.Checkpoint(stored.path)
 
 
+def with_head(description: Description, stored: Mapping[str, np.ndarray]) -> Description:
+    """Google's fine-tuned checkpoints do not describe their heads, so the tensors must tell."""
+    if description.settings.head:
+        return description
+    if f"{names.SPAN}output_bias" in stored:
+        return description.with_settings(head=ReaderConfig())
+    # In PyTorch, these names may be a tagger's or a regressor's too.
+    if "output_bias" in stored and isinstance(stored, google_format.Checkpoint):
+        return description.with_settings(head=ClassifierConfig.numbered(len(stored["output_bias"])))
+    return description
+
+
 def load(
-    model: tf_keras.Model,
+    model: tf_keras.layers.Layer,
     stored: Mapping[str, np.ndarray],
     origin: str,
     required_heads: Collection[str] = (),
     may_drop_layers: bool = False,
+    ignored_heads: tuple[str, ...] = (),
 ) -> Loaded:
     """A head that is missing as a whole, and not required, keeps the values that the model has."""
     variables = weights.by_name(model)
-    missing = {name for name in variables if name not in stored}
+    missing = {name for name in variables if name not in stored or name.startswith(ignored_heads)}
     missing_heads = []
     for scope in names.HEADS:
         head = {name for name in variables if name.startswith(scope)}
@@ -52,10 +67,11 @@ def load(
         raise UserError(f"{origin}: lacks {some_of(missing)}, which the config calls for.{instead}")
     if refused := [scope for scope in missing_heads if scope in required_heads]:
         raise UserError(f"{origin}: has no {names.HEADS[refused[0]]} ({refused[0]}*), so it cannot predict.")
-    if not may_drop_layers and (extra := [name for name in unused if name.startswith("bert/")]):
+    extra = [name for name in unused if name.startswith("bert/") and not name.startswith(names.POOLER)]
+    if extra and not may_drop_layers:
         raise UserError(f"{origin}: holds {some_of(extra)}, which the config has no place for.")
 
-    tensors = {name: stored[name] for name in variables if name in stored}
+    tensors = {name: stored[name] for name in variables if name in stored and not name.startswith(ignored_heads)}
     for name, tensor in tensors.items():
         if tensor.shape != variables[name].shape:
             raise UserError(

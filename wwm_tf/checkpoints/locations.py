@@ -18,6 +18,7 @@ TOKENIZER_FILE, TOKENIZER_CONFIG_FILE = "tokenizer.json", "tokenizer_config.json
 SETTINGS_FILE = "wwm_tf.json"
 STATE_FILE = "checkpoint"
 SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
+TAGGER_FILE = "tagger_head.safetensors"  # The parts of a bundle that transformers has no class for.
 
 MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
@@ -63,11 +64,13 @@ def vocabulary_in(folder: str) -> str | None:
 
 
 def weights_in(folder: str) -> Weights | None:
-    """A folder's newest TF1 checkpoint, or else its PyTorch weights."""
+    """The TF1 checkpoint that a folder's state file names, or else its newest, or else its PyTorch weights."""
     entries = files.names_in(folder)
     prefixes = [name.removesuffix(".index") for name in entries if name.endswith(".index")]
     if STATE_FILE in entries:  # Only its last part counts, because the folder may have been moved.
         named = re.search(r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M)
+        if named and re.fullmatch(r"run_\d+/model\.ckpt-\d+", named[1]):  # The best of several runs.
+            return _weights_at(os.path.join(folder, named[1]))
         if named and os.path.basename(named[1]) in prefixes:
             prefixes = [os.path.basename(named[1])]
     if len(prefixes) > 1 and (steps := saved_steps(folder)):
@@ -100,7 +103,7 @@ def _folder_of(path: str, with_weights: bool) -> str:
         required = [list(_VOCABULARIES)]
         if with_weights:
             required += [[TRANSFORMERS_CONFIG_FILE], [SAFETENSORS_FILE, PYTORCH_FILE]]
-        return hub.download(path, required, optional=[TOKENIZER_CONFIG_FILE, SETTINGS_FILE])
+        return hub.download(path, required, optional=[TOKENIZER_CONFIG_FILE, SETTINGS_FILE, TAGGER_FILE])
     if path.lower().endswith(".zip"):
         return _unzip(path, with_weights)
     if _CHECKPOINT_ENDING.search(path):
@@ -118,7 +121,7 @@ def _unzip(path: str, with_weights: bool) -> str:
                 raise UserError(f"{path}: unpacks to over {MAX_UNZIPPED_BYTES >> 30} GB. Unzip it yourself.")
             for member in archive.infolist():
                 name = os.path.basename(member.filename)
-                is_weights = _CHECKPOINT_ENDING.search(name) or name in (SAFETENSORS_FILE, PYTORCH_FILE)
+                is_weights = _CHECKPOINT_ENDING.search(name) or name in (SAFETENSORS_FILE, PYTORCH_FILE, TAGGER_FILE)
                 if name.startswith(".") or not (name in _DESCRIPTIONS or (with_weights and is_weights)):
                     continue
                 if os.path.exists(target := os.path.join(folder, name)):

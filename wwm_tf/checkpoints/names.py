@@ -15,15 +15,33 @@ _ENDINGS = (
     ("/kernel", "/weight"),
 )
 
+# A classifier and a tagger share the first two.
+_FINE_TUNED_NAMES = {
+    "output_weights": "classifier.weight",
+    "output_bias": "classifier.bias",
+    "cls/squad/output_weights": "qa_outputs.weight",
+    "cls/squad/output_bias": "qa_outputs.bias",
+}
+
 # PyTorch's decoder is a second name for these tensors.
 TIED = {
     "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
     "cls.predictions.decoder.bias": "cls.predictions.bias",
 }
 
-# The parts that a checkpoint may lack, each as a whole.
+# The parts that a checkpoint may lack, each as a whole, by how their tensors' names begin.
 POOLER, MASKED_LM, NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
-HEADS = {POOLER: "pooler", MASKED_LM: "masked-LM head", NEXT_SENTENCE: "next-sentence head"}
+LABELS, SPAN, CRF, RNN = "output_", "cls/squad/", "crf/", "rnn/"
+FINE_TUNED = (LABELS, SPAN, CRF, RNN)
+HEADS = {
+    POOLER: "pooler",
+    MASKED_LM: "masked-LM head",
+    NEXT_SENTENCE: "next-sentence head",
+    LABELS: "head for these labels",
+    SPAN: "answer-span head",
+    CRF: "CRF",
+    RNN: "recurrent layer",
+}
 
 _OPTIMIZER_STATE = re.compile(r"global_step|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")
 
@@ -34,6 +52,8 @@ def is_optimizer_state(name: str) -> bool:
 
 def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
     """Google's kernels are [in, out], and PyTorch's [out, in]."""
+    if name in _FINE_TUNED_NAMES:
+        return _FINE_TUNED_NAMES[name], tensor
     if name.endswith("/kernel"):
         tensor = np.ascontiguousarray(tensor.T)
     name = _swap_ending(name, _ENDINGS)
@@ -41,6 +61,9 @@ def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
 
 
 def to_google(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+    for ours, theirs in _FINE_TUNED_NAMES.items():
+        if name == theirs:
+            return ours, tensor
     name = re.sub(r"layer\.(\d+)", r"layer_\1", name).replace(".", "/")
     name = _swap_ending(name, tuple((theirs, ours) for ours, theirs in _ENDINGS))
     return name, tensor.T if name.endswith("/kernel") else tensor

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from wwm_tf import files
 from wwm_tf.checkpoints import names
-from wwm_tf.checkpoints.locations import PYTORCH_FILE, SAFETENSORS_FILE
+from wwm_tf.checkpoints.locations import PYTORCH_FILE, SAFETENSORS_FILE, TAGGER_FILE
 from wwm_tf.errors import UserError, first_line
 
 
@@ -40,13 +40,22 @@ def read(path: str) -> dict[str, np.ndarray]:
             # An unused decoder bias of zeros is what some releases of transformers leave in a file.
             if not np.array_equal(state.setdefault(name, tensor), tensor, equal_nan=True) and tensor.any():
                 raise UserError(f"{path}: {alias} differs from {name}. BERT ties them; this model does not.")
-    return dict(names.to_google(name, tensor) for name, tensor in state.items())
+    tensors = dict(names.to_google(name, tensor) for name, tensor in state.items())
+    if files.exists(head_path := os.path.join(os.path.dirname(path), TAGGER_FILE)):
+        with files.local_copy(head_path) as local:
+            tensors |= _read_safetensors(local, head_path)
+    return tensors
 
 
 def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
     """Writes both files from tensors under Google's names."""
     torch = import_torch(f"Writing {PYTORCH_FILE}")
-    arrays = dict(names.to_pytorch(name, tensor) for name, tensor in tensors.items())
+    # Over a recurrent layer, the scores of the tags do not fit BertForTokenClassification either.
+    apart = (names.CRF, names.RNN, names.LABELS) if any(name.startswith(names.RNN) for name in tensors) else names.CRF
+    if head := {name: tensor for name, tensor in tensors.items() if name.startswith(apart)}:
+        with open(os.path.join(folder, TAGGER_FILE), "wb") as stream:
+            stream.write(safetensors.numpy.save(head))
+    arrays = dict(names.to_pytorch(name, tensor) for name, tensor in tensors.items() if name not in head)
     state = {name: torch.from_numpy(array) for name, array in arrays.items()}
     if "cls.predictions.bias" in state:
         state |= {alias: state[name] for alias, name in names.TIED.items()}

@@ -1,4 +1,4 @@
-"""Prints, as JSON, the ids and hidden states that transformers gets from a bundle for the text on standard input.
+"""Prints, as JSON, the ids, states and logits that transformers gets from a bundle for the text on standard input.
 
 It runs as a process of its own. With a CUDA build of PyTorch, transformers imports Triton, and loading that
 after TensorFlow crashes the process.
@@ -13,9 +13,16 @@ def main(folder: str) -> None:
     import transformers
 
     encoded = transformers.AutoTokenizer.from_pretrained(folder)(json.load(sys.stdin), truncation=True)
+    architecture = transformers.AutoConfig.from_pretrained(folder).architectures[0]
+    model = getattr(transformers, architecture).from_pretrained(folder)
     with torch.no_grad():
-        states = transformers.AutoModel.from_pretrained(folder)(torch.tensor([encoded["input_ids"]]))[0]
-    print(json.dumps({"ids": encoded["input_ids"], "states": states[0].tolist()}))
+        outputs = model(torch.tensor([encoded["input_ids"]]), output_hidden_states=True)
+    result = {"ids": encoded["input_ids"], "states": outputs.hidden_states[-1][0].tolist()}
+    if "start_logits" in outputs:
+        result["logits"] = torch.stack([outputs.start_logits[0], outputs.end_logits[0]], dim=-1).tolist()
+    elif architecture.endswith("Classification"):
+        result["logits"] = outputs.logits[0].tolist()
+    print(json.dumps(result))
 
 
 if __name__ == "__main__":

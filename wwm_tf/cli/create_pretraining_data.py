@@ -1,8 +1,6 @@
 """Turns Chinese text into TFRecords with whole-word masks."""
 
-import codecs
 import dataclasses
-import io
 import math
 import os
 from typing import TYPE_CHECKING
@@ -58,10 +56,6 @@ class Flags:
     num_workers: int | None = flag(None, "The most processes to use. By default, one a core.", least=1)
 
     def __post_init__(self) -> None:
-        try:
-            io.TextIOWrapper(io.BytesIO(), codecs.lookup(self.input_encoding).name)
-        except LookupError:
-            raise FlagError(f"--input_encoding={self.input_encoding}: unknown. Try utf-8 or gb18030.") from None
         if (self.max_predictions_per_seq or 0) > self.max_seq_length:
             raise FlagError(
                 f"--max_predictions_per_seq={self.max_predictions_per_seq} is more than "

@@ -1,13 +1,15 @@
 """Declares a command's flags as a typed dataclass, and parses them with absl, as Google's scripts do."""
 
+import codecs
 import dataclasses
+import io
 import math
 import os
 import re
 import shutil
 import textwrap
 import typing
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
 from absl import flags as absl_flags
@@ -29,7 +31,7 @@ def flag(
     default: Any,
     help: str,
     *,
-    choices: Sequence[str] = (),
+    choices: Collection[str] = (),
     least: float | None = None,
     most: float | None = None,
     positional: bool = False,
@@ -86,6 +88,11 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         return field.default
     if isinstance(value, float) and not math.isfinite(value):
         raise FlagError(f"--{field.name} must be a number.")
+    if field.name.endswith("_encoding"):
+        try:
+            io.TextIOWrapper(io.BytesIO(), codecs.lookup(value).name)
+        except LookupError:
+            raise FlagError(f"--{field.name}={value}: unknown. Try utf-8 or gb18030.") from None
     if _PATH_FLAG.fullmatch(field.name):  # A shell does not expand ~ after an equals sign.
         return ",".join(map(os.path.expanduser, value.split(",")))
     return value
@@ -107,7 +114,7 @@ def _define(field: dataclasses.Field[Any], registry: absl_flags.FlagValues) -> N
     name, default, kind = field.name, None if field.default is REQUIRED else field.default, _type_of(field)
     options: dict[str, Any] = {"help": field.metadata["help"], "flag_values": registry, "module_name": __name__}
     if field.metadata["choices"]:
-        absl_flags.DEFINE_enum(name, default, field.metadata["choices"], **options)
+        absl_flags.DEFINE_enum(name, default, list(field.metadata["choices"]), case_sensitive=False, **options)
     elif kind in (int, float):
         least, most = field.metadata["bounds"]
         options |= {"lower_bound": least, "upper_bound": _MAX_NUMBER if most is None and kind is int else most}

@@ -3,44 +3,30 @@
 import dataclasses
 
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
-from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, DeviceFlags
-
-_MAX_BATCH = 1 << 18
+from wwm_tf.cli.flags import FlagError, flag, subset
+from wwm_tf.cli.shared_flags import MAX_BATCH, OPTIMIZER_HELP, OPTIMIZERS, RunnerFlags
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _OwnFlags:
-    output_dir: str = flag(REQUIRED, "Where checkpoints and results go. The same command resumes from here.")
     input_file: str | None = flag(None, "Records to train on: files, folders or globs, separated by commas.")
     eval_file: str | None = flag(None, "Held-out records, scored at the start and at each save.")
     do_train: bool = flag(False, "Train.")
     do_eval: bool = flag(False, "Write eval_results.txt, from --eval_file or else from --input_file.")
-    init_checkpoint: str | None = flag(None, f"The weights to start from. {MODEL_HELP}")
 
-    optimizer: str = flag(
-        "lamb",
-        "lamb is the official LAMB, lamb_wwm is BERT-wwm's own, and adamw is BERT's.",
-        choices=["lamb", "lamb_wwm", "adamw"],
-    )
+    optimizer: str = flag("lamb", OPTIMIZER_HELP, choices=OPTIMIZERS)
     learning_rate: float | None = flag(None, "The peak rate. By default it suits the optimizer.", least=0)
-    train_batch_size: int = flag(32, "Records in a step, over all devices.", least=1, most=_MAX_BATCH)
-    gradient_accumulation_steps: int | None = flag(
-        None, "Parts in which each device works through its batch. By default, as many as keep memory low.", least=1
-    )
+    train_batch_size: int = flag(32, "Records in a step, over all devices.", least=1, most=MAX_BATCH)
     num_train_steps: int | None = flag(None, "Steps in all. By default, one pass over the records.", least=1)
     num_warmup_steps: int | None = flag(None, "Steps of rising learning rate. By default, a tenth.", least=0)
-    random_seed: int = flag(12345, "Decides new weights, the order, masks and dropout.", least=0)
-    save_checkpoints_steps: int = flag(1000, "Steps between checkpoints. The last five are kept.", least=1)
-    iterations_per_loop: int = flag(1000, "The most steps in one call to the devices.", least=1)
-    eval_batch_size: int = flag(8, "Records in an evaluation step, over all devices.", least=1, most=_MAX_BATCH)
+    eval_batch_size: int = flag(8, "Records in an evaluation step, over all devices.", least=1, most=MAX_BATCH)
     max_eval_steps: int = flag(100, "The most steps in one evaluation.", least=1)
     max_seq_length: int | None = flag(None, "Read from the records. If given, it is checked against them.", least=1)
     max_predictions_per_seq: int | None = flag(None, "Likewise.", least=1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(DeviceFlags, DescriptionFlags, _OwnFlags):
+class Flags(RunnerFlags, _OwnFlags):
     def __post_init__(self) -> None:
         if not (self.do_train or self.do_eval):
             raise FlagError("Pass --do_train, --do_eval or both.")
@@ -51,7 +37,7 @@ class Flags(DeviceFlags, DescriptionFlags, _OwnFlags):
 def run(flags: Flags) -> None:
     paths = {name: getattr(flags, name) for name in ("input_file", "eval_file", "output_dir")}
     devices = startup.connect_devices(flags, paths)
-    from wwm_tf.tasks.pretraining_run import PretrainingOptions, PretrainingRun
+    from wwm_tf.tasks.pretraining.run import PretrainingOptions, PretrainingRun
     from wwm_tf.training.output_folder import OutputFolder
     from wwm_tf.training.starting_point import ModelPaths
 

@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import FlagError, flag
+from wwm_tf.cli.flags import REQUIRED, FlagError, flag
 
 if TYPE_CHECKING:
     from wwm_tf.checkpoints.description import Description
@@ -15,6 +15,11 @@ MODEL_HELP = (
     "A model's folder, a TF1 checkpoint (its prefix, one of its files, or the released zip), a PyTorch or "
     "safetensors file, or a name on the Hugging Face hub."
 )
+OPTIMIZERS = ("lamb", "lamb_wwm", "adamw")
+OPTIMIZER_HELP = "lamb is the official LAMB, lamb_wwm is BERT-wwm's own, and adamw is BERT's."
+LOWER_CASE_HELP = "Lower-case and strip accents. By default as the model says, or else unless it knows capitals."
+MAX_BATCH = 1 << 18
+_COLUMN = "its name in the header, or its number from 1."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,6 +33,14 @@ class DescriptionFlags:
         startup.import_tensorflow_for_urls(model, self.bert_config_file, self.vocab_file)
         weights = locations.find_weights(model)
         return weights, description.Description.read(model, weights, self.bert_config_file, self.vocab_file)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TableFlags:
+    text_column: str | None = flag(None, f"The column of the text: {_COLUMN}")
+    text_b_column: str | None = flag(None, f"The column of a pair's second text: {_COLUMN}")
+    label_column: str | None = flag(None, f"The column of the label: {_COLUMN}")
+    header: bool | None = flag(None, "Whether a table's first row is a header. By default, its names tell.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -45,3 +58,20 @@ class DeviceFlags:
         if self.use_tpu and not address:
             raise FlagError("--use_tpu needs --tpu_name. On a TPU VM, pass --tpu_name=local.")
         return address if self.use_tpu else None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _TrainingFlags:
+    output_dir: str = flag(REQUIRED, "Where checkpoints and results go. The same command resumes from here.")
+    init_checkpoint: str | None = flag(None, f"The weights to start from. {MODEL_HELP}")
+    gradient_accumulation_steps: int | None = flag(
+        None, "Parts in which each device works through its batch. By default, as many as keep memory low.", least=1
+    )
+    random_seed: int = flag(12345, "Decides new weights, the order of examples, masks and dropout.", least=0)
+    save_checkpoints_steps: int = flag(1000, "Steps between checkpoints.", least=1)
+    iterations_per_loop: int = flag(1000, "The most steps in one call to the devices.", least=1)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RunnerFlags(DeviceFlags, DescriptionFlags, _TrainingFlags):
+    """Those of every command that trains."""

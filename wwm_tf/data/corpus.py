@@ -64,7 +64,7 @@ class Corpus:
                 raise UserError(f"{paths[0] if len(paths) == 1 else pattern}: holds no text.")
 
     def _open(self, path: str, on_progress: Callable[[int], None]) -> tuple[str, Iterator[str]]:
-        rest = read_lines(path, self.encoding, on_progress)
+        rest = map(str.strip, read_lines(path, self.encoding, on_progress))
         sample, characters = [], 0
         while characters < _SAMPLE_CHARACTERS and (line := next(rest, None)) is not None:
             sample.append(line)

@@ -31,7 +31,7 @@ def plain_ending(path: str) -> str:
 def read_lines(
     path: str, encoding: str = "utf-8", on_progress: Callable[[int], object] = lambda position: None
 ) -> Iterator[str]:
-    """Each line, stripped of spaces and any BOM. `on_progress` hears how many stored bytes have been read."""
+    """Each line, without its line end or any BOM. `on_progress` hears how many stored bytes have been read."""
     unpack = _UNPACKERS.get(os.path.splitext(path)[1].lower(), contextlib.nullcontext)
     with files.open_binary(path) as stored, unpack(stored) as content:
         stream = io.TextIOWrapper(content, encoding, errors="wwm_tf.mark")
@@ -39,7 +39,7 @@ def read_lines(
             for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                 if number == 1 and line.count("\0") > 4:
                     raise UserError(
-                        f"{path}: not {encoding} text. Unpack an archive, keep other files out of the corpus, "
+                        f"{path}: not {encoding} text. Unpack an archive, keep other kinds of file out, "
                         "and for UTF-16 pass --input_encoding=utf-16."
                     )
                 if _UNDECODABLE in line:
@@ -48,7 +48,7 @@ def read_lines(
                     raise UserError(f"{path}:{number}: over {MAX_LINE_CHARACTERS:,} characters. Split the line.")
                 if number % 256 == 0 and stored.seekable():
                     on_progress(stored.tell())
-                yield line.removeprefix("\ufeff").strip()
+                yield line.removeprefix("\ufeff").removesuffix("\n")
         except UnicodeError:  # UTF-16 without its BOM.
             raise _wrong_encoding(f"{path}:1", encoding) from None
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:

@@ -24,7 +24,7 @@ def shuffled_records(records: RecordSet, seed: int, start: int) -> tf.data.Datas
 
     def read_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
         key = tf.stack([tf.constant(seed, tf.int64), epoch])
-        order = _permutation(len(records.files), key)
+        order = permutation(len(records.files), key)
         group_paths = tf.reshape(tf.gather(paths, tf.pad(order, [[0, spare]])), [-1, FILES_AT_ONCE])
         group_counts = tf.reshape(tf.pad(tf.gather(counts, order), [[0, spare]]), [-1, FILES_AT_ONCE])
 
@@ -48,7 +48,7 @@ def _read_group(paths: tf.Tensor, counts: tf.Tensor, key: tf.Tensor) -> tf.data.
         return tf.repeat(tf.range(FILES_AT_ONCE, dtype=tf.int64), shares)
 
     def shuffle(window: tf.Tensor, serialized: tf.Tensor) -> tf.Tensor:
-        return tf.gather(serialized, _permutation(tf.size(serialized), _fold(key, window)))
+        return tf.gather(serialized, permutation(tf.size(serialized), _fold(key, window)))
 
     readers = [tf.data.TFRecordDataset(path, buffer_size=_READ_BUFFER_BYTES) for path in tf.unstack(paths)]
     sources = tf.data.Dataset.range(windows).map(sources_of).unbatch()
@@ -60,5 +60,5 @@ def _fold(key: tf.Tensor, coordinate: tf.Tensor) -> tf.Tensor:
     return tf.random.experimental.stateless_fold_in(key, coordinate)
 
 
-def _permutation(size: tf.Tensor | int, key: tf.Tensor) -> tf.Tensor:
+def permutation(size: tf.Tensor | int, key: tf.Tensor) -> tf.Tensor:
     return tf.argsort(tf.random.stateless_uniform([size], key, dtype=tf.float64), stable=True)

@@ -31,7 +31,8 @@ class BertConfig:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if field.type is int and not (type(value) is int and value > 0):
+            least = 0 if field.name == "num_hidden_layers" else 1
+            if field.type is int and not (type(value) is int and value >= least):
                 raise UserError(f"{field.name} must be a positive whole number, not {value!r}.")
             if field.type is float and not (type(value) in (int, float) and 0 <= value < 1):
                 raise UserError(f"{field.name} must be at least 0 and below 1, not {value!r}.")
@@ -59,6 +60,11 @@ class BertConfig:
         known.setdefault("gelu_form", gelu_form or ("erf" if "model_type" in values else "tanh"))
         return cls(**known)
 
+    @property
+    def is_bert(self) -> bool:
+        """A config of no layers stands for a tagger's plain table of character embeddings."""
+        return self.num_hidden_layers > 0
+
     def to_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
@@ -69,7 +75,7 @@ class BertConfig:
         return values
 
     def check_length(self, length: int, origin: str) -> None:
-        if length > self.max_position_embeddings:
+        if self.is_bert and length > self.max_position_embeddings:
             raise UserError(
                 f"{origin}: length {length} is beyond the model's {self.max_position_embeddings} positions "
                 "(max_position_embeddings)."

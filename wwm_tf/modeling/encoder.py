@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
 from wwm_tf.modeling.layers import LayerNorm, ScopedLayer
@@ -40,6 +41,8 @@ class BertEncoder(ScopedLayer):
 
     def __init__(self, config: BertConfig, static_shapes: bool = False) -> None:
         super().__init__(config, "bert")
+        if not config.is_bert:
+            raise UserError("The model has no BERT layers (num_hidden_layers is 0), so only run_ner.py can use it.")
         self.static_shapes = static_shapes
         self.fuses = not static_shapes and config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
         self.embeddings = Embeddings(config)
@@ -52,6 +55,11 @@ class BertEncoder(ScopedLayer):
         layout = self.layout(inputs["input_mask"] > 0)
         states = self._run(inputs, layout, self.transformer_layers, keys)
         return [layout.to_grid(layer_states) for layer_states in states[1:]]
+
+    def last_states(self, inputs: Batch, keys: DropoutKeys | None = None) -> tuple[tf.Tensor, Layout]:
+        """The last layer's states, [tokens, hidden], and their layout, which may lack the last padding columns."""
+        layout = self.layout(self._trimmed(inputs["input_mask"] > 0))
+        return self._run(inputs, layout, self.transformer_layers, keys)[-1], layout
 
     def states_at(
         self, inputs: Batch, positions: tf.Tensor, wanted: Layout, keys: DropoutKeys | None = None

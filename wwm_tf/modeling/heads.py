@@ -31,9 +31,9 @@ class MaskedLmHead(ScopedLayer):
 class ClassHead(ScopedLayer):
     """A linear head, stored [classes, hidden] as Google stores all of them."""
 
-    def __init__(self, config: BertConfig, scope: str, classes: int) -> None:
+    def __init__(self, config: BertConfig, scope: str, classes: int, inputs: int | None = None) -> None:
         super().__init__(config, scope)
-        self.kernel = self.variable("output_weights", classes, config.hidden_size)
+        self.kernel = self.variable("output_weights", classes, inputs or config.hidden_size)
         self.bias = self.variable("output_bias", classes)
 
     def call(self, states: tf.Tensor) -> tf.Tensor:

@@ -14,13 +14,13 @@ class ScopedLayer(tf_keras.layers.Layer):
     """A layer that makes its variables at once, under a full scope such as bert/pooler/dense."""
 
     def __init__(self, config: BertConfig, scope: str) -> None:
-        super().__init__(name=scope.replace("/", "_"))
+        super().__init__(name=scope.replace("/", "_") or None)
         self.config = config
         self.scope = scope
 
     def variable(self, name: str, *shape: int, value: float = 0.0) -> tf.Variable:
         """Matrices get their values later, from a checkpoint or `weights.randomize`."""
-        return self.add_weight(f"{self.scope}/{name}", shape, initializer=tf.constant_initializer(value))
+        return self.add_weight(f"{self.scope}/{name}".lstrip("/"), shape, initializer=tf.constant_initializer(value))
 
 
 class Dense(ScopedLayer):

@@ -6,6 +6,8 @@ Only the runs between those characters, such as Latin words and numbers, go thro
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,6 +16,8 @@ from wwm_tf.text.vocabulary import UNK, Vocabulary
 
 MAX_WORD_CHARACTERS = 200  # A longer run is one [UNK], as in Google's code.
 _SPACE, _IN_RUN = -1, -2  # In the table of ids, for the characters that are not a token by themselves.
+
+_TEXTS_AT_ONCE = 256
 
 _Piece = tuple[int, int, int]  # Its id, and its half-open span in the run.
 
@@ -60,6 +64,16 @@ class Tokenizer:
             spans=np.stack([visible.offsets[starts], visible.offsets[lasts] + 1], axis=1),
             is_suffix=np.insert(np.zeros(len(singles), bool), places, np.diff(run_starts, prepend=-1) == 0),
         )
+
+    def tokenize_each(self, texts: Iterable[str]) -> Iterator[Tokens]:
+        """As `tokenize` on each text, but many share one pass, whose fixed cost is that of hundreds of characters."""
+        remaining = iter(texts)
+        while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
+            tokens = self.tokenize("\n".join(group))
+            offsets = np.cumsum([0, *(len(text) + 1 for text in group)])
+            edges = np.searchsorted(tokens.spans[:, 0], offsets).tolist()
+            for offset, (start, end) in zip(offsets, itertools.pairwise(edges), strict=False):
+                yield Tokens(tokens.ids[start:end], tokens.spans[start:end] - offset, tokens.is_suffix[start:end])
 
     def _normalize(self, text: str) -> str:
         return characters.strip_accents(text.lower()) if self.do_lower_case else text

@@ -43,8 +43,17 @@ class Devices:
     def is_tpu(self) -> bool:
         return self.kind == "TPU"
 
+    @property
+    def static_shapes(self) -> bool:
+        return self.is_tpu
+
+    @property
+    def positions(self) -> int:
+        """How many one device should work on at a time, padding included."""
+        return _POSITIONS[self.kind]
+
     def accumulation(self, parts: int | None = None) -> Accumulation:
-        return Accumulation(_POSITIONS[self.kind], parts, static_shapes=self.is_tpu)
+        return Accumulation(self.positions, parts, self.static_shapes)
 
     def check_batch_size(self, batch_size: int, flag: str) -> None:
         if batch_size % self.strategy.num_replicas_in_sync:

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import tensorflow as tf
 import tqdm
@@ -27,6 +27,19 @@ _MIN_POINTS, _MAX_POINTS = 100, 10_000  # Of a run's loss curve.
 _log = logging.getLogger(__name__)
 
 
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """By default it comes before the first step and at each save."""
+
+    score: Callable[[int], dict[str, float]]  # Is told the step.
+    steps: Sequence[int] = ()  # If given, it comes after these instead...
+    deciding_metric: str = ""  # ...and the checkpoint at which this is highest is kept as the model.
+
+    def is_owed(self, step: int, folder: OutputFolder) -> bool:
+        """Whether a run that starts at this step must score it first."""
+        return step in self.steps and step not in folder.scores() if self.steps else step == 0
+
+
 @dataclasses.dataclass
 class TrainingLoop:
     trainer: Trainer
@@ -36,18 +49,19 @@ class TrainingLoop:
     save_every: int
     max_steps_a_call: int
     is_on_tpu: bool
-    evaluate: Callable[[], dict[str, float]] | None
+    evaluation: Evaluation | None
 
     def run(self, step: int) -> dict[str, float] | None:
         """Trains from `step` to the schedule's end, and returns the last evaluation."""
         total = self.schedule.total_steps
         history, metrics = History(self.folder, step), None
-        if step == 0:
+        if self.evaluation and self.evaluation.is_owed(step, self.folder):
             self._evaluate(step, history)
         steps_a_call = self.max_steps_a_call if self.is_on_tpu else 1
         with _deferred_interrupts() as interrupted, _Display(step, total) as display:
             while step < total:
-                steps = min(steps_a_call, total - step, self.save_every - step % self.save_every)
+                next_save = self._next_save(step)
+                steps = min(steps_a_call, next_save - step)
                 started = time.perf_counter()
                 result = self.trainer.train(tf.constant(steps))
                 seconds = time.perf_counter() - started
@@ -60,7 +74,7 @@ class TrainingLoop:
                     learning_rate = float(self.schedule(tf.constant(step - 1)))
                     values = result | {"learning_rate": learning_rate, "tokens_per_second": rate}
                     history.add(step, "train", values)
-                if step % self.save_every == 0 or step == total or interrupted:
+                if step == next_save or interrupted:
                     self._save(step)
                     metrics = None if interrupted else self._evaluate(step, history)
                     history.save()
@@ -72,6 +86,10 @@ class TrainingLoop:
                     steps_a_call = max(1, min(affordable, self.max_steps_a_call, total // _MIN_POINTS))
         return metrics
 
+    def _next_save(self, step: int) -> int:
+        scored = (later for later in (self.evaluation.steps if self.evaluation else ()) if later > step)
+        return min(self.schedule.total_steps, (step // self.save_every + 1) * self.save_every, *scored)
+
     def _save(self, step: int) -> None:
         # The loss is from before the last update, which may be the one that overflowed.
         for name, variable in self.variables.items():
@@ -80,9 +98,11 @@ class TrainingLoop:
         self.folder.save(step, self.variables)
 
     def _evaluate(self, step: int, history: History) -> dict[str, float] | None:
-        if not self.evaluate:
+        if not self.evaluation or (self.evaluation.steps and step not in self.evaluation.steps):
             return None
-        metrics = self.evaluate()
+        metrics = self.evaluation.score(step)
+        if self.evaluation.deciding_metric:
+            self.folder.add_score(step, metrics[self.evaluation.deciding_metric])
         history.add(step, "eval", metrics)
         _log.info("step %d, evaluation: %s", step, ", ".join(f"{k} {v:.4f}" for k, v in sorted(metrics.items())))
         return metrics

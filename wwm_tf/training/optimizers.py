@@ -1,8 +1,9 @@
 """BERT's AdamW and the two LAMBs: one update rule with three settings."""
 
 import dataclasses
+import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
 import tf_keras
@@ -47,7 +48,14 @@ class Schedule:
 class BertOptimizer(tf_keras.optimizers.Optimizer):
     """Takes dense gradients that are already summed over replicas and clipped."""
 
-    def __init__(self, name: str, schedule: Callable[[tf.Tensor], tf.Tensor], variables: Sequence[tf.Variable]) -> None:
+    def __init__(
+        self,
+        name: str,
+        schedule: Callable[[tf.Tensor], tf.Tensor],
+        variables: Sequence[tf.Variable],
+        rate_multipliers: Mapping[str, float] | None = None,
+    ) -> None:
+        """The variables under each scope of `rate_multipliers` learn that many times as fast."""
         # The update below decays weights itself, and is compiled once a shape, not once a variable.
         super().__init__(name=name, weight_decay=None, jit_compile=False)
         self.rule = RULES[name]
@@ -55,6 +63,10 @@ class BertOptimizer(tf_keras.optimizers.Optimizer):
         self._learning_rate = self._build_learning_rate(0.0)  # Keras wants one; `schedule` is what is used.
         super().build(variables)
         self._names = [name_of(variable) for variable in variables]
+        self._multipliers = [
+            math.prod(factor for scope, factor in (rate_multipliers or {}).items() if name.startswith(scope))
+            for name in self._names
+        ]
         self._means = [self.add_variable_from_reference(variable, "m") for variable in variables]
         self._squares = [self.add_variable_from_reference(variable, "v") for variable in variables]
         self._built = True
@@ -78,7 +90,7 @@ class BertOptimizer(tf_keras.optimizers.Optimizer):
         updated = _updated(
             *map(tf.convert_to_tensor, targets),
             gradient,
-            self.schedule(self.iterations),
+            self.schedule(self.iterations) * self._multipliers[index],
             tf.cast(self.iterations + 1, tf.float32),
             corrects_bias=self.rule.corrects_bias,
             is_decayed=is_decayed,

@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
+import logging
+import math
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,16 +15,19 @@ from wwm_tf import files, formats, staging
 from wwm_tf.checkpoints import google_format, locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
+from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.text.vocabulary import Vocabulary
 
-KEPT_CHECKPOINTS = 5
 RUN_FILE = "run.json"
 _WAY_OUT = "Nothing was changed. Choose another --output_dir; to start from this model, pass it as --init_checkpoint."
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class OutputFolder:
     path: str
+    kept_checkpoints: int = 5  # The newest, besides the one with the best score.
 
     def __post_init__(self) -> None:
         if files.exists(self.path) and not files.is_folder(self.path):
@@ -35,10 +40,23 @@ class OutputFolder:
         return formats.read(self.file(RUN_FILE)) if files.exists(self.file(RUN_FILE)) else {}
 
     def checkpoint_to_resume(self) -> locations.Weights | None:
-        weights = locations.weights_in(self.path)
-        if weights and not re.fullmatch(r"model\.ckpt-\d+", os.path.basename(weights.path)):
-            raise UserError(f"{self.path}: holds another model ({os.path.basename(weights.path)}). {_WAY_OUT}")
+        if not (weights := locations.weights_in(self.path)):
+            return None
+        name = weights.path.removeprefix(self.path).lstrip("/")
+        if not re.fullmatch(r"model\.ckpt-\d+", name):
+            raise UserError(f"{self.path}: holds another model ({name}). {_WAY_OUT}")
+        if self.scores():  # Then the state file names the best, and not the newest.
+            return locations.Weights(self.file(f"model.ckpt-{locations.saved_steps(self.path)[-1]}"), False)
         return weights
+
+    def scores(self) -> dict[int, float]:
+        """The deciding metric at each step that was scored."""
+        return {int(step): score for step, score in self.read_run().get("scores", {}).items()}
+
+    def add_score(self, step: int, score: float) -> None:
+        scores = {str(scored): value for scored, value in (self.scores() | {step: score}).items()}
+        formats.write(self.file(RUN_FILE), self.read_run() | {"scores": scores})
+        self.keep_wanted_checkpoints(step)
 
     def check_same_run(self, description: Description, identity: Mapping[str, Any]) -> None:
         """`identity` maps the flags that decide which run this is to their values; None matches any."""
@@ -50,6 +68,8 @@ class OutputFolder:
             for name, value in present.config.to_dict().items():
                 if value != (wanted := getattr(description.config, name)):
                     raise UserError(f"{self.path}: holds a model with {name} {value}, not {wanted}. {_WAY_OUT}")
+            if (head := present.settings.head) != description.settings.head and files.exists(self.file(RUN_FILE)):
+                raise UserError(f"{self.path}: holds {_difference(head, description.settings.head)}. {_WAY_OUT}")
         vocabulary, path = description.vocabulary, self.file(locations.VOCAB_FILE)
         if vocabulary and files.exists(path) and Vocabulary.read(path).digest != vocabulary.digest:
             raise UserError(f"{self.path}: holds another vocabulary. {_WAY_OUT}")
@@ -71,20 +91,36 @@ class OutputFolder:
     def save(self, step: int, variables: Mapping[str, tf.Variable]) -> None:
         """Older checkpoints are removed only once the new one is whole and named in the state file."""
         google_format.write(self.file(f"model.ckpt-{step}"), variables)
-        steps = locations.saved_steps(self.path)
-        kept = [f"model.ckpt-{saved}" for saved in steps if saved <= step][-KEPT_CHECKPOINTS:]
-        state = [f'model_checkpoint_path: "{kept[-1]}"\n']
-        state += [f'all_model_checkpoint_paths: "{name}"\n' for name in kept]
-        staging.write(self.file(locations.STATE_FILE), "".join(state))
+        self.keep_wanted_checkpoints(step)
+
+    def keep_wanted_checkpoints(self, step: int) -> None:
+        """The state file names the best checkpoint up to `step`, which is the newest if none was scored."""
+        steps, scores = [saved for saved in locations.saved_steps(self.path) if saved <= step], self.scores()
+        best = max(steps, key=lambda saved: (scores.get(saved, -math.inf), saved))
+        kept = [f"model.ckpt-{saved}" for saved in sorted({best, *steps[-self.kept_checkpoints :]})]
+        self.name_model(f"model.ckpt-{best}", kept)
         for name in reversed(files.names_in(self.path)):  # Each index goes before its data.
             saved = re.fullmatch(r"(model\.ckpt-(\d+))\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?", name)
             if saved and (saved[4] or (int(saved[2]) < step and saved[1] not in kept)):
                 files.remove(self.file(name))
 
-    def write_results(self, metrics: Mapping[str, float], step: int) -> str:
-        """Google's eval_results.txt. Returns its text."""
-        values = {name: f"{value:.8g}" if value % 1 else str(value) for name, value in metrics.items()}
-        text = "".join(f"{name} = {value}\n" for name, value in sorted((values | {"global_step": str(step)}).items()))
+    def name_model(self, model: str, kept: Sequence[str]) -> None:
+        lines = [f'model_checkpoint_path: "{model}"\n', *(f'all_model_checkpoint_paths: "{name}"\n' for name in kept)]
+        self.write(locations.STATE_FILE, "".join(lines))
+
+    def write(self, name: str, text: str) -> None:
         files.make_folder(self.path)
-        staging.write(self.file("eval_results.txt"), text)
-        return text
+        staging.write(self.file(name), text)
+
+    def report(self, metrics: Mapping[str, float], name: str = "eval_results.txt") -> None:
+        """Writes and shows them in Google's format."""
+        values = {metric: f"{value:.8g}" if value % 1 else str(value) for metric, value in metrics.items()}
+        text = "".join(f"{metric} = {value}\n" for metric, value in sorted(values.items()))
+        self.write(name, text)
+        _log.info("%s:\n%s", self.file(name), text.rstrip())
+
+
+def _difference(present: HeadConfig | None, wanted: HeadConfig | None) -> str:
+    if present and wanted and present.kind == wanted.kind:
+        return f"a {present.kind} with other labels or another head"
+    return f"a {present.kind}" if present else "a pre-training run"

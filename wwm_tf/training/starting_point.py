@@ -13,6 +13,7 @@ from wwm_tf.checkpoints import loading, locations, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling import weights
+from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training.optimizers import BertOptimizer
 from wwm_tf.training.output_folder import OutputFolder
@@ -36,13 +37,18 @@ class StartingPoint:
     fingerprint: str | None  # Of what the run was asked to start from, if it was told.
 
     @classmethod
-    def for_training(cls, paths: ModelPaths, folder: OutputFolder) -> "StartingPoint":
+    def for_training(
+        cls, paths: ModelPaths, folder: OutputFolder, new_model: Description | None = None
+    ) -> "StartingPoint":
+        """`new_model` is what to start from if the flags name nothing."""
         own, init_checkpoint = folder.checkpoint_to_resume(), paths.init_checkpoint
         # Users of Google's scripts resume by naming the run's own checkpoint.
         if own and init_checkpoint and _lies_in(init_checkpoint, folder):
             init_checkpoint = None
         initial = locations.find_weights(init_checkpoint) if init_checkpoint else None
         if not (initial or own or paths.bert_config_file):
+            if new_model:
+                return cls(new_model, new_model.name, None, False, None)
             raise UserError("Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew.")
         name = init_checkpoint or paths.bert_config_file or folder.path
         description = Description.read(name, initial or own, paths.bert_config_file, paths.vocab_file)
@@ -57,6 +63,8 @@ class StartingPoint:
     @classmethod
     def for_prediction(cls, paths: ModelPaths, folder: OutputFolder) -> "StartingPoint":
         if own := locations.weights_in(folder.path):
+            if paths.init_checkpoint and _lies_in(paths.init_checkpoint, folder):
+                own = locations.find_weights(paths.init_checkpoint)
             stored, name = own, own.path
         elif paths.init_checkpoint:
             stored, name = locations.find_weights(paths.init_checkpoint), paths.init_checkpoint
@@ -64,7 +72,8 @@ class StartingPoint:
             raise UserError(f"{folder.path}: holds no model. Pass --do_train, or --init_checkpoint.")
         description = Description.read(name, stored, paths.bert_config_file, paths.vocab_file)
         _log.info("Using the model in %s: %s.", "--output_dir" if own else "--init_checkpoint", name)
-        return cls(description, name, loading.read_tensors(stored), bool(own), None)
+        tensors = loading.read_tensors(stored)
+        return cls(loading.with_head(description, tensors), name, tensors, bool(own), None)
 
     @property
     def step(self) -> int:
@@ -77,14 +86,17 @@ class StartingPoint:
         assert self.tensors is not None
         loading.load(model, self.tensors, self.name, required_heads)
 
-    def restore_for_training(self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int) -> None:
-        """A warm start takes only the weights. Resuming takes the optimizer's state too."""
+    def restore_for_training(
+        self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int, head: HeadConfig | None
+    ) -> None:
+        """A warm start takes only the weights, and a fine-tuned head only if it is `head`. Resuming takes all."""
         deviation = self.description.config.initializer_range
         if self.tensors is None:
             _log.info("Starting from random weights.")
             weights.randomize(model, seed, deviation)
             return
-        loaded = loading.load(model, self.tensors, self.name, may_drop_layers=not self.is_own)
+        ignored = () if self.is_own or self.description.settings.head == head else names.FINE_TUNED
+        loaded = loading.load(model, self.tensors, self.name, may_drop_layers=not self.is_own, ignored_heads=ignored)
         if self.is_own:
             if missing := [name for name in optimizer.state() if name not in self.tensors]:
                 raise UserError(
@@ -99,8 +111,9 @@ class StartingPoint:
         for scope in loaded.missing_heads:
             _log.info("It has no %s; a new one starts from random weights.", names.HEADS[scope])
             weights.randomize(model, seed, deviation, scope)
-        if loaded.unused:
-            _log.warning("Not used, because this model has no place for them: %s.", some_of(loaded.unused))
+        # That fine-tuning leaves another task's head behind is no news.
+        if unused := [name for name in loaded.unused if not (head and name.startswith(tuple(names.HEADS)))]:
+            _log.warning("Not used, because this model has no place for them: %s.", some_of(unused))
 
 
 def _lies_in(checkpoint: str, folder: OutputFolder) -> bool:

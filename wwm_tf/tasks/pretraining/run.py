@@ -10,17 +10,16 @@ from collections.abc import Callable
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data import batches, record_files, side_file
-from wwm_tf.data.masking import Masking
-from wwm_tf.data.record_files import RecordFile, RecordSet
-from wwm_tf.modeling import weights
-from wwm_tf.tasks import pretraining_inputs as inputs
-from wwm_tf.tasks.pretraining import PretrainingTask
+from wwm_tf.data.record_files import RecordSet
+from wwm_tf.tasks.pretraining import inputs
+from wwm_tf.tasks.pretraining.task import PretrainingTask
 from wwm_tf.training.devices import Devices
-from wwm_tf.training.loop import TrainingLoop
-from wwm_tf.training.optimizers import BertOptimizer, Schedule
+from wwm_tf.training.loop import Evaluation
+from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import RUN_FILE, OutputFolder
+from wwm_tf.training.run import TrainingOptions, TrainingPlan, TrainingRun
 from wwm_tf.training.starting_point import ModelPaths, StartingPoint
-from wwm_tf.training.trainer import Evaluator, Trainer
+from wwm_tf.training.trainer import Evaluator
 
 # LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
 # docs/measurements.md has the runs that chose these.
@@ -31,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class PretrainingOptions:
+class PretrainingOptions(TrainingOptions):
     """Each field is the flag of the same name."""
 
     input_file: str | None
@@ -40,15 +39,10 @@ class PretrainingOptions:
     do_eval: bool
     max_seq_length: int | None
     max_predictions_per_seq: int | None
-    optimizer: str
     learning_rate: float | None
     train_batch_size: int
-    gradient_accumulation_steps: int | None
     num_train_steps: int | None
     num_warmup_steps: int | None
-    random_seed: int
-    save_checkpoints_steps: int
-    iterations_per_loop: int
     eval_batch_size: int
     max_eval_steps: int
 
@@ -79,8 +73,7 @@ class PretrainingRun:
                 assert scored is not None
                 step, metrics = self._evaluate_only(scored)
         if metrics:
-            results = self.folder.write_results(metrics, step)
-            _log.info("%s:\n%s", self.folder.file("eval_results.txt"), results.rstrip())
+            self.folder.report(metrics | {"global_step": step})
 
     def _open(self, paths: list[str]) -> RecordSet:
         counted = {
@@ -94,84 +87,41 @@ class PretrainingRun:
     def _evaluate_only(self, records: RecordSet) -> tuple[int, dict[str, float]]:
         start = StartingPoint.for_prediction(self.paths, self.folder)
         description = inputs.trained_on(records, start.description)
-        task = PretrainingTask(description.config, records.format.next_sentence, self.devices.is_tpu)
+        task = PretrainingTask(description.config, records.format.next_sentence, self.devices.static_shapes)
         evaluate = self._evaluation(task, records, description)
         heads = list(names.HEADS) if records.format.next_sentence else [names.MASKED_LM]
         start.restore_for_prediction(task.model, heads)
         return start.step, evaluate()
 
     def _train(self, records: RecordSet, scored: RecordSet | None) -> tuple[int, dict[str, float] | None]:
-        options, has_pairs = self.options, records.format.next_sentence
-        self.devices.check_batch_size(options.train_batch_size, "train_batch_size")
+        has_pairs = records.format.next_sentence
         start = StartingPoint.for_training(self.paths, self.folder)
         description = inputs.trained_on(records, start.description)
         inputs.check_fit(records, description)
         masking = inputs.masking_for(records, description.vocabulary)
-        identity = self._identity(records, start)
-        self.folder.check_same_run(description, identity)
-        schedule = self._schedule(records)
-
-        task = PretrainingTask(description.config, has_pairs, self.devices.is_tpu)
-        evaluate = self._evaluation(task, scored, description) if scored else None
-        optimizer = BertOptimizer(options.optimizer, schedule, task.model.trainable_variables)
-        start.restore_for_training(task.model, optimizer, options.random_seed)
         if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
             _log.warning("%s has no vocabulary, so it is taken to have that of the records.", start.name)
-        step, total = start.step, schedule.total_steps
-        if step >= total:
-            _log.info("Nothing is left to do: the run is at step %d. A larger --num_train_steps continues it.", step)
-            return step, evaluate() if evaluate else None
-
-        variables = weights.by_name(task.model) | optimizer.state()
-        if not has_pairs and not start.has(names.NEXT_SENTENCE):  # A head that nothing trained is not passed on.
-            variables = {name: value for name, value in variables.items() if not name.startswith(names.NEXT_SENTENCE)}
-        run = self._run_record(identity, schedule, records.files + (scored.files if scored else []), start.is_own)
-        del start  # It may hold a second copy of the weights.
-        loop = TrainingLoop(
-            self._trainer(task, optimizer, records, masking, step),
-            variables,
-            self.folder,
-            schedule,
-            save_every=options.save_checkpoints_steps,
-            max_steps_a_call=options.iterations_per_loop,
-            is_on_tpu=self.devices.is_tpu,
-            evaluate=evaluate if options.eval_file else None,
+        task = PretrainingTask(description.config, has_pairs, self.devices.static_shapes)
+        evaluate = self._evaluation(task, scored, description) if scored else None
+        read = records.files + (scored.files if scored else [])
+        counted = {file.fingerprint: dataclasses.asdict(file.info) for file in read if not file.info.corpus_digest}
+        plan = TrainingPlan(
+            task,
+            description,
+            functools.partial(batches.training_batches, records, masking),
+            self.options.train_batch_size,
+            self._schedule(records),
+            identity={"input_file": records.fingerprint},
+            length_flag="num_train_steps",
+            evaluation=Evaluation(lambda step: evaluate()) if evaluate and self.options.eval_file else None,
+            # A head that nothing trained is not passed on.
+            unsaved_scopes=() if has_pairs or start.has(names.NEXT_SENTENCE) else (names.NEXT_SENTENCE,),
+            notes={"counted": counted},
         )
-        with self.folder.claimed(description, run):
-            metrics = loop.run(step)
-        _log.info("Saved %s.", self.folder.file(f"model.ckpt-{total}"))
-        return total, metrics or (evaluate() if evaluate else None)
-
-    def _identity(self, records: RecordSet, start: StartingPoint) -> dict[str, object]:
-        """The flags that must stay the same for a run to be resumed."""
-        fixed = {name: getattr(self.options, name) for name in ("optimizer", "train_batch_size", "random_seed")}
-        return {"input_file": records.fingerprint, "init_checkpoint": start.fingerprint} | fixed
-
-    def _run_record(
-        self, identity: dict[str, object], schedule: Schedule, read: list[RecordFile], is_resumed: bool
-    ) -> dict[str, object]:
-        earlier = self.folder.read_run() if is_resumed else {}
-        if earlier.get("schedule") not in (None, dataclasses.asdict(schedule)):
-            _log.info("The schedule has changed; until now it was %s.", earlier["schedule"])
-        return {
-            "identity": earlier.get("identity", identity),
-            "schedule": dataclasses.asdict(schedule),
-            "counted": {
-                file.fingerprint: dataclasses.asdict(file.info) for file in read if not file.info.corpus_digest
-            },
-        }
-
-    def _trainer(
-        self, task: PretrainingTask, optimizer: BertOptimizer, records: RecordSet, masking: Masking | None, step: int
-    ) -> Trainer:
-        options, devices = self.options, self.devices
-        dataset = devices.strategy.distribute_datasets_from_function(
-            functools.partial(
-                batches.training_batches, records, masking, options.train_batch_size, options.random_seed, step
-            )
-        )
-        accumulation = devices.accumulation(options.gradient_accumulation_steps)
-        return Trainer(task, optimizer, dataset, accumulation, options.random_seed, loops_on_device=devices.is_tpu)
+        step, metrics = TrainingRun(self.options, self.folder, self.devices).train(plan, start)
+        if step > start.step:
+            _log.info("Saved %s.", self.folder.file(f"model.ckpt-{step}"))
+        return step, metrics or (evaluate() if evaluate else None)
 
     def _schedule(self, records: RecordSet) -> Schedule:
         options, batch_size = self.options, self.options.train_batch_size

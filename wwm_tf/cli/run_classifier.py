@@ -1,0 +1,38 @@
+"""Trains, evaluates or runs a classifier of texts or pairs."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from wwm_tf.cli import fine_tuning
+from wwm_tf.cli.flags import FlagError, flag, subset
+from wwm_tf.cli.shared_flags import TableFlags
+from wwm_tf.data.columns import ColumnFlags
+from wwm_tf.tasks.classification.presets import OWN_DATA, PRESETS
+
+if TYPE_CHECKING:
+    from wwm_tf.tasks.classification.data_set import ClassificationData
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _OwnFlags:
+    task_name: str | None = flag(None, "A known data set, with its recipe. Leave it out for your own.", choices=PRESETS)
+    labels: str | None = flag(None, "All the labels in order, separated by commas. By default, the training file's.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(fine_tuning.FineTuningFlags, TableFlags, _OwnFlags):
+    pass
+
+
+def run(flags: Flags) -> None:
+    preset = PRESETS[flags.task_name] if flags.task_name else OWN_DATA
+    labels = tuple(label.strip() for label in flags.labels.split(",")) if flags.labels else ()
+    if len(set(labels) - {""}) < len(labels):
+        raise FlagError("--labels names a label twice, or an empty one.")
+
+    def make_data() -> "ClassificationData":
+        from wwm_tf.tasks.classification.data_set import ClassificationData
+
+        return ClassificationData(preset, subset(ColumnFlags, flags), labels)
+
+    fine_tuning.run(flags, preset.recipe, make_data)

@@ -1,0 +1,46 @@
+"""What a fine-tuned model's head is. Two configs are equal when one's weights fit the other."""
+
+import dataclasses
+from typing import ClassVar
+
+TAGGERS = ("softmax", "crf", "bilstm_crf", "bigru_crf")
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassifierConfig:
+    kind: ClassVar[str] = "classifier"
+    labels: tuple[str, ...]
+    # Google's checkpoints, and those of transformers, do not say.
+    takes_pairs: bool | None = dataclasses.field(default=None, compare=False)
+
+    @classmethod
+    def numbered(cls, classes: int) -> "ClassifierConfig":
+        return cls(tuple(map(str, range(classes))))
+
+
+@dataclasses.dataclass(frozen=True)
+class ReaderConfig:
+    """All readers have the same weights. These settings are those that it was trained with."""
+
+    kind: ClassVar[str] = "reader"
+    may_abstain: bool = dataclasses.field(default=False, compare=False)
+    says_yes_or_no: bool = dataclasses.field(default=False, compare=False)
+    doc_stride: int = dataclasses.field(default=128, compare=False)
+    max_query_length: int = dataclasses.field(default=64, compare=False)
+    max_answer_length: int | None = dataclasses.field(default=None, compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class TaggerConfig:
+    kind: ClassVar[str] = "tagger"
+    labels: tuple[str, ...]
+    head: str = "softmax"  # One of TAGGERS.
+    rnn_size: int | None = None  # Of each direction.
+
+
+HeadConfig = ClassifierConfig | ReaderConfig | TaggerConfig
+BY_KIND: dict[str, type[HeadConfig]] = {
+    "classifier": ClassifierConfig,
+    "reader": ReaderConfig,
+    "tagger": TaggerConfig,
+}

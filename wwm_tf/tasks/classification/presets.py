@@ -1,0 +1,54 @@
+"""The data sets that --task_name knows. The Chinese recipes are those of the BERT-wwm paper, the rest Google's."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from wwm_tf.data.columns import ColumnFlags, Expected
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.data.labelled_texts import LabelledText, read_texts
+from wwm_tf.tasks.fine_tuning.recipe import Recipe
+
+_BINARY = ("0", "1")
+_INFERENCE = ("contradiction", "entailment", "neutral")  # In the order of Google's checkpoints.
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    recipe: Recipe
+    labels: tuple[str, ...] = ()  # For a model that does not name its own.
+    takes_pairs: bool | None = None
+    language: str = ""
+    label_spellings: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    labelled_columns: ColumnFlags | None = None  # Where neither a header nor the content would tell.
+
+    def read(self, file: DataFile, columns: ColumnFlags, expected: Expected) -> list[LabelledText]:
+        if expected.needs_labels and columns == ColumnFlags():
+            columns = self.labelled_columns or columns
+        return [
+            dataclasses.replace(example, label=self.label_spellings[example.label])
+            if example.label and example.label in self.label_spellings
+            else example
+            for example in read_texts(file, columns, expected, self.language)
+        ]
+
+
+_XNLI_FILES = {
+    "train": ["multinli/multinli.train.zh.tsv", "multinli.train.zh.tsv"],
+    "eval": ["xnli.dev.tsv"],
+    "predict": ["xnli.test.tsv"],
+}
+_MNLI_FILES = {"eval": ["dev_matched.tsv"], "predict": ["test_matched.tsv"]}
+
+OWN_DATA = Preset(Recipe(128, 3, 5e-5))
+PRESETS = {
+    "xnli": Preset(
+        Recipe(128, 2, 3e-5, file_names=_XNLI_FILES), _INFERENCE, True, "zh", {"contradictory": "contradiction"}
+    ),
+    "lcqmc": Preset(Recipe(128, 3, 2e-5), _BINARY, True),
+    "bq": Preset(Recipe(128, 3, 3e-5), _BINARY, True),
+    "chnsenticorp": Preset(Recipe(256, 3, 2e-5), _BINARY, False),
+    "thucnews": Preset(Recipe(512, 3, 2e-5), (), False),
+    "cola": Preset(OWN_DATA.recipe, _BINARY, False, labelled_columns=ColumnFlags("4", None, "2", header=False)),
+    "mnli": Preset(dataclasses.replace(OWN_DATA.recipe, file_names=_MNLI_FILES), _INFERENCE, True),
+    "mrpc": Preset(OWN_DATA.recipe, _BINARY, True),
+}

@@ -1,0 +1,56 @@
+"""A classifier's rows, loss and probabilities."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.data.labelled_texts import LabelledText
+from wwm_tf.data.rows import Rows
+from wwm_tf.modeling.classifier import BertClassifier
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.head_configs import ClassifierConfig
+from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
+from wwm_tf.text import inputs
+from wwm_tf.training.predictor import Outputs
+
+Probabilities = dict[str, float]  # By label, in the model's order.
+
+_log = logging.getLogger(__name__)
+
+
+class ClassificationTask(FineTuningTask[LabelledText, Probabilities]):
+    def __init__(self, description: Description, head: ClassifierConfig, static_shapes: bool = False) -> None:
+        super().__init__(description)
+        self.model = BertClassifier(description.config, head, static_shapes)
+        self._labels = head.labels
+        self._description = description
+
+    def encode(
+        self, examples: Sequence[LabelledText], for_training: bool = False
+    ) -> tuple[Rows, Decoder[Probabilities]]:
+        return Rows(self._rows(examples)), self._decode
+
+    def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
+        logits = self.model(batch, keys)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label_ids"], logits)
+        return {"loss": losses * self.row_weights(batch), "probabilities": tf.nn.softmax(logits)}
+
+    def _rows(self, examples: Sequence[LabelledText]) -> Iterator[dict[str, Any]]:
+        if any(example.text_b for example in examples):
+            self._description.check_takes_pairs()
+        label_ids = {label: index for index, label in enumerate(self._labels)}
+        pairs, cut = [(example.text, example.text_b or "") for example in examples], 0
+        for example, (row, was_cut) in zip(
+            examples, inputs.fitted_pairs(self.tokenizer, pairs, self.max_length), strict=True
+        ):
+            cut += was_cut
+            yield {**row, "label_ids": label_ids.get(example.label or "", 0)}
+        if cut:
+            _log.info(f"{cut:,} of {len(examples):,} examples are cut to --max_seq_length={self.max_length}.")
+
+    def _decode(self, outputs: Sequence[Outputs]) -> list[Probabilities]:
+        return [dict(zip(self._labels, row["probabilities"].tolist(), strict=True)) for row in outputs]

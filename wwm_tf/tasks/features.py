@@ -1,0 +1,93 @@
+"""Writes chosen layers' states for each token of each line, in the format of Google's extract_features.py."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import orjson
+import tensorflow as tf
+
+from wwm_tf import files, progress, staging
+from wwm_tf.checkpoints import loading
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.locations import Weights
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.data.lines import read_lines
+from wwm_tf.data.rows import Rows
+from wwm_tf.errors import UserError
+from wwm_tf.modeling.encoder import Batch, BertEncoder
+from wwm_tf.text import inputs
+from wwm_tf.training.devices import Devices
+from wwm_tf.training.predictor import Predictor
+
+_PAIR_MARK = " ||| "
+_VALUES_AT_ONCE = 100_000_000  # Lines are read in groups whose states take at most 400 MB.
+
+
+class FeatureExtractor:
+    def __init__(
+        self,
+        weights: Weights,
+        description: Description,
+        layers: Sequence[int],
+        length: int,
+        devices: Devices,
+        batch_size: int | None,
+    ) -> None:
+        config = description.config
+        config.check_length(length, "--max_seq_length")
+        devices.check_batch_size(batch_size or 0, "batch_size")
+        with devices.strategy.scope():
+            self._encoder = BertEncoder(config, devices.static_shapes)
+        if beyond := [layer for layer in layers if not -config.num_hidden_layers <= layer < config.num_hidden_layers]:
+            raise UserError(
+                f"--layers: {description.name} has {config.num_hidden_layers} layers, so {beyond[0]} is none."
+            )
+        loading.load(self._encoder, loading.read_tensors(weights), description.name)
+        self._description = description
+        self._tokenizer = description.tokenizer()
+        self._layers = layers
+        self._length = length
+        self._predictor = Predictor(self._states, devices, length, batch_size)
+
+    def write(self, source: DataFile, path: str) -> tuple[int, int]:
+        """Returns how many lines there were, and how many of them were cut to fit."""
+        total = sum(1 for _ in read_lines(source.path, source.encoding))  # A bad line also shows before any work.
+        if not total:
+            raise UserError(f"{source}: is empty.")
+        lines, cut = enumerate(read_lines(source.path, source.encoding)), 0
+        group_size = max(_VALUES_AT_ONCE // (self._length * len(self._layers) * self._encoder.config.hidden_size), 1)
+        with staging.folder_for(path) as folder, progress.bar("Extracting", total, "line") as bar:
+            with open(staged := os.path.join(folder, "features"), "wb") as stream:
+                while group := dict(itertools.islice(lines, min(group_size, 4096))):
+                    rows, cuts = zip(*self._rows(list(group.values())), strict=True)
+                    outputs = self._predictor(Rows(rows), shows_progress=False)
+                    for index, row, output in zip(group, rows, outputs, strict=True):
+                        stream.write(self._line(index, row["input_ids"], output["states"]))
+                    cut += sum(cuts)
+                    bar.update(len(group))
+            files.make_folder(os.path.dirname(path))
+            staging.publish(staged, path)
+        return total, cut
+
+    def _rows(self, lines: Sequence[str]) -> Iterator[tuple[dict[str, np.ndarray], bool]]:
+        pairs = [[*line.strip().rsplit(_PAIR_MARK, 1), ""][:2] for line in lines]
+        if any(second for _, second in pairs):
+            self._description.check_takes_pairs()
+        return inputs.fitted_pairs(self._tokenizer, pairs, self._length)
+
+    def _states(self, batch: Batch) -> Batch:
+        every_layer = self._encoder(batch)
+        return {"states": tf.stack([every_layer[layer] for layer in self._layers], axis=2)}
+
+    def _line(self, index: int, ids: np.ndarray, states: np.ndarray) -> bytes:
+        features = [
+            {
+                "token": self._tokenizer.vocabulary.token(token),
+                "layers": [{"index": layer, "values": row} for layer, row in zip(self._layers, rows, strict=True)],
+            }
+            for token, rows in zip(ids.tolist(), states[: len(ids)].astype(np.float64).round(6), strict=True)
+        ]
+        options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
+        return orjson.dumps({"linex_index": index, "features": features}, option=options)  # Google's spelling.

@@ -1,0 +1,1 @@
+"""What classification, reading and tagging share."""

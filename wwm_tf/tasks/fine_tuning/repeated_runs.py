@@ -1,0 +1,60 @@
+"""The same run with several seeds, reported as the best and the mean."""
+
+import dataclasses
+import logging
+import os
+import statistics
+
+import tf_keras
+
+from wwm_tf.checkpoints import locations
+from wwm_tf.errors import UserError
+from wwm_tf.tasks.fine_tuning.run import FineTuningRun
+from wwm_tf.tasks.fine_tuning.scores import aligned
+from wwm_tf.tasks.fine_tuning.scoring import Result
+
+_log = logging.getLogger(__name__)
+
+
+def repeat(first: FineTuningRun, count: int) -> None:
+    """Each run has a folder of its own. The output folder gets the results of the one that is best on dev data."""
+    folder = first.folder
+    if not first.splits.eval:
+        raise UserError("--num_runs needs an --eval_file, to tell which run is the best.")
+    if (present := locations.weights_in(folder.path)) and not os.path.basename(present.folder).startswith("run_"):
+        raise UserError(f"{folder.path}: holds a single run. Nothing was changed. Choose another --output_dir.")
+    runs: dict[str, dict[str, Result]] = {}
+    for index in range(count):
+        name, seed = f"run_{index + 1}", (first.options.random_seed + index) % 2**31
+        _log.info("Run %d of %d, with seed %d.", index + 1, count, seed)
+        options = dataclasses.replace(first.options, random_seed=seed)
+        own_folder = dataclasses.replace(folder, path=folder.file(name))
+        runs[name] = dataclasses.replace(first, options=options, folder=own_folder).run()
+        tf_keras.backend.clear_session()
+
+    columns = {
+        (split, metric): [results[split].scores.metrics[metric] for results in runs.values()]  # type: ignore[union-attr]
+        for split, result in runs["run_1"].items()
+        for metric in (result.scores.metrics if result.scores else ())
+        if not metric.endswith("loss")
+    }
+    deciding = dict(zip(runs, columns["eval", first.data.deciding_metric], strict=True))
+    best = max(deciding, key=deciding.__getitem__)
+    _log.info(
+        "By %s on the dev data, the best is %s. %s now stands for it.", first.data.deciding_metric, best, folder.path
+    )
+    model = f"{best}/model.ckpt-{runs[best]['eval'].step}"
+    folder.name_model(model, [model])
+    for split, result in runs[best].items():
+        result.write(folder, split)
+    table = _table(list(runs), columns)
+    folder.write("runs.txt", table)
+    _log.info("%s:\n%s", folder.file("runs.txt"), table.rstrip())
+
+
+def _table(runs: list[str], columns: dict[tuple[str, str], list[float]]) -> str:
+    titles = [f"{split}_{metric.removeprefix('eval_')}" for split, metric in columns]
+    rows = dict(zip(runs, zip(*columns.values(), strict=True), strict=True))
+    rows["best"] = tuple(map(max, columns.values()))
+    rows["mean"] = tuple(map(statistics.fmean, columns.values()))
+    return aligned([["run", *titles], *([name, *(f"{value:.4f}" for value in row)] for name, row in rows.items())])

@@ -1,0 +1,159 @@
+"""A fine-tuning run from start to end: train, evaluate, predict, or any of them."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wwm_tf.checkpoints import names
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.errors import UserError
+from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
+from wwm_tf.tasks.fine_tuning.task import AnyDataSet
+from wwm_tf.training.devices import Devices
+from wwm_tf.training.loop import Evaluation
+from wwm_tf.training.optimizers import Schedule
+from wwm_tf.training.output_folder import OutputFolder
+from wwm_tf.training.run import TrainingOptions, TrainingPlan, TrainingRun
+from wwm_tf.training.starting_point import ModelPaths, StartingPoint
+
+_MAX_STEPS = 2**31 - 1
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class FineTuningOptions(TrainingOptions):
+    """Each field is the flag of the same name. None stands for the recipe's value."""
+
+    do_lower_case: bool | None
+    max_seq_length: int | None
+    learning_rate: float | None
+    train_batch_size: int | None
+    num_train_epochs: float | None
+    warmup_proportion: float
+    eval_batch_size: int | None
+    predict_batch_size: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Splits:
+    """The files to use, each None if there is nothing to do with it."""
+
+    train: DataFile | None
+    eval: DataFile | None
+    predict: DataFile | None
+
+
+@dataclasses.dataclass(frozen=True)
+class FineTuningRun:
+    data: AnyDataSet
+    splits: Splits
+    options: FineTuningOptions
+    paths: ModelPaths
+    folder: OutputFolder
+    devices: Devices
+
+    def run(self) -> dict[str, Result]:
+        """Writes, and returns, the results for "eval" and "predict"."""
+        for flag in ("eval_batch_size", "predict_batch_size"):
+            self.devices.check_batch_size(getattr(self.options, flag) or 0, flag)
+        training = self.data.read(self.splits.train, None, needs_labels=True) if self.splits.train else None
+        start, head = self._start_training(training) if training else self._start_predicting()
+        description = self._describe(start, head, is_training=bool(training))
+        # Every file is read before the first step, so that a bad row costs seconds and not a run.
+        examples = {
+            split: self.data.read(file, head, needs_labels=split == "eval")
+            for split, file in (("eval", self.splits.eval), ("predict", self.splits.predict))
+            if file
+        }
+        with self.devices.strategy.scope():
+            task = self.data.task(description, head, self.devices.static_shapes)
+            batch_sizes = {"eval": self.options.eval_batch_size, "predict": self.options.predict_batch_size}
+            scorers = {
+                split: Scorer(self.data, task, examples[split], self.devices, batch_sizes[split]) for split in examples
+            }
+            if training:
+                self._train(start, description, task, training, scorers.get("eval"))
+                start = StartingPoint.for_prediction(ModelPaths(), self.folder)
+            start.restore_for_prediction(task.model, names.HEADS)
+            step = int(start.tensors.get("global_step", 0)) if start.tensors else 0
+            results = {}
+            for split, scorer in scorers.items():
+                results[split] = scorer.result(step, head if split == "predict" else None)
+                results[split].write(self.folder, split)
+        return results
+
+    def _start_training(self, training: Sequence[Any]) -> tuple[StartingPoint, Any]:
+        start = StartingPoint.for_training(self.paths, self.folder, self.data.model_from_scratch(training))
+        return start, self.data.new_head(training, start.description)
+
+    def _start_predicting(self) -> tuple[StartingPoint, Any]:
+        start = StartingPoint.for_prediction(self.paths, self.folder)
+        head, kind = start.description.settings.head, self.data.head_type.kind
+        if not isinstance(head, self.data.head_type):
+            what = f"is a {head.kind}" if head else "is not fine-tuned"
+            raise UserError(f"{start.name}: {what}, so it cannot predict as a {kind}. Train it first, with --do_train.")
+        return start, self.data.stored_head(head)
+
+    def _describe(self, start: StartingPoint, head: Any, is_training: bool) -> Description:
+        """The model as this run uses it. A flag comes first; then prediction keeps to what training did."""
+        description, options = start.description, self.options
+        length = options.max_seq_length or (None if is_training else description.settings.max_seq_length)
+        if not length:
+            length = min(self.data.recipe(description).max_seq_length, description.config.max_position_embeddings)
+        description.config.check_length(length, "--max_seq_length")
+        lower_cases = description.tokenizer().do_lower_case if options.do_lower_case is None else options.do_lower_case
+        return description.with_settings(do_lower_case=lower_cases, max_seq_length=length, head=head)
+
+    def _train(
+        self, start: StartingPoint, description: Description, task: Any, training: Sequence[Any], dev: Scorer | None
+    ) -> None:
+        options, recipe = self.options, self.data.recipe(description)
+        rows, _ = task.encode(training, for_training=True)
+        if not rows:
+            raise UserError(f"{self.splits.train}: none of its examples can be trained on.")
+        batch_size = options.train_batch_size or recipe.train_batch_size
+        epochs = options.num_train_epochs or recipe.num_train_epochs
+        epoch_ends = _epoch_ends(len(rows), batch_size, epochs)
+        rate = recipe.learning_rate if options.learning_rate is None else options.learning_rate
+        schedule = Schedule(rate, int(epoch_ends[-1] * options.warmup_proportion), epoch_ends[-1])
+        _log.info(
+            f"{schedule.total_steps:,} steps of {batch_size} rows: {epochs:g} epochs of {len(rows):,} rows from "
+            f"{len(training):,} examples, at length {task.max_length}, on {self.devices}.\n"
+            f"Optimizer {options.optimizer}, learning rate {rate:g}, {schedule.warmup_steps:,} steps of warm-up."
+        )
+        if not dev:
+            _log.info("With no --eval_file to choose by, the last checkpoint will be the model.")
+        plan = TrainingPlan(
+            task,
+            description,
+            rows.training_batches,
+            batch_size,
+            schedule,
+            identity=self._identity(description, rows.fingerprint, dev),
+            length_flag="num_train_epochs",
+            evaluation=Evaluation(dev.metrics, epoch_ends, self.data.deciding_metric) if dev else None,
+            rate_multipliers=self.data.rate_multipliers(description),
+        )
+        step, _ = TrainingRun(options, self.folder, self.devices).train(plan, start)
+        self.folder.keep_wanted_checkpoints(step)  # A run may have been killed just before it did this.
+
+    def _identity(self, description: Description, training: str, dev: Scorer | None) -> Mapping[str, Any]:
+        identity = {"train_file": training, "max_seq_length": description.settings.max_seq_length}
+        # Scores on other data, or on none, could not be compared with those that the run has.
+        if dev or self.folder.scores():
+            identity["eval_file"] = dev.rows.fingerprint if dev else "none"
+        return identity
+
+
+def _epoch_ends(rows: int, batch_size: int, epochs: float) -> list[int]:
+    """The steps by which each epoch is done. Batches are always full, so one may span two epochs."""
+    if rows * epochs / batch_size > _MAX_STEPS:
+        raise UserError(f"--num_train_epochs={epochs:g} would take over {_MAX_STEPS:,} steps.")
+    done = np.minimum(np.arange(1, math.ceil(epochs) + 1), epochs)
+    return np.unique(np.maximum(np.ceil(np.round(done * rows / batch_size, 6)), 1)).astype(int).tolist()

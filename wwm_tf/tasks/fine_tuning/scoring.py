@@ -1,0 +1,84 @@
+"""Predicts one file's examples with the model as it stands, scores them, and writes the result."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from wwm_tf import files
+from wwm_tf.tasks.fine_tuning.scores import Scores
+from wwm_tf.tasks.fine_tuning.task import AnyDataSet, FineTuningTask
+from wwm_tf.training.devices import Devices
+from wwm_tf.training.output_folder import OutputFolder
+from wwm_tf.training.predictor import Outputs, Predictor
+
+_GOOGLES_BATCH_SIZE = 8
+_MAX_SHOWN_LINES = 60
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    step: int
+    scores: Scores | None
+    files: Mapping[str, str]  # The predictions: each file's name and text.
+
+    def write(self, folder: OutputFolder, split: str) -> None:
+        for name, text in self.files.items():
+            folder.write(name, text)
+            _log.info("Wrote %s.", folder.file(name))
+        report, results = f"{split}_report.txt", f"{split}_results.txt"
+        if self.scores:
+            folder.write(report, self.scores.report)
+            is_short = self.scores.report.count("\n") <= _MAX_SHOWN_LINES
+            _log.info("%s", self.scores.report if is_short else f"The details are in {folder.file(report)}.")
+            folder.report(self.scores.metrics | {"global_step": self.step}, results)
+        else:  # Scores of an earlier file would pass for those of these predictions.
+            for stale in filter(files.exists, map(folder.file, (report, results))):
+                files.remove(stale)
+
+
+class Scorer:
+    def __init__(
+        self,
+        data: AnyDataSet,
+        task: FineTuningTask[Any, Any],
+        examples: Sequence[Any],
+        devices: Devices,
+        batch_size: int | None,
+    ) -> None:
+        self._data = data
+        self._examples = examples
+        self._batch_size = batch_size
+        self._predictor = Predictor(task.outputs, devices, task.max_length, batch_size)
+        self._results: dict[int, Result] = {}  # By step, so that the best epoch is not scored twice.
+        self.rows, self._decode = task.encode(examples)
+
+    def metrics(self, step: int) -> dict[str, float]:
+        scores = self.result(step).scores
+        assert scores
+        return scores.metrics
+
+    def result(self, step: int, head: Any = None) -> Result:
+        """With a `head`, the result holds the files of predictions too."""
+        if step not in self._results:
+            outputs = self._predictor(self.rows)
+            predictions = self._decode(outputs)
+            scores = self._data.score(self._examples, predictions)
+            if scores and not head:
+                scores = dataclasses.replace(scores, metrics=scores.metrics | self._losses(outputs))
+            written = self._data.prediction_files(self._examples, predictions, head) if head else {}
+            self._results[step] = Result(step, scores, written)
+        return self._results[step]
+
+    def _losses(self, outputs: Sequence[Outputs]) -> dict[str, float]:
+        """As in Google's results, eval_loss is the mean, and loss is the mean of the batches' means."""
+        losses, weights = (np.array([row[name] for row in outputs], np.float64) for name in ("loss", "weight"))
+        if not weights.any():
+            return {}
+        starts = np.arange(0, len(outputs), self._batch_size or _GOOGLES_BATCH_SIZE)
+        batch_means = np.add.reduceat(losses, starts) / np.maximum(np.add.reduceat(weights, starts), 1)
+        return {"eval_loss": float(losses.sum() / weights.sum()), "loss": float(batch_means.mean())}

@@ -1,0 +1,102 @@
+"""The two halves of a fine-tuning task: what it makes of files, and what it does with a model."""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, TypeVar
+
+import tensorflow as tf
+import tf_keras
+
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.data.rows import Rows
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.encoder import Batch
+from wwm_tf.tasks.fine_tuning.recipe import Recipe
+from wwm_tf.tasks.fine_tuning.scores import Scores
+from wwm_tf.training.predictor import Outputs
+
+Example = TypeVar("Example")
+Prediction = TypeVar("Prediction")
+Head = TypeVar("Head")
+
+# Turns the outputs of all the rows into one prediction for each example.
+Decoder = Callable[[Sequence[Outputs]], list[Prediction]]
+
+
+class FineTuningTask(abc.ABC, Generic[Example, Prediction]):
+    """A model with its head: how examples become its rows, its loss, and how its outputs become predictions."""
+
+    model: tf_keras.Model
+
+    def __init__(self, description: Description) -> None:
+        assert description.settings.max_seq_length
+        self.tokenizer = description.tokenizer()
+        self.max_length = description.settings.max_seq_length
+
+    @abc.abstractmethod
+    def encode(self, examples: Sequence[Example], for_training: bool = False) -> tuple[Rows, Decoder[Prediction]]: ...
+
+    @abc.abstractmethod
+    def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
+        """Each row's "loss", and whatever the decoder needs of it."""
+
+    def row_weights(self, batch: Batch) -> tf.Tensor:
+        """What each row's loss counts for. An empty row, which fills up a batch, counts for nothing."""
+        return tf.cast(batch["input_mask"][:, 0], tf.float32)
+
+    def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
+        return {"task_loss": tf.reduce_sum(self.row_weights(batch))}
+
+    def sums(self, batch: Batch, keys: DropoutKeys | None) -> dict[str, tf.Tensor]:
+        return {"task_loss": tf.reduce_sum(self.forward(batch, keys)["loss"])}
+
+    def outputs(self, batch: Batch) -> Batch:
+        return self.forward(batch, None) | {"weight": self.row_weights(batch)}
+
+
+class DataSet(abc.ABC, Generic[Example, Prediction, Head]):
+    """A task's files under the user's flags: how to read them, score them, and write predictions for them."""
+
+    head_type: type[Head]
+    deciding_metric: str
+
+    @abc.abstractmethod
+    def recipe(self, description: Description) -> Recipe: ...
+
+    @abc.abstractmethod
+    def read(self, file: DataFile, head: Head | None, needs_labels: bool) -> list[Example]:
+        """`head` is None for the training file, which decides it."""
+
+    @abc.abstractmethod
+    def new_head(self, training: Sequence[Example], description: Description) -> Head:
+        """The head to train over the model that `description` describes."""
+
+    @abc.abstractmethod
+    def stored_head(self, head: Head) -> Head:
+        """A trained model's head, with what the flags add to it."""
+
+    @abc.abstractmethod
+    def task(
+        self, description: Description, head: Head, static_shapes: bool
+    ) -> FineTuningTask[Example, Prediction]: ...
+
+    @abc.abstractmethod
+    def score(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> Scores | None:
+        """None if the examples have no labels to be scored by."""
+
+    @abc.abstractmethod
+    def prediction_files(
+        self, examples: Sequence[Example], predictions: Sequence[Prediction], head: Head
+    ) -> Mapping[str, str]:
+        """Each file's name and text."""
+
+    def model_from_scratch(self, training: Sequence[Example]) -> Description | None:
+        """The model to train when the flags name none, if the task has one."""
+        return None
+
+    def rate_multipliers(self, description: Description) -> Mapping[str, float]:
+        return {}
+
+
+AnyDataSet = DataSet[Any, Any, Any]

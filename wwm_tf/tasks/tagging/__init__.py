@@ -1,0 +1,1 @@
+"""Named entities, as a tag for each character."""

@@ -1,0 +1,120 @@
+"""A tagger's files: its tags, its scores and its predictions."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+
+from wwm_tf.checkpoints import names
+from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.data.tagged_sentences import TaggedSentence, read_sentences
+from wwm_tf.errors import UserError, some_of
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.head_configs import TaggerConfig
+from wwm_tf.tasks.fine_tuning.recipe import Recipe
+from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
+from wwm_tf.tasks.fine_tuning.task import DataSet
+from wwm_tf.tasks.tagging import metrics, presets
+from wwm_tf.tasks.tagging.characters import TaggedCharacters
+from wwm_tf.tasks.tagging.task import TaggingTask
+from wwm_tf.text import vocabulary
+from wwm_tf.text.characters import strip_accents
+from wwm_tf.text.tags import OUTSIDE, Entity, as_tag
+
+MAX_TAGS = 1000  # A CRF's work grows with their square.
+_RNN_SIZE = 128
+# New layers over BERT would hardly move at BERT's own rate.
+_MULTIPLIERS_OVER_BERT = {names.CRF: 100.0, names.RNN: 30.0}
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
+    """Each field is the flag of the same name."""
+
+    head_type = TaggerConfig
+    deciding_metric = "eval_f1"
+
+    task_name: str | None
+    head: str | None
+    rnn_size: int | None
+    embedding_size: int
+    crf_lr_multiplier: float | None
+    rnn_lr_multiplier: float | None
+
+    def recipe(self, description: Description) -> Recipe:
+        if not description.config.is_bert:
+            return presets.WITHOUT_BERT
+        return presets.PRESETS.get(self.task_name or "", presets.OWN_DATA)
+
+    def read(self, file: DataFile, head: TaggerConfig | None, needs_labels: bool) -> list[TaggedSentence]:
+        sentences = read_sentences(file, needs_labels)
+        types = {entity.type for sentence in sentences for entity in sentence.entities or ()}
+        if head and (unknown := types - {label[2:] for label in head.labels}):
+            _log.warning("%s: the model has no tags for %s, so those entities count as missed.", file, some_of(unknown))
+        if needs_labels and not types:
+            raise UserError(f"{file}: marks no entity at all.")
+        return sentences
+
+    def new_head(self, training: Sequence[TaggedSentence], description: Description) -> TaggerConfig:
+        tags: set[str] = set()
+        left_out = 0
+        for sentence in training:
+            entities = TaggedCharacters.of(sentence.text).from_text(sentence.entities or ())
+            tags.update(*map(sentence.scheme.spelling, entities))
+            left_out += len(sentence.entities or ()) - len(entities)
+        if left_out:
+            _log.warning(f"{left_out:,} entities overlap another, or hold only spaces. Training leaves them out.")
+        if len(tags) >= MAX_TAGS:
+            raise UserError(f"The training file needs {len(tags) + 1:,} tags. The limit is {MAX_TAGS:,}.")
+        head = self.head or ("crf" if description.config.is_bert else "bilstm_crf")
+        types = {tag[2:] for tag in tags}
+        _log.info("Head %s, with %d tags for %d types: %s.", head, len(tags) + 1, len(types), some_of(types, 12))
+        labels = (OUTSIDE, *sorted(tags, key=lambda tag: (tag[2:], "BIMES".index(tag[0]))))
+        return TaggerConfig(labels, head, (self.rnn_size or _RNN_SIZE) if head.startswith("bi") else None)
+
+    def stored_head(self, head: TaggerConfig) -> TaggerConfig:
+        if self.head not in (None, head.head):
+            raise UserError(f"--head={self.head}, but the model was trained with {head.head}. Leave the flag out.")
+        if odd := [label for label in head.labels if label != OUTSIDE and as_tag(label[:3]) != label[:3]]:
+            raise UserError(f"The model's labels are not BIO, BIOES or BMES tags: {some_of(odd)}.")
+        return head
+
+    def task(self, description: Description, head: TaggerConfig, static_shapes: bool) -> TaggingTask:
+        return TaggingTask(description, head, static_shapes)
+
+    def model_from_scratch(self, training: Sequence[TaggedSentence]) -> Description:
+        """A table of embeddings for the training file's characters."""
+        seen = "".join({character for sentence in training for character in sentence.text})
+        known = {strip_accents(seen[offset].lower()) for offset in TaggedCharacters.of(seen).offsets}
+        special = (vocabulary.UNK, vocabulary.CLS, vocabulary.SEP, vocabulary.MASK)
+        entries = (*special, *sorted(entry for entry in known if not "\ud800" <= entry <= "\udfff"))
+        config = BertConfig(
+            len(entries),
+            self.embedding_size,
+            num_hidden_layers=0,
+            num_attention_heads=1,
+            hidden_dropout_prob=0.5,
+            initializer_range=0.1,
+        )
+        return Description("character embeddings", config, vocabulary.Vocabulary(entries), Settings(True))
+
+    def rate_multipliers(self, description: Description) -> Mapping[str, float]:
+        given = {names.CRF: self.crf_lr_multiplier, names.RNN: self.rnn_lr_multiplier}
+        defaults = _MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
+        return defaults | {scope: factor for scope, factor in given.items() if factor is not None}
+
+    def score(self, examples: Sequence[TaggedSentence], predictions: Sequence[list[Entity]]) -> Scores | None:
+        wanted = [sentence.entities for sentence in examples if sentence.entities is not None]
+        # A file for prediction often has O throughout, as a dummy.
+        return metrics.score(wanted, predictions) if len(wanted) == len(examples) and any(wanted) else None
+
+    def prediction_files(
+        self, examples: Sequence[TaggedSentence], predictions: Sequence[list[Entity]], head: TaggerConfig
+    ) -> Mapping[str, str]:
+        lines = []
+        for sentence, entities in zip(examples, predictions, strict=True):
+            found = [dataclasses.asdict(item) | {"text": sentence.text[item.start : item.end]} for item in entities]
+            lines.append(as_json({"text": sentence.text, "entities": found}))
+        return {"predictions.jsonl": "".join(lines)}

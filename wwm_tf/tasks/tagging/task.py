@@ -1,0 +1,141 @@
+"""A tagger's rows, loss and entities. A long sentence is read in windows and decoded whole."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.data.rows import Rows
+from wwm_tf.data.tagged_sentences import TaggedSentence
+from wwm_tf.modeling.crf import Chain
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.head_configs import TaggerConfig
+from wwm_tf.modeling.tagger import Tagger, character_counts
+from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
+from wwm_tf.tasks.tagging.characters import TaggedCharacters
+from wwm_tf.text import inputs
+from wwm_tf.text.tags import Entity, Scheme
+from wwm_tf.training.predictor import Outputs
+
+_DECODED_AT_ONCE = 32_768  # Characters, padding included.
+
+
+@dataclasses.dataclass(frozen=True)
+class _Windows:
+    """One sentence's."""
+
+    characters: TaggedCharacters
+    owned: list[slice]  # For each window, those of its characters that no other window sees better.
+
+
+class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
+    def __init__(self, description: Description, head: TaggerConfig, static_shapes: bool = False) -> None:
+        super().__init__(description)
+        self.model = Tagger(description.config, head, static_shapes)
+        self._labels = head.labels
+        self._label_ids = {label: index for index, label in enumerate(head.labels)}
+        self._scheme = Scheme.of(head.labels)
+
+    def encode(
+        self, examples: Sequence[TaggedSentence], for_training: bool = False
+    ) -> tuple[Rows, Decoder[list[Entity]]]:
+        sentences: list[_Windows] = []
+        return Rows(self._rows(examples, sentences)), functools.partial(self._decode, sentences)
+
+    def row_weights(self, batch: Batch) -> tf.Tensor:
+        return tf.cast(character_counts(batch), tf.float32)
+
+    def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
+        emissions, lengths = self.model(batch, keys), character_counts(batch)
+        width = tf.shape(emissions)[1]
+        tags = batch["tag_ids"][:, :width]
+        if self.model.crf:
+            # A window may begin or end inside an entity, where the scores for a sentence's edges do not hold.
+            chain = self.model.crf.chain()
+            starts, ends = (tf.cast(batch[name], tf.float32)[:, None] for name in ("is_first", "is_last"))
+            chain = chain._replace(starts=starts * chain.starts, ends=ends * chain.ends)
+            losses = -chain.log_likelihood(emissions, lengths, tags)
+        else:
+            each = tf.nn.sparse_softmax_cross_entropy_with_logits(tags, emissions)
+            losses = tf.reduce_sum(each * tf.sequence_mask(lengths, width, tf.float32), axis=1)
+        padding = [[0, 0], [0, tf.shape(batch["tag_ids"])[1] - width], [0, 0]]  # So that replicas agree in shape.
+        return {"loss": losses, "emissions": tf.pad(emissions, padding)}
+
+    def _rows(self, examples: Sequence[TaggedSentence], sentences: list[_Windows]) -> Iterator[dict[str, Any]]:
+        """Also notes each sentence's windows in `sentences`."""
+        room = self.max_length - 2
+        overlap = room // 4
+        # With spaces between them, the characters are tokenized one by one, and character n is at offset 2n.
+        spaced = self.tokenizer.tokenize_each(" ".join(example.text) for example in examples)
+        for example, tokens in zip(examples, spaced, strict=True):
+            characters = TaggedCharacters.of(example.text)
+            firsts = tokens.spans[:, 0].searchsorted(2 * characters.offsets)
+            tag_ids = self._tag_ids(example, characters)
+            starts = inputs.window_starts(len(tokens.ids), room, room - overlap)
+            borders = [0, *firsts.searchsorted([start + overlap // 2 for start in starts[1:]]), len(firsts)]
+            sentences.append(_Windows(characters, []))
+            for start, (first_owned, end_owned) in zip(starts, itertools.pairwise(borders), strict=True):
+                first, end = firsts.searchsorted([start, start + room])
+                sentences[-1].owned.append(slice(first_owned - first, end_owned - first))
+                yield {
+                    **inputs.joined(self.tokenizer.vocabulary, tokens.ids[start : start + room]),
+                    "character_positions": firsts[first:end] - start + 1,
+                    "tag_ids": tag_ids[first:end],
+                    "is_first": first == 0,
+                    "is_last": end == len(firsts),
+                }
+
+    def _tag_ids(self, example: TaggedSentence, characters: TaggedCharacters) -> list[int]:
+        """An entity that the labels cannot spell still counts in recall, but not in the loss."""
+        spelled = [
+            entity
+            for entity in characters.from_text(example.entities or ())
+            if all(tag in self._label_ids for tag in self._scheme.spelling(entity))
+        ]
+        return [self._label_ids[tag] for tag in self._scheme.tags(spelled, len(characters))]
+
+    def _decode(self, sentences: Sequence[_Windows], outputs: Sequence[Outputs]) -> list[list[Entity]]:
+        rows = iter(outputs)
+        emissions = [np.concatenate([next(rows)["emissions"][part] for part in item.owned]) for item in sentences]
+        if self.model.crf:
+            paths = _best_paths(Chain(*map(np.asarray, self.model.crf.chain())), emissions)
+        else:
+            paths = [scores.argmax(axis=1).tolist() for scores in emissions]
+        return [
+            sentence.characters.to_text(self._scheme.entities([self._labels[tag] for tag in path]))
+            for sentence, path in zip(sentences, paths, strict=True)
+        ]
+
+
+def _best_paths(chain: Chain, emissions: Sequence[np.ndarray]) -> list[list[int]]:
+    """Decodes sentences of like length together."""
+    paths: dict[int, list[int]] = {}
+    tags = len(chain.transitions)
+    waiting = np.argsort([-len(scores) for scores in emissions], kind="stable")
+    while len(waiting):
+        width = max(len(emissions[waiting[0]]), 1)
+        chosen, waiting = np.split(waiting, [max(_DECODED_AT_ONCE // width, 1)])
+        lengths = np.array([len(emissions[number]) for number in chosen], np.int32)
+        grid = np.zeros([len(chosen), width, tags], np.float32)
+        grid[np.arange(width) < lengths[:, None]] = np.concatenate([emissions[number] for number in chosen])
+        with tf.device("CPU:0"):
+            best = _viterbi(tags)(*chain, grid, lengths).numpy()
+        paths |= {number: path[:length].tolist() for number, path, length in zip(chosen, best, lengths, strict=True)}
+    return [paths[number] for number in range(len(emissions))]
+
+
+@functools.cache
+def _viterbi(tags: int) -> Any:
+    def decode(
+        transitions: tf.Tensor, starts: tf.Tensor, ends: tf.Tensor, grid: tf.Tensor, lengths: tf.Tensor
+    ) -> tf.Tensor:
+        return Chain(transitions, starts, ends).best_paths(grid, lengths)[0]
+
+    shapes = ([tags, tags], [tags], [tags], [None, None, tags])
+    return tf.function(decode, [*map(tf.TensorSpec, shapes), tf.TensorSpec([None], tf.int32)], autograph=False)

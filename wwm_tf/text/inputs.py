@@ -1,0 +1,38 @@
+"""Puts one text or two into the form that BERT reads: [CLS] first [SEP] second [SEP]."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.vocabulary import CLS, SEP, Vocabulary
+
+
+def joined(vocabulary: Vocabulary, first: np.ndarray, second: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """input_ids and segment_ids."""
+    start, end = np.array([[vocabulary.ids[CLS]], [vocabulary.ids[SEP]]])
+    parts = [start, first, end] if second is None else [start, first, end, second, end]
+    ids = np.concatenate(parts, dtype=np.int32)
+    return {"input_ids": ids, "segment_ids": np.arange(len(ids)) > len(first) + 1}
+
+
+def fitted_pairs(
+    tokenizer: Tokenizer, pairs: Sequence[Sequence[str]], length: int
+) -> Iterator[tuple[dict[str, np.ndarray], bool]]:
+    """Each pair joined, and whether it was cut. An empty second text is left out.
+
+    As in Google's code, the end of the longer text goes first.
+    """
+    firsts, seconds = (tokenizer.tokenize_each([pair[side] for pair in pairs]) for side in (0, 1))
+    for first, second in zip(firsts, seconds, strict=True):
+        has_second = len(second.ids) > 0
+        room = length - 2 - has_second
+        kept = first.ids[: max(room - len(second.ids), (room + 1) // 2)]
+        row = joined(tokenizer.vocabulary, kept, second.ids[: room - len(kept)] if has_second else None)
+        yield row, len(first.ids) + len(second.ids) > room
+
+
+def window_starts(tokens: int, room: int, stride: int) -> range:
+    """Where the windows over a long text begin. Every token is in one, however long the stride."""
+    stride = min(stride, room)
+    return range(0, max(tokens - room, 0) + stride, stride)

@@ -1,0 +1,67 @@
+"""Runs a model over rows, on any devices, and hands back each row's outputs."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from wwm_tf import progress
+from wwm_tf.data.rows import Rows
+from wwm_tf.modeling.encoder import Batch
+from wwm_tf.training.devices import Devices
+
+Outputs = dict[str, np.ndarray]  # One row's. A sequence is as long as its batch was wide.
+
+
+class Predictor:
+    """`compute` maps a batch to tensors whose first axis is the batch's. It is traced once."""
+
+    def __init__(
+        self, compute: Callable[[Batch], Batch], devices: Devices, max_length: int, batch_size: int | None = None
+    ) -> None:
+        self._compute = compute
+        self._devices = devices
+        self._max_length = max_length
+        self._batch_size = batch_size
+        self._steps: dict[tuple[str, ...], Callable[[Batch], Batch]] = {}
+
+    def __call__(self, rows: Rows, shows_progress: bool = True) -> list[Outputs]:
+        outputs: dict[int, Outputs] = {}
+        with progress.bar("Predicting", len(rows), "row", disable=not shows_progress) as bar:
+            for numbers, width in self._batches(rows):
+                with tf.device("CPU:0"):
+                    batch = rows.batch(tf.constant(numbers, tf.int32), width)
+                arrays = {name: tensor.numpy() for name, tensor in self._step_for(batch)(batch).items()}
+                for index, number in enumerate(numbers[numbers < len(rows)].tolist()):
+                    outputs[number] = {name: array[index] for name, array in arrays.items()}
+                bar.update(len(outputs) - bar.n)
+        return [outputs[number] for number in range(len(rows))]
+
+    def _batches(self, rows: Rows) -> Iterator[tuple[np.ndarray, int]]:
+        """Row numbers, [replicas, rows], and the width that they need. Rows of like length go together."""
+        replicas, is_static = self._devices.strategy.num_replicas_in_sync, self._devices.static_shapes
+        waiting = np.argsort(-rows.lengths, kind="stable")
+        while len(waiting):
+            width = self._max_length if is_static else int(rows.lengths[waiting[0]])
+            size = self._batch_size or max(self._devices.positions // width, 1) * replicas
+            chosen, waiting = waiting[:size], waiting[size:]
+            spare = -len(chosen) % (size if is_static else replicas)
+            yield np.pad(chosen, (0, spare), constant_values=len(rows)).reshape(replicas, -1), width
+
+    def _step_for(self, batch: Batch) -> Callable[[Batch], Batch]:
+        if (names := tuple(batch)) not in self._steps:
+            signature = {name: self._spec(tensor) for name, tensor in batch.items()}
+            self._steps[names] = tf.function(self._step, [signature], autograph=False)
+        return self._steps[names]
+
+    def _spec(self, tensor: tf.Tensor) -> tf.TensorSpec:
+        return tf.TensorSpec(tensor.shape if self._devices.static_shapes else [None] * tensor.shape.rank, tensor.dtype)
+
+    def _step(self, batch: Batch) -> Batch:
+        @tf.autograph.experimental.do_not_convert
+        def compute_own_rows(batch: Batch) -> Batch:
+            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+            return self._compute({name: tf.gather(tensor, replica) for name, tensor in batch.items()})
+
+        strategy = self._devices.strategy
+        return strategy.gather(strategy.run(compute_own_rows, (batch,)), axis=0)
