@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: setup demo test lint benchmark lock
+.PHONY: setup demo test test-tf219 lint benchmark lock
 
 setup: $(INSTALLED)
 
@@ -16,6 +16,16 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+# On the versions that a TPU host needs.
+test-tf219: .venv-tf219/.installed
+	.venv-tf219/bin/python -m pytest --numprocesses=2 --dist=loadfile
+
+.venv-tf219/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-tf219
+	.venv-tf219/bin/python -m pip install --quiet --editable '.[pytorch,ltp,dev]' \
+		tf-models-official==2.19.1 tensorflow==2.19.1 $$(grep -E '^(torch|transformers)==' requirements-dev.lock)
+	touch $@
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

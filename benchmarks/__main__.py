@@ -1,24 +1,29 @@
-"""Prints the tables of docs/measurements.md. All of it takes about 25 minutes and 20 GB of disk on two cores."""
+"""Prints the tables of docs/measurements.md. All of it takes about 45 minutes and 20 GB of disk on two cores."""
 
 import argparse
 import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, data_creation, measure, pretraining
+from benchmarks import commands, data_creation, fine_tuning, measure, pretraining, scale
 from wwm_tf.checkpoints.locations import find_weights
 
-PARTS = {"data": data_creation.run, "pretraining": pretraining.run, "commands": commands.run}
+PARTS = {
+    "data": data_creation.run,
+    "scale": scale.run,
+    "pretraining": pretraining.run,
+    "fine_tuning": fine_tuning.run,
+    "commands": commands.run,
+}
 
 
 def main() -> None:
-    reference = Path(os.environ.get("WWM_TF_REFERENCE_DATA", "../shared"))
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument(
         "--corpus",
         type=Path,
-        default=reference / "data/corpus/wiki.txt",
+        default=measure.reference_data() / "corpus/wiki.txt",
         help="a few MB of Chinese, a sentence a line, with a blank line between documents",
     )
     arguments = parser.parse_args()

@@ -12,7 +12,7 @@ def run(corpus: Path, folder: Path) -> None:
     measure.table("Corpus", "wwm_tf", "Peak memory", "Google's script", "Peak memory", "Speed-up")
     text, records = folder / "corpus.txt", folder / "records.tfrecord"
     for megabytes in SIZES_IN_MEGABYTES:
-        _repeat(corpus, text, int(megabytes * 1e6))
+        repeat(corpus, text, int(megabytes * 1e6))
         ours = measure.wwm_tf("create_pretraining_data", input_file=text, output_file=records, vocab_file=measure.MODEL)
         records.unlink()
         theirs = ["not run", "", ""]
@@ -27,7 +27,7 @@ def run(corpus: Path, folder: Path) -> None:
         measure.row(f"{megabytes} MB", f"{ours.seconds:.1f} s", f"{ours.peak_gigabytes:.2f} GB", *theirs)
 
 
-def _repeat(source: Path, destination: Path, size: int) -> None:
+def repeat(source: Path, destination: Path, size: int) -> None:
     content = source.read_bytes().rstrip() + b"\n\n"
     with destination.open("wb") as stream:
         for _ in range(size // len(content)):

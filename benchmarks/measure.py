@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 import psutil
 
 MODEL = "google-bert/bert-base-chinese"
+UNTIMED_STEPS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,19 @@ def python(*arguments: object, **flags: object) -> Measurement:
 
 def wwm_tf(command: str, *arguments: object, **flags: object) -> Measurement:
     return python("-m", "wwm_tf", command, *arguments, **flags)
+
+
+def training_rate(model: Path, run: Measurement) -> tuple[float, float]:
+    """The steady real tokens a second, and all the time that the command took beyond that rate, saving included."""
+    rows = [line.split("\t") for line in (model / "history.tsv").read_text().splitlines()]
+    totals, rates = ([float(row[3]) for row in rows if row[2] == name] for name in ("tokens", "tokens_per_second"))
+    seconds = [tokens / rate for tokens, rate in zip(totals, rates, strict=True)]
+    rate = sum(totals[UNTIMED_STEPS:]) / sum(seconds[UNTIMED_STEPS:])
+    return rate, run.seconds - sum(totals) / rate
+
+
+def reference_data() -> Path:
+    return Path(os.environ.get("WWM_TF_REFERENCE_DATA", "../shared")) / "data"
 
 
 def googles_data_script(corpus: Path, records: Path, **flags: object) -> Measurement:

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 
 from benchmarks import measure
+from benchmarks.measure import UNTIMED_STEPS
 
-UNTIMED_STEPS = 2
 PEER_TIMED_STEPS = 3  # A padded step always takes the same time.
 # Length, our batch, our timed steps, and the peers' batch. They already take over 11 GB at 8 x 512.
 CASES = ((128, 32, 10, 32), (512, 32, 6, 8), (512, 8, 24, 8))
@@ -38,18 +38,14 @@ def run(corpus: Path, folder: Path) -> None:
 
 
 def _ours(records: Path, model: Path, batch_size: int, timed_steps: int) -> tuple[float, float, measure.Measurement]:
-    """The steady rate, and all the time that the command took beyond it, saving included."""
-    steps = UNTIMED_STEPS + timed_steps
     flags = {"input_file": records, "init_checkpoint": measure.MODEL, "output_dir": model}
+    steps = UNTIMED_STEPS + timed_steps
     result = measure.wwm_tf(
         "run_pretraining", "--do_train", train_batch_size=batch_size, num_train_steps=steps, **flags
     )
-    rows = [line.split("\t") for line in (model / "history.tsv").read_text().splitlines()]
+    rate, startup = measure.training_rate(model, result)
     shutil.rmtree(model)
-    totals, rates = ([float(row[3]) for row in rows if row[2] == name] for name in ("tokens", "tokens_per_second"))
-    seconds = [tokens / rate for tokens, rate in zip(totals, rates, strict=True)]
-    rate = sum(totals[UNTIMED_STEPS:]) / sum(seconds[UNTIMED_STEPS:])
-    return rate, result.seconds - sum(totals) / rate, result
+    return rate, startup, result
 
 
 def _mean_length(records: Path) -> float:

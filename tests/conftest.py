@@ -14,6 +14,7 @@ if importlib.util.find_spec("triton"):
     importlib.import_module("triton")
 startup.import_tensorflow()
 
+import examples  # noqa: E402
 import tensorflow as tf  # noqa: E402
 from helpers import TINY_CONFIG, VOCABULARY, demo_corpus  # noqa: E402
 
@@ -71,6 +72,33 @@ class Cli:
 def cli(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Cli(capfd)
+
+
+@pytest.fixture(scope="session")
+def runs(tiny, tmp_path_factory):
+    """For each kind of model, the command line of a short run without dropout, less its output folder."""
+    folder = tmp_path_factory.mktemp("runs")
+    no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    (folder / "config.json").write_text(json.dumps(TINY_CONFIG | no_dropout))
+    create = {"input_file": tiny.corpus, "vocab_file": tiny.vocab, "output_file": folder / "packed", "num_shards": 5}
+    main.dispatch(
+        command_line(["create_pretraining_data", "--pack", "--dynamic_masking"], create | {"max_seq_length": 32})
+    )
+    pretraining = {"do_train": True, "do_eval": True, "bert_config_file": folder / "config.json", "max_eval_steps": 2}
+    pretraining |= {"train_batch_size": 4, "num_train_steps": 3, "learning_rate": 0.01}
+    files = examples.write_task_files(folder)
+    # LAMB's update follows the gradient smoothly from the start, where BERT's Adam magnifies rounding errors.
+    common = examples.write_model(folder / "new", **no_dropout) | {"num_train_epochs": 1, "optimizer": "lamb"}
+    common |= {"learning_rate": 0.001}
+    tagging = files["run_ner"] | common | {"crf_lr_multiplier": 1, "rnn_lr_multiplier": 1}
+    flags = {
+        "pretraining": ("run_pretraining", pretraining | {"input_file": tiny.records}),
+        "packed": ("run_pretraining", pretraining | {"input_file": folder / "packed"}),
+        "classifier": ("run_classifier", files["run_classifier"] | common),
+        "reader": ("run_squad", files["run_squad"] | common),
+        "tagger": ("run_ner", tagging | {"head": "bilstm_crf", "rnn_size": 4}),
+    }
+    return {name: command_line([command], values) for name, (command, values) in flags.items()}
 
 
 @dataclasses.dataclass

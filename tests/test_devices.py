@@ -1,5 +1,6 @@
 """What a CPU can prove about other devices. No test here may reach a cloud address."""
 
+import functools
 import json
 import os
 import sys
@@ -12,24 +13,27 @@ import pytest
 import tensorflow as tf
 from helpers import TINY_CONFIG, assert_same_tensors, read_checkpoint, read_results
 
-from wwm_tf.data import batches
-from wwm_tf.data.record_files import RecordSet
-from wwm_tf.modeling import weights
-from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.execution import Execution
 from wwm_tf.tasks.pretraining.task import PretrainingTask
-from wwm_tf.training.accumulation import Accumulation
-from wwm_tf.training.devices import Devices
-from wwm_tf.training.optimizers import BertOptimizer, Schedule
+from wwm_tf.training import connection, loss_scale
+from wwm_tf.training.optimizers import BETA_1
 from wwm_tf.training.trainer import Trainer
 
 TRAIN = ("run_pretraining", "--do_train")
+KINDS = ["pretraining", "packed", "classifier", "reader", "tagger"]
+
+
+@functools.cache
+def two_replicas():
+    """One for the whole process: a second would reuse the first one's keys for its collective operations."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
 @pytest.fixture(autouse=True)
 def tpu(monkeypatch):
     """Stands in for everything that would talk to a TPU, and records the calls."""
     calls = mock.Mock()
-    calls.TPUStrategy.return_value = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    calls.TPUStrategy.return_value = two_replicas()
     monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", calls.resolver)
     monkeypatch.setattr(tf.config, "experimental_connect_to_cluster", calls.connect)
     monkeypatch.setattr(tf.tpu.experimental, "initialize_tpu_system", calls.initialize)
@@ -46,34 +50,137 @@ def flags(tiny, tmp_path):
     return paths | {"train_batch_size": 4, "num_train_steps": 3, "learning_rate": 0.01}
 
 
-def test_replicas_accumulation_and_static_shapes_give_the_same_weights(cli, flags, monkeypatch):
-    cli(*TRAIN, output_dir="one", **flags)
-    cli(*TRAIN, output_dir="parts", gradient_accumulation_steps=3, **flags)
-    cli(*TRAIN, "--use_tpu", tpu_name="local", output_dir="static", **flags)
-    two = Devices(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]), "CPU")
-    monkeypatch.setattr(Devices, "connect", lambda tpu: two)
-    assert "2 CPU replicas" in cli(*TRAIN, output_dir="two", **flags)
-    for other in ("parts", "static", "two"):
-        assert_same_tensors(read_checkpoint(f"{other}/model.ckpt-3"), read_checkpoint("one/model.ckpt-3"), 1e-5)
-        assert read_results(other) == pytest.approx(read_results("one"), abs=1e-5)
-    assert "--train_batch_size=5" in cli.fails(*TRAIN, output_dir="odd", **(flags | {"train_batch_size": 5}))
+@pytest.fixture
+def trainers(monkeypatch):
+    """Every Trainer that is made."""
+    made, original = [], Trainer.__init__
+    monkeypatch.setattr(Trainer, "__init__", lambda self, *rest: made.append(self) or original(self, *rest))
+    return made
 
 
-def test_the_whole_step_compiles_under_xla_with_one_trace(tiny):
-    records = RecordSet.open([str(tiny.records)])
-    dataset = batches.training_batches(records, None, 8, 0, 0, tf.distribute.InputContext()).take(3)
-    results = []
-    for compiled in (True, False):
-        task = PretrainingTask(BertConfig(**TINY_CONFIG), next_sentence=True, static_shapes=True)
-        weights.randomize(task.model, 0, 0.2)
-        optimizer = BertOptimizer("lamb", Schedule(0.01, 0, 3), task.model.trainable_variables)
-        trainer = Trainer(task, optimizer, dataset, Accumulation(100, static_shapes=True), seed=0)
-        step = tf.function(trainer.replica_step, jit_compile=compiled)
-        for batch in dataset:
-            step(batch)
-        assert step.experimental_get_tracing_count() == 1
-        results.append(task.model.masked_lm.dense.kernel.numpy())
-    np.testing.assert_allclose(*results, atol=1e-5)
+def use_two_replicas(monkeypatch):
+    monkeypatch.setattr(connection.distribute_utils, "get_distribution_strategy", lambda *_: two_replicas())
+
+
+def assert_same_run(folder, other):
+    assert_same_tensors(read_checkpoint(f"{folder}/model.ckpt-3"), read_checkpoint(f"{other}/model.ckpt-3"), 1e-5)
+    assert read_results(folder) == pytest.approx(read_results(other), abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind, trainers, monkeypatch):
+    cli(*runs[kind], output_dir="one")
+    assert "with XLA" in cli(*runs[kind], "--use_xla", output_dir="compiled", gradient_accumulation_steps=2)
+    assert trainers[1]._step.experimental_get_tracing_count() == 1
+    use_two_replicas(monkeypatch)
+    assert "2 CPU replicas" in cli(*runs[kind], output_dir="two", gradient_accumulation_steps=3)
+    assert_same_run("compiled", "one")
+    assert_same_run("two", "one")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_whole_step_compiles_in_bfloat16_with_one_trace(cli, runs, kind, trainers):
+    cli(*runs[kind], "--use_xla", "--recompute_activations", precision="bfloat16", output_dir="out")
+    assert trainers[0]._step.experimental_get_tracing_count() == 1
+    assert {tensor.dtype.name for tensor in read_checkpoint("out/model.ckpt-3").values()} == {"float32", "int64"}
+    assert np.isfinite(list(read_results("out").values())).all()
+
+
+@pytest.mark.parametrize("kind", ["pretraining", "tagger"])
+def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, runs, kind, monkeypatch):
+    cli(*runs[kind], output_dir="one")
+    cli(*runs[kind], "--use_tpu", tpu_name="local", precision="float32", output_dir="tpu")
+    use_two_replicas(monkeypatch)
+    cli(*runs[kind], "--use_xla", "--recompute_activations", output_dir="gpus")
+    assert_same_run("tpu", "one")
+    assert_same_run("gpus", "one")
+    assert "--train_batch_size=5" in cli.fails(*runs[kind], output_dir="odd", train_batch_size=5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_clipping_is_active_in_these_runs(cli, runs, kind):
+    cli(
+        *runs[kind],
+        output_dir="out",
+        **{"num_train_steps" if kind in KINDS[:2] else "num_train_epochs": 1 if kind in KINDS[:2] else 0.1},
+    )
+    means = [tensor for name, tensor in read_checkpoint("out/model.ckpt-1").items() if name.endswith("lamb_m")]
+    assert float(tf.linalg.global_norm(means)) == pytest.approx(1 - BETA_1)
+
+
+def test_replicas_draw_their_own_dropout(cli, runs, monkeypatch):
+    drawn, original = tf.Variable(tf.zeros([2, 2], tf.int64)), PretrainingTask.sums
+
+    def sums(self, batch, keys):
+        if keys:
+            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+            tf.raw_ops.ResourceScatterUpdate(
+                resource=drawn.handle, indices=replica, updates=tf.cast(keys.next(), tf.int64)
+            )
+        return original(self, batch, keys)
+
+    monkeypatch.setattr(PretrainingTask, "sums", sums)
+    use_two_replicas(monkeypatch)
+    cli(*runs["pretraining"], output_dir="out")
+    assert len(set(drawn.numpy().ravel()) - {0}) == 4
+
+
+@pytest.mark.parametrize("use_xla", [False, True])
+def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, monkeypatch, use_xla):
+    if use_xla:
+        use_two_replicas(monkeypatch)
+    flags = {"precision": "float16", "use_xla": use_xla, "save_checkpoints_steps": 1}
+    monkeypatch.setattr(loss_scale, "_FIRST", 22.0)
+    cli(*runs["pretraining"], output_dir="out", num_train_steps=2, **flags)
+    first, second = (read_checkpoint(f"out/model.ckpt-{step}") for step in (1, 2))
+    assert (first.pop("log2_loss_scale"), second.pop("log2_loss_scale"), second.pop("global_step")) == (21, 20, 2)
+    assert_same_tensors(second, {name: first[name] for name in second})
+    cli(*runs["pretraining"], output_dir="out", num_train_steps=14, **flags)
+    last = read_checkpoint("out/model.ckpt-14")
+    assert 8 < last["log2_loss_scale"] < 20 and last["log2_loss_scale"] % 1 > 0
+    assert np.abs(last["cls/predictions/output_bias"]).min() > 0
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((9, 0), "bfloat16"), ((7, 5), "float16"), ((6, 1), "float32")])
+def test_a_gpu_gets_xla_and_the_precision_that_it_is_fast_in(monkeypatch, capability, precision):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["one", "other"])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": capability})
+    devices = connection.connect(connection.DeviceOptions(), is_dry_run=True)
+    assert (devices.replicas, devices.execution) == (2, Execution(True, precision))
+
+
+@pytest.mark.parametrize("kind", ["packed", "classifier"])
+def test_a_dry_run_reaches_for_no_tpu_and_writes_nothing(cli, runs, kind, tpu):
+    flags = {"use_tpu": True, "tpu_name": "local", "num_tpu_cores": 4, "output_dir": "deep/out"}
+    output = cli(*runs[kind], "--dry_run", **flags)
+    for expected in ("3 steps", "4 TPU replicas in bfloat16", " parameters", "Estimated memory", "compiles for XLA"):
+        assert expected in output
+    assert not tpu.mock_calls and not os.listdir()
+    Path("deep").touch()
+    assert "cannot be written" in cli.fails(*runs[kind], "--dry_run", **flags)
+    assert "does not divide among 8" in cli.fails(
+        *runs[kind], "--dry_run", train_batch_size=4, **flags | {"num_tpu_cores": None}
+    )
+
+
+@pytest.mark.parametrize("kind", ["classifier", "reader", "tagger"])
+def test_fine_tuning_works_on_urls(cli, runs, kind):
+    flags = dict(argument[2:].split("=") for argument in runs[kind][1:])
+    for name in (name for name in flags if name.endswith("_file")):
+        tf.io.gfile.copy(flags[name], url := f"ram://{kind}-in/{os.path.basename(flags[name])}", overwrite=True)
+        flags[name] = url
+    flags |= {"output_dir": f"ram://{kind}-out", "predict_file": flags["eval_file"], "num_train_epochs": 0.1}
+    cli(runs[kind][0], **flags)
+    assert "Nothing is left" in cli(runs[kind][0], **flags)
+    assert tf.io.gfile.glob(f"ram://{kind}-out/predictions.json*") and not os.listdir()
+
+
+@pytest.mark.parametrize("config", ["", "{", '{"cluster": {"worker": ["a:1"], "ps": ["b:1"]}, "task": {"index": 0}}'])
+def test_a_bad_tf_config_is_named(cli, runs, config):
+    os.environ["TF_CONFIG"] = config
+    assert "TF_CONFIG" in cli.fails(
+        *runs["pretraining"], output_dir="out", distribution_strategy="multi_worker_mirrored"
+    )
 
 
 def test_a_remote_tpu_starts_in_order_and_works_on_urls(cli, tiny, flags, tpu):

@@ -54,8 +54,9 @@ def test_a_folder_that_google_left_resumes_with_its_optimizer_state(cli, google,
     Path("out").mkdir()
     for path in (google / "adamw").glob("model.ckpt-3.*"):
         shutil.copyfile(path, f"out/{path.name}")
-    assert "lamb_m" in cli.fails("run_pretraining", "--do_train", **SIX_STEPS, **flags)
-    cli("run_pretraining", "--do_train", optimizer="adamw", **SIX_STEPS, **flags)
+    Path("out/checkpoint").write_text('model_checkpoint_path: "/elsewhere/model.ckpt-3"\n')
+    assert "lamb_m" in cli.fails("run_pretraining", "--do_train", optimizer="lamb", **SIX_STEPS, **flags)
+    cli("run_pretraining", "--do_train", **SIX_STEPS, **flags)
     assert_same_tensors(read_checkpoint("out/model.ckpt-6"), read_checkpoint(google / "adamw/model.ckpt-6"), 2e-4)
 
 

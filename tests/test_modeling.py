@@ -9,6 +9,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.layers import activate
 from wwm_tf.tasks.pretraining.task import PretrainingTask
 from wwm_tf.training.accumulation import Accumulation
@@ -25,8 +26,8 @@ def batch(tiny):
     return {name: tf.constant(f, tf.float32 if f.dtype.kind == "f" else tf.int32) for name, f in features.items()}
 
 
-def make_task(config=NO_DROPOUT, static_shapes=False):
-    task = PretrainingTask(config, next_sentence=True, static_shapes=static_shapes)
+def make_task(config=NO_DROPOUT, static_shapes=False, **execution):
+    task = PretrainingTask(config, next_sentence=True, execution=Execution(static_shapes, **execution))
     weights.randomize(task.model, seed=0, deviation=0.2)
     return task
 
@@ -45,6 +46,24 @@ def assert_all_close(actual, expected):
 
 def test_dropping_padding_changes_neither_loss_nor_gradients(batch):
     assert_all_close(loss_and_gradients(make_task(), batch), loss_and_gradients(make_task(static_shapes=True), batch))
+
+
+@pytest.mark.parametrize("static_shapes", [False, True])
+def test_recomputing_changes_neither_loss_nor_gradients_with_dropout_on(batch, static_shapes):
+    kept, recomputed = (make_task(CONFIG, static_shapes, recomputes=recomputes) for recomputes in (False, True))
+    kept.model.encoder.fuses = recomputed.model.encoder.fuses = not static_shapes
+    step = tf.function(loss_and_gradients, jit_compile=static_shapes, autograph=False)
+    assert_all_close(step(recomputed, batch), loss_and_gradients(kept, batch))
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_half_precision_keeps_float32_losses_and_nearly_the_same_gradients(batch, precision):
+    task = make_task(precision=precision)
+    assert task.model.encoder(batch)[-1].dtype == precision
+    half, full = loss_and_gradients(task, batch), loss_and_gradients(make_task(), batch)
+    assert {tensor.dtype for tensor in half} == {tf.float32}
+    gap = tf.linalg.global_norm([one - other for one, other in zip(half[1:], full[1:], strict=True)])
+    assert 0 < gap < 0.03 * tf.linalg.global_norm(full[1:])
 
 
 @pytest.mark.parametrize("gelu_form", ["tanh", "erf"])

@@ -2,48 +2,17 @@
 
 import os
 import re
-import resource
 import shutil
 import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import ROOT, assert_same_tensors, read_checkpoint
+from helpers import assert_same_tensors, read_checkpoint
+from processes import finish, start, wait_until
 
+from wwm_tf.checkpoints import locations
 from wwm_tf.cli import main
-
-
-def start(command, *arguments, environment=(), max_file_bytes=None):
-    script = ROOT / f"{command}.py"
-    program = [script] if script.exists() else ["-m", "wwm_tf", command]
-    clean = {name: value for name, value in os.environ.items() if not name.startswith("TF_")}
-    process = subprocess.Popen(
-        [sys.executable, *map(str, [*program, *arguments])],
-        env=clean | dict(environment),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        encoding="utf-8",
-        start_new_session=True,
-    )
-    if max_file_bytes:  # Writing past it fails as it does on a full disk.
-        psutil.Process(process.pid).rlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
-    return process
-
-
-def finish(process):
-    output, errors = process.communicate(timeout=300)
-    return process.returncode, output, errors
-
-
-def wait_until(condition, process):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert process.poll() is None and time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 @pytest.fixture(autouse=True)
@@ -130,6 +99,24 @@ def test_ctrl_c_saves_the_training_run_first(tiny):
     step = int(re.search(r"Saved step (\d+)", output)[1])
     assert (status, errors) == (130, "error: Interrupted.\n")
     assert read_checkpoint(f"out/model.ckpt-{step}")["global_step"] == step
+
+
+def test_killing_a_run_at_any_moment_changes_nothing(tiny, cli):
+    """It saves at every step, so that most of its time goes to saving."""
+    flags = [*training_flags(tiny, 60), "--save_checkpoints_steps=1"]
+    moments = [
+        lambda: list(Path("out").glob("model.ckpt-*.tempstate*")),
+        lambda: max(locations.saved_steps("out"), default=0) > 8,
+    ]
+    for has_come in moments:
+        process = start("run_pretraining", *flags)
+        wait_until(has_come, process, pause=0)
+        process.kill()
+        finish(process)
+    assert "Resuming" in cli("run_pretraining", *flags[:-1])
+    cli("run_pretraining", *flags[:-1], output_dir="whole")
+    assert_same_tensors(read_checkpoint("out/model.ckpt-60"), read_checkpoint("whole/model.ckpt-60"))
+    assert not list(Path("out").glob("*.tempstate*"))
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_and_no_half_bundle(tiny):

@@ -139,7 +139,13 @@ def test_every_way_of_saving_gives_the_same_questions(tmp_path):
         {"data": [{"paragraphs": [{"context": "在杭州", "qas": [asked]}]}]}, ensure_ascii=False, indent=1
     )
     flat = json.dumps(asked | {"context": "在杭州", "answers": {"text": ["杭州"], "answer_start": [1]}})
-    for lines, encoding in ((nested.split("\n"), "utf-8-sig"), ([nested], "gb18030"), (["", flat], "utf-16")):
+    single = json.dumps({"id": 7, "question": "哪里？", "context": "在杭州", "answer": "杭州", "answer_start": 1})
+    for lines, encoding in (
+        ([single], "utf-8"),
+        (nested.split("\n"), "utf-8-sig"),
+        ([nested], "gb18030"),
+        (["", flat], "utf-16"),
+    ):
         path = write_lines(tmp_path / "data.json", lines, encoding, "\r\n")
         assert read_questions(DataFile(path, encoding.removesuffix("-sig")), True) == expected
 
@@ -151,6 +157,7 @@ def test_every_way_of_saving_gives_the_same_questions(tmp_path):
         ([{"id": "a", "answers": ["杭州"]}], "question a: has no 'question' text"),
         ([{"id": "a", "question": "谁", "answers": ["杭"]}] * 2, "the same id"),
         ([{"id": "a", "question": "谁", "answers": [{"text": None}]}], "not in SQuAD's layout"),
+        ([{"question": "谁", "answers": [{"text": "杭", "answer_start": 1e999}]}], "not in SQuAD's layout"),
         ([], "holds no questions"),
     ],
 )
@@ -177,6 +184,12 @@ def test_a_reader_learns_spans_yes_no_and_abstaining(cli):
     assert list(n_best["0_0"][0]) == ["text", "probability", "start_logit", "end_logit"]
     assert all(n_best[name][0]["text"] == text and (odds[name] > 0) == (text == "") for name, text in answers.items())
     assert cli("score", dev, "answers/result.json").startswith(Path("out/eval_report.txt").read_text())
+
+
+def test_rightly_giving_no_answer_scores_in_full(cli):
+    qas = [{"id": "a", "question": "谁", "is_impossible": True, "answers": [{"text": "", "answer_start": -1}]}]
+    path = write_json("dev.json", {"data": [{"paragraphs": [{"context": "杭州", "qas": qas}]}]})
+    assert '"F1": "100.000"' in cli("score", path, write_json("answers.json", {"a": ""}))
 
 
 def test_flawed_answers_are_counted_and_still_scored(cli):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,8 @@ from wwm_tf.tasks.classification import metrics
 from wwm_tf.tasks.fine_tuning.scoring import Scorer
 from wwm_tf.text import inputs
 from wwm_tf.text.tokenizer import Tokenizer
-from wwm_tf.training.devices import Devices
 from wwm_tf.training.output_folder import OutputFolder
+from wwm_tf.training.trainer import Trainer
 
 RUN = "run_classifier"
 
@@ -60,13 +61,20 @@ def test_prediction_needs_no_labels_and_no_other_flag(cli, trained):
     assert not Path("out/predict_results.txt").exists()
 
 
-@pytest.mark.parametrize("static_shapes", [False, True])
-def test_the_last_batch_counts(cli, trained, monkeypatch, static_shapes):
-    monkeypatch.setattr(Devices, "static_shapes", static_shapes)
+@pytest.mark.parametrize("use_xla", [False, True])
+def test_the_last_batch_counts(cli, trained, use_xla):
     rows = reviews(10, seed=2)
     rows[8:] = [(text, GOOD if label == BAD else BAD) for text, label in rows[8:]]
     files = dict.fromkeys(("eval_file", "predict_file"), write_reviews("ten.tsv", rows))
-    cli(RUN, init_checkpoint=trained, output_dir="out", eval_batch_size=8, predict_batch_size=8, **files)
+    cli(
+        RUN,
+        init_checkpoint=trained,
+        output_dir="out",
+        eval_batch_size=8,
+        predict_batch_size=8,
+        use_xla=use_xla,
+        **files,
+    )
     assert read_results("out")["eval_accuracy"] == 0.8
     assert [row["text"] for row in read_json_lines("out/predictions.jsonl")] == [text for text, _ in rows]
     assert cli("score", "ten.tsv", "out/predictions.jsonl") == Path("out/eval_report.txt").read_text("utf-8")
@@ -148,6 +156,7 @@ def test_several_runs_give_best_and_mean_and_go_on_after_an_interruption(cli, fl
     best = int(np.argmax(accuracies))
     assert read_results("out") == runs[best]
     assert locations.find_weights("out").folder == f"out/run_{best + 1}"
+    assert "out/run_2/model" in cli(RUN, output_dir="out", init_checkpoint="out/run_2", eval_file=flags["eval_file"])
     assert "holds another model" in cli.fails(RUN, **flags | {"num_runs": 1})
 
 
@@ -161,6 +170,7 @@ def test_a_folder_in_use_is_left_alone(cli, flags, tiny):
         ({"eval_file": None}, "another --eval_file"),
         ({"max_seq_length": 40}, "--max_seq_length=48, not 40"),
         ({"labels": f"{BAD},{GOOD}"}, "other labels"),
+        ({"learning_rate": 0.02}, "--learning_rate=0.01, not 0.02"),
         ({"num_runs": 2}, "a single run"),
     ]
     for change, message in changes:
@@ -169,6 +179,23 @@ def test_a_folder_in_use_is_left_alone(cli, flags, tiny):
     shutil.copytree(tiny.model, "pretrained")
     files = {name: flags[name] for name in ("train_file", "eval_file")}
     assert "holds a pre-training run" in cli.fails(RUN, output_dir="pretrained", **files)
+
+
+def test_checkpoints_of_another_program_are_never_removed(cli, flags):
+    flags |= {"output_dir": "out", "eval_file": None}
+    cli(RUN, num_train_epochs=0.1, **flags)
+    for name in ("run.json", "wwm_tf.json", "bert_config.json", "vocab.txt"):
+        Path("out", name).unlink()
+    assert "Nothing is left" in cli(RUN, num_train_epochs=0.1, **flags)
+    cli(RUN, num_train_epochs=1, save_checkpoints_steps=1, **flags)
+    assert locations.saved_steps("out") == [1, 3]
+
+
+def test_a_signal_in_the_last_step_is_not_lost(cli, flags, monkeypatch):
+    original = Trainer.train_loop_end
+    monkeypatch.setattr(Trainer, "train_loop_end", lambda self: signal.raise_signal(signal.SIGINT) or original(self))
+    assert "Interrupted" in cli.fails(RUN, output_dir="out", num_train_epochs=0.1, **flags)
+    assert "step 1, evaluation" in cli(RUN, output_dir="out", num_train_epochs=0.1, **flags)
 
 
 def test_a_head_is_taken_over_only_for_the_same_labels(cli, trained, flags):
@@ -196,6 +223,7 @@ def test_mistakes_are_refused_before_any_training(cli, flags, tiny, trained):
         ({"init_checkpoint": tiny.model, "eval_file": flags["eval_file"]}, "is not fine-tuned"),
         ({"init_checkpoint": trained, "eval_file": flags["eval_file"], "labels": "a,b"}, "labels of its own"),
         ({"do_eval": True, "data_dir": "new"}, "Pass --eval_file"),
+        (flags | {"header": True, "predict_file": gbk}, "--nopredict_header"),
         ({"data_dir": "."}, "Pass --do_train"),
     ]
     for given_flags, message in mistakes:

@@ -67,6 +67,14 @@ def cluener(text, entities):
             {},
         ),
         (["word,tag", *map(as_csv, LINES)], {}),
+        ([line and f"{number}\t{line}" for number, line in enumerate(column_lines(TAGGED, BIO, "\t"))], {}),
+        (
+            [
+                "sentence_id,words,labels",
+                *(f"{n},{as_csv(x)}" for n, s in enumerate(TAGGED) for x in column_lines([s])[:-1]),
+            ],
+            {},
+        ),
         ([json.dumps(cluener(*sentence)) for sentence in TAGGED], {}),
         (
             [json.dumps({"text": text, "label": [[e.start, e.end, e.type] for e in found]}) for text, found in TAGGED],
@@ -82,6 +90,7 @@ def test_every_way_of_saving_gives_the_same_sentences(read, lines, options):
 def test_weibos_position_numbers_are_not_text(read):
     lines = ["10\tO", "21\tO", "杭10\tB-GPE.NAM", "州11\tI-GPE.NAM"]
     assert read(lines) == [TaggedSentence("12杭州", (Entity(2, 4, "GPE.NAM"),))]
+    assert read([*lines, *lines, "好\tO", " 0\tO"])[0].text == "12杭州12杭州好 "
     assert read(["2008 B-TIME", "年 I-TIME"]) == [TaggedSentence("2008年", (Entity(0, 5, "TIME"),))]
 
 
@@ -89,6 +98,10 @@ def test_a_file_for_prediction_needs_no_tags(read):
     expected = [TaggedSentence("我住杭州"), TaggedSentence("去 B 站")]
     assert read(["我住杭州", "", "去 B 站"], False) == expected
     assert read([*"我住杭州", "", *"去 B 站"], False) == expected
+    assert read(["text", "我住杭州", "去 B 站"], False) == expected
+    assert read(["char", *(f"{character}\t" for character in "我住杭州"), "\t", *"去 B 站"], False) == expected
+    for lookalike in (["小林的血型是 O"], ["美军 出动 了 B-52"], ["小林的血型是 O", "阿明的血型也是 O"]):
+        assert read(lookalike, False) == list(map(TaggedSentence, lookalike))
     assert read(['{"text": "我住杭州"}', '{"text": "去 B 站"}'], False) == expected
 
 

@@ -43,7 +43,7 @@ HEADS = {
     RNN: "recurrent layer",
 }
 
-_OPTIMIZER_STATE = re.compile(r"global_step|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")
+_OPTIMIZER_STATE = re.compile(r"global_step|log2_loss_scale|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")
 
 
 def is_optimizer_state(name: str) -> bool:

@@ -52,6 +52,8 @@ class FineTuningFlags(RunnerFlags, _OwnFlags):
     def __post_init__(self) -> None:
         if not self.actions:
             raise FlagError("Pass --do_train, --do_eval or --do_predict, or name a file to use.")
+        if self.dry_run and "train" not in self.actions:
+            raise FlagError("--dry_run needs --do_train.")
         for split in self.actions:
             if not (self.data_dir or getattr(self, f"{split}_file")):
                 raise FlagError(f"--do_{split} needs --{split}_file or --data_dir.")
@@ -80,16 +82,18 @@ def run(flags: FineTuningFlags, recipe: Recipe, make_data: Callable[[], "AnyData
     """`make_data` is called once TensorFlow is started."""
     startup.import_tensorflow_for_urls(flags.data_dir)
     files = [flags.file(split, recipe) for split in _SPLITS]
-    devices = startup.connect_devices(flags, {"output_dir": flags.output_dir})
+    devices = startup.connect_devices(
+        flags, {"output_dir": flags.output_dir}, flags.recompute_activations, flags.dry_run
+    )
     from wwm_tf.tasks.fine_tuning import repeated_runs
     from wwm_tf.tasks.fine_tuning.run import FineTuningOptions, FineTuningRun, Splits
     from wwm_tf.training.output_folder import OutputFolder
     from wwm_tf.training.starting_point import ModelPaths
 
-    splits, folder = Splits(*files), OutputFolder(flags.output_dir, kept_checkpoints=1)
+    splits, folder = Splits(*files), OutputFolder(flags.output_dir, devices.is_chief, kept_checkpoints=1)
     options, paths = subset(FineTuningOptions, flags), subset(ModelPaths, flags)
     first = FineTuningRun(make_data(), splits, options, paths, folder, devices)
-    if splits.train and flags.num_runs > 1:
+    if splits.train and flags.num_runs > 1 and not flags.dry_run:
         repeated_runs.repeat(first, flags.num_runs)
     else:
         first.run()

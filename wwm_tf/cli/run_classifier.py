@@ -16,12 +16,16 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _OwnFlags:
     task_name: str | None = flag(None, "A known data set, with its recipe. Leave it out for your own.", choices=PRESETS)
+    predict_header: bool | None = flag(None, "As --header, for the file to predict alone.")
     labels: str | None = flag(None, "All the labels in order, separated by commas. By default, the training file's.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(fine_tuning.FineTuningFlags, TableFlags, _OwnFlags):
-    pass
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.header and self.predict_header is None and "predict" in self.actions and len(self.actions) > 1:
+            raise FlagError("Has the file to predict a header too? Pass --predict_header or --nopredict_header.")
 
 
 def run(flags: Flags) -> None:
@@ -33,6 +37,6 @@ def run(flags: Flags) -> None:
     def make_data() -> "ClassificationData":
         from wwm_tf.tasks.classification.data_set import ClassificationData
 
-        return ClassificationData(preset, subset(ColumnFlags, flags), labels)
+        return ClassificationData(preset, subset(ColumnFlags, flags), flags.predict_header, labels)
 
     fine_tuning.run(flags, preset.recipe, make_data)

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
+from wwm_tf.modeling.execution import PRECISIONS
+from wwm_tf.training.recipes import PHASE_LENGTHS, RECIPES
 
 if TYPE_CHECKING:
     from wwm_tf.checkpoints.description import Description
@@ -36,6 +38,18 @@ class DescriptionFlags:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class RecipeFlags:
+    recipe: str | None = flag(None, "Take the defaults from one of the paper's models.", choices=RECIPES)
+    phase: int | None = flag(
+        None, "1 is at length 128, and 2 at 512. By default, the recipe's first: 2 for the RoBERTas.", least=1, most=2
+    )
+
+    @property
+    def phase_length(self) -> int | None:
+        return PHASE_LENGTHS.get(self.phase or (RECIPES[self.recipe].first_phase if self.recipe else 0))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class TableFlags:
     text_column: str | None = flag(None, f"The column of the text: {_COLUMN}")
     text_b_column: str | None = flag(None, f"The column of a pair's second text: {_COLUMN}")
@@ -51,12 +65,25 @@ class DeviceFlags:
     gcp_project: str | None = flag(None, "The TPU's project, if it is not this machine's.")
     master: str | None = flag(None, "The address of the TPU's master, in place of --tpu_name.")
     num_tpu_cores: int | None = flag(None, "How many TPU cores to use. By default, all.", least=1)
+    distribution_strategy: str | None = flag(
+        None,
+        "By default all the GPUs: those of the workers in TF_CONFIG, or else this machine's.",
+        choices=["one_device", "mirrored", "multi_worker_mirrored"],
+    )
+    precision: str | None = flag(
+        None,
+        "Of the matrix products. By default float32 on a CPU and bfloat16 elsewhere, or float16 on older GPUs.",
+        choices=PRECISIONS,
+    )
+    use_xla: bool | None = flag(None, "Compile whole steps, with static shapes. By default, except on a CPU.")
 
     @property
     def tpu_address(self) -> str | None:
         address = self.tpu_name or self.master or os.environ.get("TPU_NAME")
         if self.use_tpu and not address:
             raise FlagError("--use_tpu needs --tpu_name. On a TPU VM, pass --tpu_name=local.")
+        if self.use_tpu and (self.distribution_strategy or self.use_xla is False or self.precision == "float16"):
+            raise FlagError("--use_tpu goes with none of --distribution_strategy, --nouse_xla and --precision=float16.")
         return address if self.use_tpu else None
 
 
@@ -70,6 +97,8 @@ class _TrainingFlags:
     random_seed: int = flag(12345, "Decides new weights, the order of examples, masks and dropout.", least=0)
     save_checkpoints_steps: int = flag(1000, "Steps between checkpoints.", least=1)
     iterations_per_loop: int = flag(1000, "The most steps in one call to the devices.", least=1)
+    recompute_activations: bool = flag(False, "Compute each layer again for its gradient: slower, in far less memory.")
+    dry_run: bool = flag(False, "Check all the inputs, compile the step and print its size. Use no TPU, train nothing.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from wwm_tf.cli.flags import subset
+
 if TYPE_CHECKING:
     from wwm_tf.cli.shared_flags import DeviceFlags
     from wwm_tf.training.devices import Devices
@@ -34,20 +36,21 @@ def import_tensorflow_for_urls(*paths: str | None) -> None:
         import_tensorflow()
 
 
-def connect_devices(flags: "DeviceFlags", paths: dict[str, str | None]) -> "Devices":
+def connect_devices(
+    flags: "DeviceFlags", paths: dict[str, str | None], recomputes: bool = False, is_dry_run: bool = False
+) -> "Devices":
     """`paths` are the flags whose files the devices' own workers will open."""
-    address = flags.tpu_address
-    if address:
+    if (address := flags.tpu_address) and not is_dry_run:
         _set_tpu_environment(address)
     import_tensorflow(uses_gpus=True)
     import tensorflow as tf
 
-    from wwm_tf.training import devices
+    from wwm_tf.training import connection
 
-    tpu = devices.Tpu(address, flags.tpu_zone, flags.gcp_project, flags.num_tpu_cores) if address else None
-    devices.check_reachable(tpu, paths)
+    options = subset(connection.DeviceOptions, flags)
+    connection.check_reachable(options, paths)
     with _muted():
-        connected = devices.Devices.connect(tpu)
+        connected = connection.connect(options, recomputes, is_dry_run)
         # XLA announces its first compilation whatever the log level, so let that happen here.
         tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
     return connected

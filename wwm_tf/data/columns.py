@@ -1,7 +1,7 @@
 """Tells which columns of a table hold the texts and the label: by flag, by name, or by what they hold."""
 
-import collections
 import dataclasses
+import logging
 import re
 from collections.abc import Collection, Sequence
 
@@ -11,13 +11,15 @@ from wwm_tf.errors import UserError
 # In order of preference. Any one of the sure names makes a row a header. Of the others it takes two.
 _NAMES = {
     "text": "text_a text sentence1 text1 question1 premise #1_string sentence content review 句子1 文本 句子 内容 评论",
-    "text_b": "text_b sentence2 text2 question2 hypothesis hypo #2_string 句子2",
+    "text_b": "text_b text_pair sentence2 text2 question2 hypothesis hypo #2_string 句子2",
     "label": "label gold_label labels quality category class sentiment 标签 类别 分类",
     "id": "id index idx qid guid #1_id #2_id unnamed:_0 序号 编号",
 }
 _ROLE_NAMES = {role: names.split() for role, names in _NAMES.items()}
 _SURE_NAMES = {"text", "text_a", "text_b", "label"}
 _MIN_ROWS_TO_JUDGE = 20
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +44,11 @@ class ColumnFlags:
             return True
         roles = sum(bool(names.intersection(known)) for known in _ROLE_NAMES.values())
         return roles >= 2 or (roles == len(cells) == 1 and cells[0].isascii() and not names & {*_ROLE_NAMES["label"]})
+
+    def is_role(self, name: str) -> bool:
+        """Whether a column of this name could be one that is read."""
+        known = (*_ROLE_NAMES["text"], *_ROLE_NAMES["text_b"], *_ROLE_NAMES["label"], *self.given.values())
+        return plain_name(name) in known
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,6 +81,8 @@ def find_columns(
         for index, column in enumerate(columns)
         if index not in found.values() and any(column) and names[index] not in _ROLE_NAMES["id"]
     ]
+    if expected.takes_pairs is None:  # Otherwise the model or the task has settled what is read.
+        _refuse_rivals(origin, names, columns, found, free, flags)
     if "label" not in found and (label := _label_column(origin, columns, free, found, expected)) is not None:
         found["label"] = label
         free.remove(label)
@@ -87,7 +96,27 @@ def find_columns(
                 f"--text_b_column, with one of {_choices(names)}."
             )
         found |= dict(zip(("text", "text_b"), free, strict=False))
+    if any(any(column) for index, column in enumerate(columns) if index not in found.values()) or (
+        len(found) > 1 and any(names[index] not in _SURE_NAMES for index in found.values())
+    ):
+        chosen = (f"{role} from column {names[index] or index + 1}" for role, index in found.items())
+        _log.info("%s: %s.", origin, ", ".join(chosen))
     return found
+
+
+def _refuse_rivals(
+    origin: str, names: list[str], columns: list[list[str]], found: dict[str, int], free: list[int], flags: ColumnFlags
+) -> None:
+    """A column that was picked by a name that is not sure must be the only one that could be meant."""
+    unsure = {role for role, index in found.items() if role not in flags.given and names[index] not in _SURE_NAMES}
+    texts = [index for index in free if _is_varied(columns[index]) and not _is_numbering(columns[index])]
+    if "text" in unsure and "text_b" not in found and texts and "label" in found:
+        raise UserError(
+            f"{origin}: both {names[found['text']]} and {names[texts[0]] or texts[0] + 1} hold text. Pass "
+            "--text_column, and for pairs --text_b_column."
+        )
+    if "label" in unsure and (labels := [names[index] for index in free if names[index] in _ROLE_NAMES["label"]]):
+        raise UserError(f"{origin}: both {names[found['label']]} and {labels[0]} could be labels. Pass --label_column.")
 
 
 def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expected) -> dict[str, int]:
@@ -125,8 +154,7 @@ def _label_column(
         return strangers, len(set(column)) if len(set(column)) > 1 else len(column), sum(map(len, column))
 
     best, *others = sorted(free, key=unlikeness)
-    counts = collections.Counter(columns[best])
-    is_varied = len(columns[best]) >= _MIN_ROWS_TO_JUDGE and 2 * len(counts) > len(columns[best])
+    is_varied = len(columns[best]) >= _MIN_ROWS_TO_JUDGE and _is_varied(columns[best])
     # A second column of few values, such as stars beside a verdict, could be meant just as well.
     has_rival = any(
         unlikeness(other) == unlikeness(best) or 1 < len(set(columns[other])) <= min(len(columns[other]) // 10, 30)
@@ -138,8 +166,13 @@ def _label_column(
     return best
 
 
+def _is_varied(column: list[str]) -> bool:
+    return 2 * len(set(column)) > len(column)
+
+
 def _is_numbering(column: list[str]) -> bool:
-    return all(cell.isdecimal() for cell in column) and len(set(column)) == len(column)
+    """Such as 17, or dev-17."""
+    return all(re.fullmatch(r"[A-Za-z_-]*\d+", cell) for cell in column) and len(set(column)) == len(column)
 
 
 def _choices(names: list[str]) -> str:

@@ -23,6 +23,7 @@ from wwm_tf.data.held_out import HeldOut
 from wwm_tf.data.instances import INSTANCE, InstanceSettings
 from wwm_tf.data.masking import Masking
 from wwm_tf.data.outputs import Outputs
+from wwm_tf.data.packing import Packing
 from wwm_tf.data.record_maker import RecordMaker, Split, Stretch
 from wwm_tf.data.token_store import TokenStore
 from wwm_tf.data.workers import Workers
@@ -31,6 +32,7 @@ from wwm_tf.text.vocabulary import CLS, SEP, UNK
 
 _COPIES_AT_ONCE = 10
 _POSITIONS_AT_ONCE = 1 << 17  # Small enough for masking to work in the processor's cache.
+_STRETCHES_PACKED_TOGETHER = 16  # Thousands of examples, among which most gaps find one that fits.
 _BYTES_PER_WORKER = 500_000  # Less text than this is done before a worker has started.
 _MAX_TOKENS_A_WORD = 8  # On average. Chinese has under 2.
 
@@ -41,6 +43,7 @@ class CreationSettings:
     instances: InstanceSettings
     masking: Masking
     is_masked: bool
+    packing: Packing | None
     dupe_factor: int
     eval_fraction: float
     seed: int
@@ -65,7 +68,9 @@ def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings,
 
         held_out = HeldOut.choose(store, settings.eval_fraction, settings.seed, workers) if outputs.held_out else None
         ids, masking = settings.text.vocabulary.ids, settings.masking if settings.is_masked else None
-        maker = RecordMaker(store, settings.instances, held_out, masking, ids[CLS], ids[SEP], settings.seed)
+        maker = RecordMaker(
+            store, settings.instances, held_out, masking, settings.packing, ids[CLS], ids[SEP], settings.seed
+        )
         plans = {split: DiskShuffle(os.path.join(scratch, f"plans-{split}"), INSTANCE) for split in Split}
         summary.corpus["held_out"] = store.tokens - _plan(maker, settings.dupe_factor, workers, plans)
 
@@ -75,7 +80,7 @@ def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings,
             if paths:
                 by_path = _write(maker, split, plans[split], [staged[path] for path in paths], workers)
                 for path, statistics in by_path.items():
-                    side_file.write(path, _info(settings, maker, split, statistics["records"], files.size(path)))
+                    side_file.write(path, _info(settings, maker, split, statistics, files.size(path)))
                 summary.records[split] = sum(by_path.values(), collections.Counter())
     return summary
 
@@ -123,7 +128,7 @@ def _plan(maker: RecordMaker, dupe_factor: int, workers: Workers, plans: dict[Sp
 def _write(
     maker: RecordMaker, split: Split, plan: DiskShuffle, paths: list[str], workers: Workers
 ) -> dict[str, Statistics]:
-    """The records are shuffled, so giving each file an equal stretch is as good as dealing them in turn."""
+    """The examples are shuffled, so giving each file an equal stretch is as good as dealing them in turn."""
     rows_at_once = _POSITIONS_AT_ONCE // maker.settings.max_seq_length
     shard_ends = np.cumsum([len(range(shard, plan.count, len(paths))) for shard in range(len(paths))])
 
@@ -136,32 +141,40 @@ def _write(
                 yield Stretch(paths[shard], split, done, rows)
                 done += len(rows)
 
+    def groups() -> Iterator[list[Stretch]]:
+        for _, of_one_file in itertools.groupby(stretches(), lambda stretch: stretch.path):
+            while group := list(itertools.islice(of_one_file, _STRETCHES_PACKED_TOGETHER if maker.packing else 1)):
+                yield group
+
     by_path: dict[str, Statistics] = collections.defaultdict(collections.Counter)
-    with progress.bar("Writing", plan.count, " records", unit_scale=True) as bar:
-        for path, content, statistics in workers.map(maker.serialize, stretches()):
+    with progress.bar("Writing", plan.count, " examples", unit_scale=True) as bar:
+        for path, content, statistics in workers.map(maker.serialize, groups()):
             with open(path, "ab") as stream:
                 stream.write(content)
             by_path[path].update(statistics)
-            bar.update(statistics["records"])
+            bar.update(statistics["examples"])
     return by_path
 
 
 def _info(
-    settings: CreationSettings, maker: RecordMaker, split: Split, records: int, size: int
+    settings: CreationSettings, maker: RecordMaker, split: Split, statistics: Statistics, size: int
 ) -> side_file.RecordInfo:
-    text = settings.text
+    text, packing = settings.text, settings.packing
     record_format = side_file.RecordFormat(
         max_seq_length=settings.instances.max_seq_length,
-        max_predictions_per_seq=settings.masking.max_predictions,
+        max_predictions_per_seq=packing.mask_slots
+        if packing and settings.is_masked
+        else settings.masking.max_predictions,
         is_masked=settings.is_masked,
         next_sentence=settings.instances.next_sentence,
         masked_lm_prob=settings.masking.masked_lm_prob,
         vocab_digest=text.vocabulary.digest,
         do_lower_case=text.do_lower_case,
+        max_examples_per_seq=packing.max_examples if packing else 1,
     )
     return side_file.RecordInfo(
         record_format,
-        records,
+        statistics["records"],
         size,
         largest_id=text.vocabulary.largest_id,
         is_held_out=split == Split.HELD_OUT,
@@ -169,4 +182,5 @@ def _info(
         held_out_digest=maker.held_out.digest if maker.held_out else None,
         segmenter=text.segmenter,
         vocab_file=settings.vocab_file,
+        examples=statistics["examples"] if packing else None,
     )

@@ -72,8 +72,9 @@ class DataFile:
 
 
 def is_json(lines: Sequence[str]) -> bool:
-    start = "".join([line for line in lines[:100] if line.strip()][:3])
-    return re.match(r'\s*(\[\s*)?\{\s*"', start) is not None
+    """Also if a title stands above JSON lines, so that the message is about that line."""
+    first = [line[:100] for line in lines[:100] if line.strip()][:3]
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"', "".join(first))) or sum(map(_starts_a_value, first)) > 1
 
 
 def _starts_a_value(line: str) -> bool:

@@ -36,22 +36,25 @@ def build_features(
 
 
 def count(features: dict[str, np.ndarray]) -> Statistics:
+    is_real = features["input_mask"] > 0
+    is_start = is_real & (features["position_ids"] == 0) if "position_ids" in features else is_real[:, 0]
     return collections.Counter(
         records=len(features["input_ids"]),
+        examples=int(np.count_nonzero(is_start)),
         positions=features["input_ids"].size,
-        tokens=int(np.count_nonzero(features["input_mask"])),
+        tokens=int(np.count_nonzero(is_real)),
         masked=int(np.count_nonzero(features.get("masked_lm_weights", 0))),
         random_pairs=int(np.count_nonzero(features["next_sentence_labels"])),
     )
 
 
 def describe(statistics: Statistics, is_masked: bool, next_sentence: bool) -> str:
-    records, tokens = statistics["records"], statistics["tokens"]
+    records, examples, tokens = statistics["records"], statistics["examples"], statistics["tokens"]
     return ", ".join(
         [
-            f"{records:,} records",
+            f"{records:,} records" + f" of {examples:,} examples" * (examples > records),
             f"{tokens / statistics['positions']:.0%} full",
             f"{statistics['masked'] / tokens:.1%} of tokens masked" if is_masked else "masked during training",
-            f"{statistics['random_pairs'] / records:.1%} random pairs" if next_sentence else "no pairs",
+            f"{statistics['random_pairs'] / examples:.1%} random pairs" if next_sentence else "no pairs",
         ]
     )

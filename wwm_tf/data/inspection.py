@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import tensorflow as tf
 
-from wwm_tf.data import batches, examples
+from wwm_tf.data import batches, examples, packing
 from wwm_tf.data.masking import Masking
 from wwm_tf.data.record_files import RecordSet
 from wwm_tf.text.vocabulary import MASK, UNK, Vocabulary
@@ -24,10 +24,11 @@ def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, 
     dataset = batches.evaluation_batches(records, masking, _BATCH_SIZE, sampled, tf.distribute.InputContext())
     for padded in dataset.as_numpy_iterator():
         batch = {name: feature[padded["input_mask"][:, 0] > 0] for name, feature in padded.items()}
-        for row in range(min(shown - statistics["records"], len(batch["input_ids"]))):
-            example = {name: feature[row] for name, feature in batch.items()}
+        rows = ({name: feature[row] for name, feature in batch.items()} for row in range(len(batch["input_ids"])))
+        numbered = enumerate(itertools.chain.from_iterable(map(packing.unpack, rows)), statistics["examples"] + 1)
+        for number, example in itertools.islice(numbered, max(shown - statistics["examples"], 0)):
             kind = "random pair" if example["next_sentence_labels"][0] else "true continuation"
-            title = f"Example {statistics['records'] + row + 1}"
+            title = f"Example {number}"
             yield f"{title}, {kind}" if records.format.next_sentence else title
             yield from (f"  {line}" for line in _render(example, vocabulary))
             yield ""
@@ -61,11 +62,9 @@ def _count_outcomes(batch: dict[str, np.ndarray], vocabulary: Vocabulary) -> dic
 
 def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary) -> list[str]:
     """The original text with each run of masked tokens in brackets, and what the model sees."""
-    seen = example["input_ids"][example["input_mask"] > 0]
-    is_used = example["masked_lm_weights"] > 0
-    positions = example["masked_lm_positions"][is_used]
+    seen, positions = example["input_ids"], example["masked_lm_positions"]
     original, is_masked = seen.copy(), np.zeros(len(seen), bool)
-    original[positions], is_masked[positions] = example["masked_lm_ids"][is_used], True
+    original[positions], is_masked[positions] = example["masked_lm_ids"], True
     marked = []
     for masked, run in itertools.groupby(zip(original, is_masked, strict=True), lambda pair: pair[1]):
         text = "".join(_spaced(vocabulary.token(index)) for index, _ in run)

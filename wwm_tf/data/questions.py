@@ -47,7 +47,7 @@ def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
                     questions[identifier] = Question(identifier, text, passage, answers, domain)
         except KeyError as error:
             raise UserError(f"{place}: has no {error} text. Is this file in SQuAD's layout?") from None
-        except (AttributeError, TypeError, ValueError):
+        except (AttributeError, OverflowError, TypeError, ValueError):
             raise UserError(f"{place}: its paragraphs, questions or answers are not in SQuAD's layout.") from None
     if not questions:
         raise UserError(f"{file}: holds no questions.")
@@ -67,12 +67,15 @@ def _answers(entries: dict[str, Any]) -> tuple[Answer, ...] | None:
     if isinstance(listed, dict) and isinstance(listed["text"], list):  # A list of texts, and a list of their starts.
         starts = listed.get("answer_start") or [None] * len(listed["text"])
         return tuple(map(_answer, listed["text"], starts))
+    if not isinstance(listed, list | dict):
+        listed = {"text": listed, "answer_start": entries.get("answer_start")}
     answers = tuple(
         _answer(item["text"], item.get("answer_start")) if isinstance(item, dict) else _answer(item, None)
         for item in (listed if isinstance(listed, list) else [listed])
     )
-    # The answers have the last word: CJRC's dev set gives some to questions that it calls impossible.
-    return answers or (() if str(entries.get("is_impossible")).lower() == "true" else None)
+    # An answer has the last word: CJRC's dev set gives some to questions that it calls impossible.
+    is_impossible = str(entries.get("is_impossible")).lower() == "true" or any(item.start == -1 for item in answers)
+    return () if is_impossible and not any(answer.text for answer in answers) else answers or None
 
 
 def _answer(text: object, start: Any) -> Answer:

@@ -13,7 +13,7 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from wwm_tf import files
-from wwm_tf.data import side_file
+from wwm_tf.data import examples, side_file
 from wwm_tf.data.side_file import RecordFormat, RecordInfo
 from wwm_tf.data.tfrecord import starts_like_records
 from wwm_tf.errors import UserError, some_of
@@ -54,6 +54,10 @@ class RecordSet:
 
     def __len__(self) -> int:
         return sum(file.info.records for file in self.files)
+
+    @property
+    def examples(self) -> int:
+        return sum(file.info.examples or file.info.records for file in self.files)
 
     @property
     def name(self) -> str:
@@ -103,7 +107,10 @@ def find_for_training(patterns: str, eval_paths: list[str]) -> list[str]:
 
 def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature]:
     length, slots = record_format.max_seq_length, record_format.max_predictions_per_seq
-    widths = {"input_ids": length, "input_mask": length, "segment_ids": length, "next_sentence_labels": 1}
+    widths = {"input_ids": length, "input_mask": length, "segment_ids": length}
+    widths |= {"next_sentence_labels": record_format.max_examples_per_seq}
+    if record_format.is_packed:
+        widths |= {"position_ids": length}
     if record_format.is_masked:
         widths |= {"masked_lm_positions": slots, "masked_lm_ids": slots, "masked_lm_weights": slots}
     else:
@@ -136,7 +143,7 @@ def _scan(path: str) -> RecordInfo:
         raise UserError(f"{path}: not a TFRecord file. Make records with create_pretraining_data.py.")
     if files.size(path) > 100 << 20:
         _log.info("Reading through %s to count and check its records.", os.path.basename(path))
-    records, largest_id, has_pairs = 0, 0, False
+    records, example_count, largest_id, has_pairs = 0, 0, 0, False
     try:
         dataset = tf.data.TFRecordDataset(path)
         record_format = _format_of(path, dataset.take(1).get_single_element().numpy())
@@ -144,6 +151,7 @@ def _scan(path: str) -> RecordInfo:
             parsed = tf.io.parse_example(serialized, feature_spec(record_format))
             batch = {name: feature.numpy() for name, feature in parsed.items()}
             records += len(serialized)
+            example_count += examples.count(batch)["examples"]
             for name in {"input_ids", "masked_lm_ids"} & batch.keys():
                 largest_id = max(largest_id, int(batch[name].max()))
             if not _is_in_range(batch, record_format.max_seq_length):
@@ -154,12 +162,12 @@ def _scan(path: str) -> RecordInfo:
     except tf.errors.InvalidArgumentError:
         raise UserError(f"{path}: its records do not all have BERT's features at one length.") from None
     record_format = dataclasses.replace(record_format, next_sentence=has_pairs)
-    return RecordInfo(record_format, records, files.size(path), largest_id)
+    return RecordInfo(record_format, records, files.size(path), largest_id, examples=example_count)
 
 
 def _is_in_range(batch: dict[str, np.ndarray], length: int) -> bool:
     limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels"), 2)
-    limits |= dict.fromkeys(("masked_lm_positions", "word_ids"), length)
+    limits |= dict.fromkeys(("masked_lm_positions", "word_ids", "position_ids"), length)
     return all(array.min() >= 0 and array.max() < limits.get(name, math.inf) for name, array in batch.items())
 
 
@@ -170,4 +178,5 @@ def _format_of(path: str, serialized: bytes) -> RecordFormat:
         raise UserError(f"{path}: not pre-training records; its features are {some_of(widths, 8) or 'none'}.")
     length = widths["input_ids"]
     slots = widths.get("masked_lm_ids", math.ceil(length * DEFAULT_MASKED_LM_PROB))
-    return RecordFormat(length, slots, is_masked="masked_lm_ids" in widths, next_sentence=True)
+    max_examples = widths.get("next_sentence_labels", 1) if "position_ids" in widths else 1
+    return RecordFormat(length, slots, "masked_lm_ids" in widths, next_sentence=True, max_examples_per_seq=max_examples)

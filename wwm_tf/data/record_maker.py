@@ -13,10 +13,11 @@ from wwm_tf.data.held_out import HeldOut
 from wwm_tf.data.instances import InstanceSettings, make_instances
 from wwm_tf.data.masking import NOISE_RANGE, Masking, NumpyOperations
 from wwm_tf.data.outline import Outline
+from wwm_tf.data.packing import Packing
 from wwm_tf.data.token_store import TokenStore
 
 _PARTNER_BLOCKS = 3  # Besides its own, a block draws random segments from this many, chosen at random.
-_PLANNING, _SHUFFLING, _MASKING = range(3)
+_PLANNING, _SHUFFLING, _MASKING, _PACKING = range(4)
 
 
 class Split(enum.IntEnum):
@@ -32,11 +33,11 @@ class Plan:
 
 @dataclasses.dataclass(frozen=True)
 class Stretch:
-    """Records that follow each other in one file."""
+    """Examples that follow each other in one file."""
 
     path: str
     split: Split
-    first_record: int  # Counted over all the split's files.
+    first_example: int  # Counted over all the split's files.
     instances: np.ndarray
 
 
@@ -46,6 +47,7 @@ class RecordMaker:
     settings: InstanceSettings
     held_out: HeldOut | None
     masking: Masking | None
+    packing: Packing | None
     cls_id: int
     sep_id: int
     seed: int
@@ -66,16 +68,25 @@ class RecordMaker:
     def shuffling(self, split: Split) -> np.random.Generator:
         return self._random(_SHUFFLING, split)
 
-    def serialize(self, stretch: Stretch) -> tuple[str, bytes, examples.Statistics]:
+    def serialize(self, stretches: list[Stretch]) -> tuple[str, bytes, examples.Statistics]:
+        """Stretches of one file. There are several only if they are to be packed together."""
+        first, parts = stretches[0], list(map(self._features, stretches))
+        features = parts[0]
+        if self.packing:
+            features = {name: np.concatenate([part[name] for part in parts]) for name in features}
+            features = self.packing.apply(features, self._random(_PACKING, first.split, first.first_example))
+        return first.path, tfrecord.serialize(features), examples.count(features)
+
+    def _features(self, stretch: Stretch) -> dict[str, np.ndarray]:
         length = self.settings.max_seq_length
         features = examples.build_features(self.store, stretch.instances, length, self.cls_id, self.sep_id)
         if self.masking:
-            random = self._random(_MASKING, stretch.split, stretch.first_record)
+            random = self._random(_MASKING, stretch.split, stretch.first_example)
             shape = (len(stretch.instances), self.masking.noise_width(length))
             noise = random.integers(NOISE_RANGE, size=shape, dtype=np.int32)
             features = self.masking.apply(features, noise, NumpyOperations())
             features["masked_lm_weights"] = features["masked_lm_weights"].astype(np.float32)
-        return stretch.path, tfrecord.serialize(features), examples.count(features)
+        return features
 
     def _outlines(self, index: int) -> dict[Split, Outline]:
         block, offset = self.store.block(index), self.store.block_starts[index]

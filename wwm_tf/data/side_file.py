@@ -22,6 +22,11 @@ class RecordFormat:
     masked_lm_prob: float | None = None
     vocab_digest: str | None = None
     do_lower_case: bool | None = None
+    max_examples_per_seq: int = 1  # More in packed records.
+
+    @property
+    def is_packed(self) -> bool:
+        return self.max_examples_per_seq > 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +40,7 @@ class RecordInfo:
     held_out_digest: str | None = None  # Shared by training records and those that were held out from them.
     segmenter: str | None = None
     vocab_file: str | None = None  # Where the vocabulary was when the records were made.
+    examples: int | None = None  # None stands for one a record.
 
     @classmethod
     def from_dict(cls, values: dict[str, Any], origin: str) -> "RecordInfo":

@@ -3,7 +3,6 @@
 import collections
 import csv
 import dataclasses
-import re
 from collections.abc import Callable, Sequence
 
 from wwm_tf.data.data_file import MAX_BYTES, DataFile
@@ -13,8 +12,6 @@ from wwm_tf.errors import UserError
 _SEPARATORS = "\t,;|"
 _SAMPLE_LINES = 50
 _TITLE_LINES = 5
-# A quoted cell that holds a comma or a doubled quote. Only a program that quotes writes these.
-_QUOTED_FOR_A_REASON = re.compile(r'(?:^|\t)"[^\t]*(?:,|"")[^\t]*"(?=\t|$)')
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -33,12 +30,14 @@ def read_rows(
     if not rows:
         raise UserError(f"{file}: is empty.")
     width = max(_filled_width(rows[0].cells), collections.Counter(len(row.cells) for row in rows).most_common(1)[0][0])
+    if is_header(rows[0].cells):
+        width = min(width, len(rows[0].cells))
     # A file for prediction may keep the header of its labelled kin, and lack only the last column.
     lacks_last = is_header(rows[0].cells) and all(len(row.cells) == width - 1 for row in rows[1:])
     for row in rows:
         if _filled_width(row.cells) > width or (len(row.cells) < width and not lacks_last and row is not rows[0]):
             hint = "" if separator == "\t" else f' Put a text that holds "{separator}" in double quotes.'
-            raise UserError(f"{row.place}: has {len(row.cells)} columns, where other rows have {width}.{hint}")
+            raise UserError(f"{row.place}: has {len(row.cells)} columns, where {width} are expected.{hint}")
         row.cells[:] = [*row.cells, *[""] * width][:width]
     return rows
 
@@ -83,7 +82,9 @@ def _split_at_tabs(file: DataFile, lines: Sequence[str]) -> list[Row]:
         has_swallowed = any("\t" in cell and "\n" in cell for row in quoted for cell in row.cells)
         return plain if has_swallowed else quoted
     is_all_quoted = all(cell.startswith('"') or cell.isdigit() for row in plain for cell in row.cells)
-    was_quoted = is_all_quoted or any(map(_QUOTED_FOR_A_REASON.search, lines))
+    # A spreadsheet quotes only the cells that hold a comma or a quote.
+    enclosed = (cell[1:-1] for row in plain for cell in row.cells if cell.startswith('"'))
+    was_quoted = is_all_quoted or any("," in inside or '""' in inside for inside in enclosed)
     return quoted if was_quoted and quoted_widths == plain_widths else plain
 
 

@@ -7,13 +7,19 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from wwm_tf.data.columns import ColumnFlags, Expected
 from wwm_tf.data.data_file import DataFile, is_json
+from wwm_tf.data.labelled_texts import read_texts
+from wwm_tf.data.lines import plain_ending
 from wwm_tf.errors import UserError
 from wwm_tf.text.tags import OUTSIDE, Entity, Scheme, as_tag
 
 _SAMPLE_LINES = 200
 _SEPARATORS = " \t,;"
 _LAST_CELL = re.compile(r'(?:^|[ \t,;])"?([^ \t,;"]+)"?[ \t,;]*$')
+_INDEXED = re.compile(r"(\d+)[ \t,;](.*)")
+_NEW_SENTENCE = "\n"  # Put before a line that begins one. No line of a file can hold it.
+_HEADERS = ("char", "character", "text", "token", "word")
 _NUMBERED = re.compile(r"(\D+|\d)\d+")  # Weibo's files give each character its position in its word.
 
 _log = logging.getLogger(__name__)
@@ -38,20 +44,58 @@ class _Spelled:
 
 def read_sentences(file: DataFile, needs_entities: bool) -> list[TaggedSentence]:
     lines = file.lines()
-    sample = list(itertools.islice(filter(_has_content, lines), _SAMPLE_LINES))
     if is_json(lines):
         return _read_json(file, lines, needs_entities)
-    if 2 * sum(_split_line(line) is not None for line in sample) > len(sample):
-        return _with_entities(file, _without_numbers(list(_read_columns(file, lines))))
+    unnumbered = _without_first_column(lines)
+    if _is_tagged(unnumbered, is_expected=needs_entities):
+        return _with_entities(file, _without_numbers(list(_read_columns(file, unnumbered))))
     if needs_entities:
         raise UserError(
-            f"{file}: has no tags. Write a character and its tag on each line, such as 杭 B-LOC, or JSON lines."
+            f"{file}: has no tags. Write a character on each line with its tag last, as in 杭 B-LOC, or JSON lines."
         )
-    numbered = list(enumerate(lines, 1))
-    if len(sample) > 1 and all(len(line.strip()) < 2 for line in lines):  # A character a line, but no tags.
-        groups = (list(group) for is_text, group in itertools.groupby(numbered, lambda item: bool(item[1])) if is_text)
-        numbered = [(group[0][0], "".join(line.strip() or line[0] for _, line in group)) for group in groups]
-    return [TaggedSentence(line, place=f"{file}:{number}") for number, line in numbered if line.strip()]
+    return _read_untagged(file, lines)
+
+
+def _sample(lines: Sequence[str]) -> list[str]:
+    return list(itertools.islice(filter(_has_content, lines), _SAMPLE_LINES))
+
+
+def _is_tagged(lines: Sequence[str], is_expected: bool) -> bool:
+    """Where plain text would do too, a sentence that merely ends like a tag must not pass for a tagged word."""
+    sample = _sample(lines)
+    tokens = [split[0] for split in map(_split_line, sample) if split and (is_expected or len(split[0]) < 4)]
+    return 2 * len(tokens) > len(sample) and (is_expected or len(sample) > 1)
+
+
+def _without_first_column(lines: Sequence[str]) -> Sequence[str]:
+    """If that column numbers the tokens or the sentences. Sentences need no blank line where it numbers them."""
+    sample = _sample(lines)
+    numbered = [match for match in map(_INDEXED.fullmatch, sample) if match and len(match[2].strip()) > 2]
+    if 4 * sum((_split_line(match[2]) or " ")[0] != " " for match in numbered) <= 3 * len(sample):
+        return lines
+    numbers_sentences = 2 * sum(one[1] == other[1] for one, other in itertools.pairwise(numbered)) > len(numbered)
+    result, previous = [], None
+    for line in lines:
+        if match := _INDEXED.fullmatch(line):
+            is_new = numbers_sentences and match[1] != previous
+            line, previous = _NEW_SENTENCE * is_new + match[2], match[1]
+        result.append(line)
+    return result
+
+
+def _read_untagged(file: DataFile, lines: Sequence[str]) -> list[TaggedSentence]:
+    sample = _sample(lines)
+    if len(sample) > 1 and 4 * sum(len(line.rstrip(_SEPARATORS)) < 2 for line in sample) >= 3 * len(sample):
+        numbered = [(number, line) for number, line in enumerate(lines, 1) if line.lower().strip() not in _HEADERS]
+        runs = itertools.groupby(numbered, lambda item: _has_content(item[1]) or item[1][:1] not in "\t")
+        sentences = [list(run) for is_text, run in runs if is_text]  # A character a line.
+        texts = [(run[0][0], "".join(line[0] + line[1:].rstrip(_SEPARATORS) for _, line in run)) for run in sentences]
+    elif plain_ending(file.path) == ".csv" or (sample and "text" in sample[0].lower().strip().split("\t")):
+        examples = read_texts(file, ColumnFlags(), Expected(needs_labels=False, takes_pairs=False))
+        return [TaggedSentence(example.text, place=example.place) for example in examples]
+    else:
+        texts = list(enumerate(lines, 1))
+    return [TaggedSentence(text, place=f"{file}:{number}") for number, text in texts if text.strip()]
 
 
 def _has_content(line: str) -> bool:
@@ -74,24 +118,30 @@ def _split_line(line: str) -> tuple[str, str] | None:
 def _read_columns(file: DataFile, lines: Sequence[str]) -> Iterator[_Spelled]:
     sentence, has_begun = None, False
     for number, line in enumerate([*lines, ""], 1):
-        if not _has_content(line) or line.startswith("-DOCSTART-"):
-            if sentence:
-                yield sentence
+        is_break = not _has_content(line) or line.startswith("-DOCSTART-")
+        if sentence and (is_break or line.startswith(_NEW_SENTENCE)):
+            yield sentence
             sentence = None
-        elif split := _split_line(line):
+        if is_break:
+            continue
+        if split := _split_line(line := line.removeprefix(_NEW_SENTENCE)):
             sentence, has_begun = sentence or _Spelled(f"{file}:{number}", [], []), True
             sentence.tokens.append(split[0])
             sentence.tags.append(split[1])
         # Before the first tag may stand a title or a header, and before a sentence a comment.
-        elif sentence or not (line.startswith("# ") or not (has_begun or re.match(r".\d*($|[ \t,;])", line))):
+        elif sentence or not (line.startswith("# ") or not (has_begun or re.match(r"[^,;]\d*($|[ \t,;])", line))):
             raise UserError(f"{file}:{number}: expected a character and its tag, such as 杭 B-LOC, not {line[:40]!r}.")
 
 
 def _without_numbers(sentences: list[_Spelled]) -> list[_Spelled]:
     tokens = [token for sentence in sentences for token in sentence.tokens]
-    if all(map(_NUMBERED.fullmatch, tokens)) and not all(map(str.isdecimal, tokens)):
-        for sentence in sentences:
-            sentence.tokens[:] = [_NUMBERED.sub(r"\1", token) for token in sentence.tokens]
+    numbered = [token for token in tokens if _NUMBERED.fullmatch(token)]
+    if 4 * len(numbered) > 3 * len(tokens) and not all(map(str.isdecimal, numbered)):
+        for sentence in sentences:  # A number that stands alone followed a space.
+            sentence.tokens[:] = [
+                match[1] if (match := _NUMBERED.fullmatch(token)) else " " if token.isdecimal() else token
+                for token in sentence.tokens
+            ]
     return sentences
 
 

@@ -6,15 +6,16 @@ import tf_keras
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
 from wwm_tf.modeling.encoder import Batch, BertEncoder
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
 from wwm_tf.modeling.heads import ClassHead, Pooler
 from wwm_tf.modeling.layout import PaddedLayout
 
 
 class BertClassifier(tf_keras.Model):
-    def __init__(self, config: BertConfig, head: ClassifierConfig, static_shapes: bool = False) -> None:
+    def __init__(self, config: BertConfig, head: ClassifierConfig, execution: Execution = PLAIN) -> None:
         super().__init__(name="bert_classifier")
-        self.encoder = BertEncoder(config, static_shapes)
+        self.encoder = BertEncoder(config, execution)
         self.pooler = Pooler(config)
         self.classes = ClassHead(config, "", len(head.labels))
         self.built = True

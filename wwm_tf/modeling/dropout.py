@@ -26,8 +26,10 @@ def dropout(values: tf.Tensor, rate: float, key: tf.Tensor | None) -> tf.Tensor:
     """
     if key is None or not rate:
         return values
-    index = tf.cast(tf.reshape(tf.range(tf.size(values)), tf.shape(values)), tf.uint32)
-    bits = _scramble(_scramble(index + key[0]) ^ key[1])
+    shape = tf.shape(values)
+    # The key goes in before the columns do, or TensorFlow would store all the indexes in the program as a constant.
+    rows = tf.cast(tf.reshape(tf.range(tf.reduce_prod(shape[:-1])) * shape[-1], shape[:-1]), tf.uint32) + key[0]
+    bits = _scramble(_scramble(rows[..., None] + tf.cast(tf.range(shape[-1]), tf.uint32)) ^ key[1])
     kept = bits >= tf.constant(round(rate * 2**32), tf.uint32)
     return tf.where(kept, values * (1 / (1 - rate)), tf.zeros([], values.dtype))
 

@@ -3,15 +3,18 @@
 import tensorflow as tf
 
 from wwm_tf.errors import UserError
+from wwm_tf.modeling import packing
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.layers import LayerNorm, ScopedLayer
 from wwm_tf.modeling.layout import LENGTH_MULTIPLE, CompactLayout, Layout, PaddedLayout, round_up
-from wwm_tf.modeling.transformer import TransformerLayer
+from wwm_tf.modeling.transformer import DROPOUT_SITES, TransformerLayer
 
 Batch = dict[str, tf.Tensor]
 
 _MIN_FUSED_HIDDEN_SIZE = 256  # A smaller model's whole step is quicker than compiling kernels for its shape.
+_UNSEEN_SCORE = -10000.0
 
 
 class Embeddings(ScopedLayer):
@@ -24,7 +27,10 @@ class Embeddings(ScopedLayer):
         self.norm = LayerNorm(config, f"{self.scope}/LayerNorm")
 
     def call(self, inputs: Batch, layout: Layout, keys: DropoutKeys | None) -> tf.Tensor:
-        positions = tf.broadcast_to(tf.range(layout.length), [layout.batch, layout.length])
+        if "position_ids" in inputs:
+            positions = inputs["position_ids"][:, : layout.length]
+        else:
+            positions = tf.broadcast_to(tf.range(layout.length), [layout.batch, layout.length])
         states = (
             tf.gather(self.words, layout.flatten(inputs["input_ids"][:, : layout.length]))
             + tf.gather(self.segments, layout.flatten(inputs["segment_ids"][:, : layout.length]))
@@ -36,15 +42,15 @@ class Embeddings(ScopedLayer):
 class BertEncoder(ScopedLayer):
     """Turns input_ids, input_mask and segment_ids, each [batch, length], into hidden states.
 
-    Unless `static_shapes` is set, no work is done for padding. Dropout is on only when `keys` are passed.
+    With position_ids, a row holds several examples, and each sees only itself. Dropout is on only with `keys`.
     """
 
-    def __init__(self, config: BertConfig, static_shapes: bool = False) -> None:
+    def __init__(self, config: BertConfig, execution: Execution = PLAIN) -> None:
         super().__init__(config, "bert")
         if not config.is_bert:
             raise UserError("The model has no BERT layers (num_hidden_layers is 0), so only run_ner.py can use it.")
-        self.static_shapes = static_shapes
-        self.fuses = not static_shapes and config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
+        self.execution = execution
+        self.fuses = not execution.static_shapes and config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
         self.embeddings = Embeddings(config)
         self.transformer_layers = [
             TransformerLayer(config, f"bert/encoder/layer_{index}") for index in range(config.num_hidden_layers)
@@ -72,14 +78,15 @@ class BertEncoder(ScopedLayer):
         *lower_layers, last_layer = self.transformer_layers
         context = self._run(inputs, layout, lower_layers, keys)[-1]
         readers = tf.gather(context, wanted.flatten(layout.rows_at(positions)))
-        return last_layer(readers, wanted, context, layout, keys, False)
+        offsets = _score_offsets(inputs, layout, positions)
+        return last_layer(readers, wanted, context, layout, offsets, _layer_keys(keys), False)
 
     def layout(self, is_real: tf.Tensor) -> Layout:
-        return PaddedLayout(is_real) if self.static_shapes else CompactLayout(is_real)
+        return PaddedLayout(is_real) if self.execution.static_shapes else CompactLayout(is_real)
 
     def _trimmed(self, is_real: tf.Tensor) -> tf.Tensor:
         """Cuts off the columns that are padding in every row."""
-        if self.static_shapes:
+        if self.execution.static_shapes:
             return is_real
         ends = tf.where(is_real, tf.range(tf.shape(is_real)[1]) + 1, 1)
         return is_real[:, : round_up(tf.reduce_max(ends), LENGTH_MULTIPLE)]
@@ -89,7 +96,31 @@ class BertEncoder(ScopedLayer):
     ) -> list[tf.Tensor]:
         """The embeddings, then each layer's states, each [tokens, hidden]."""
         fuse = self.fuses and keys is not None  # Only a training run is long enough to repay compiling.
-        states = [self.embeddings(inputs, layout, keys)]
+        offsets = _score_offsets(inputs, layout)
+
+        def apply(layer: TransformerLayer, states: tf.Tensor) -> tf.Tensor:
+            layer_keys = _layer_keys(keys)  # Drawn out here, so that a second computation drops the same values.
+
+            def compute(states: tf.Tensor) -> tf.Tensor:
+                return layer(states, layout, states, layout, offsets, layer_keys, fuse)
+
+            return (tf.recompute_grad(compute) if self.execution.recomputes and keys else compute)(states)
+
+        states = [tf.cast(self.embeddings(inputs, layout, keys), self.execution.precision)]
         for layer in layers:
-            states.append(layer(states[-1], layout, states[-1], layout, keys, fuse))
+            states.append(apply(layer, states[-1]))
         return states
+
+
+def _layer_keys(keys: DropoutKeys | None) -> list[tf.Tensor | None]:
+    return [keys.next() if keys else None for _ in range(DROPOUT_SITES)]
+
+
+def _score_offsets(inputs: Batch, layout: Layout, reader_positions: tf.Tensor | None = None) -> tf.Tensor:
+    """[batch, 1, readers or 1, length]: zero where a reader may look. Every token reads, unless told otherwise."""
+    may_see = layout.is_real[:, None, :]
+    if "position_ids" in inputs:
+        examples = packing.example_numbers(inputs)[:, : layout.length]
+        readers = examples if reader_positions is None else tf.gather(examples, reader_positions, batch_dims=1)
+        may_see &= readers[:, :, None] == examples[:, None, :]
+    return tf.where(may_see, 0.0, _UNSEEN_SCORE)[:, None]

@@ -1,4 +1,4 @@
-"""The layers that turn hidden states into logits."""
+"""The layers that turn hidden states into logits, which are float32 in any precision."""
 
 import tensorflow as tf
 
@@ -25,7 +25,8 @@ class MaskedLmHead(ScopedLayer):
     def call(self, states: tf.Tensor, word_embeddings: tf.Tensor) -> tf.Tensor:
         """[tokens, hidden] -> [tokens, vocabulary]. The decoder is the embedding table itself."""
         transformed = self.norm(activate(self.dense(states), self.config))
-        return tf.nn.bias_add(tf.matmul(transformed, word_embeddings, transpose_b=True), self.bias)
+        products = tf.matmul(transformed, tf.cast(word_embeddings, states.dtype), transpose_b=True)
+        return tf.nn.bias_add(tf.cast(products, tf.float32), self.bias)
 
 
 class ClassHead(ScopedLayer):
@@ -37,4 +38,4 @@ class ClassHead(ScopedLayer):
         self.bias = self.variable("output_bias", classes)
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(states, self.kernel, transpose_b=True), self.bias)
+        return tf.nn.bias_add(tf.matmul(tf.cast(states, tf.float32), self.kernel, transpose_b=True), self.bias)

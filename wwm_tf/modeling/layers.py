@@ -11,10 +11,13 @@ from wwm_tf.modeling.dropout import dropout
 
 
 class ScopedLayer(tf_keras.layers.Layer):
-    """A layer that makes its variables at once, under a full scope such as bert/pooler/dense."""
+    """A layer that makes its variables at once, under a full scope such as bert/pooler/dense.
+
+    Variables are float32. A layer computes in the precision of the states that it is given.
+    """
 
     def __init__(self, config: BertConfig, scope: str) -> None:
-        super().__init__(name=scope.replace("/", "_") or None)
+        super().__init__(name=scope.replace("/", "_") or None, autocast=False)
         self.config = config
         self.scope = scope
 
@@ -30,7 +33,10 @@ class Dense(ScopedLayer):
         self.bias = self.variable("bias", outputs)
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(states, self.kernel), self.bias)
+        return tf.nn.bias_add(self.product(states), tf.cast(self.bias, states.dtype))
+
+    def product(self, states: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(states, tf.cast(self.kernel, states.dtype))
 
 
 class LayerNorm(ScopedLayer):
@@ -66,15 +72,19 @@ class ResidualOutput(ScopedLayer):
 def activate(states: tf.Tensor, config: BertConfig) -> tf.Tensor:
     if config.hidden_act != "gelu":
         return tf_keras.activations.get(config.hidden_act)(states)
+    x = tf.cast(states, tf.float32)
     if config.gelu_form == "erf":
-        return 0.5 * states * (1 + tf.math.erf(states * math.sqrt(0.5)))
-    return 0.5 * states * (1 + tf.tanh(math.sqrt(2 / math.pi) * states * (1 + 0.044715 * states * states)))
+        gate = tf.math.erf(x * math.sqrt(0.5))
+    else:
+        gate = tf.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x))
+    return tf.cast(0.5 * x * (1 + gate), states.dtype)
 
 
 def _normalize(states: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, epsilon: float) -> tf.Tensor:
-    centered = states - tf.reduce_mean(states, axis=-1, keepdims=True)
+    exact = tf.cast(states, tf.float32)
+    centered = exact - tf.reduce_mean(exact, axis=-1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centered), axis=-1, keepdims=True)
-    return centered * tf.math.rsqrt(variance + epsilon) * gamma + beta
+    return tf.cast(centered * tf.math.rsqrt(variance + epsilon) * gamma + beta, states.dtype)
 
 
 def _add_and_normalize(

@@ -6,13 +6,14 @@ import tf_keras
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch, BertEncoder
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.heads import ClassHead
 
 
 class BertReader(tf_keras.Model):
-    def __init__(self, config: BertConfig, static_shapes: bool = False) -> None:
+    def __init__(self, config: BertConfig, execution: Execution = PLAIN) -> None:
         super().__init__(name="bert_reader")
-        self.encoder = BertEncoder(config, static_shapes)
+        self.encoder = BertEncoder(config, execution)
         self.span = ClassHead(config, "cls/squad", classes=2)
         self.built = True
 

@@ -7,6 +7,7 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.crf import Crf
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
 from wwm_tf.modeling.encoder import Batch, BertEncoder
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.modeling.heads import ClassHead
 from wwm_tf.modeling.layers import ScopedLayer
@@ -44,13 +45,13 @@ class BidirectionalRnn(ScopedLayer):
 
 
 class Tagger(tf_keras.Model):
-    def __init__(self, config: BertConfig, head: TaggerConfig, static_shapes: bool = False) -> None:
+    def __init__(self, config: BertConfig, head: TaggerConfig, execution: Execution = PLAIN) -> None:
         super().__init__(name="tagger")
-        self.encoder = BertEncoder(config, static_shapes) if config.is_bert else CharacterEmbeddings(config)
+        self.encoder = BertEncoder(config, execution) if config.is_bert else CharacterEmbeddings(config)
         self.rnn = BidirectionalRnn(config, head) if head.rnn_size else None
         self.tags = ClassHead(config, "", len(head.labels), head.rnn_size and 2 * head.rnn_size)
         self.crf = Crf(config, head.labels) if head.head != "softmax" else None
-        self._static_shapes = static_shapes
+        self._static_shapes = execution.static_shapes
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
@@ -63,7 +64,7 @@ class Tagger(tf_keras.Model):
             positions = positions[:, : tf.maximum(tf.reduce_max(lengths), 1)]
         if isinstance(self.encoder, BertEncoder):
             token_states, layout = self.encoder.last_states(inputs, keys)
-            states = tf.gather(token_states, layout.rows_at(positions))
+            states = tf.cast(tf.gather(layout.to_grid(token_states), positions, batch_dims=1), tf.float32)
         else:
             states = self.encoder(tf.gather(inputs["input_ids"], positions, batch_dims=1), keys)
         rate = self.encoder.config.hidden_dropout_prob

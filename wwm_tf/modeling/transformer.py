@@ -1,14 +1,16 @@
 """One transformer layer."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 from wwm_tf.modeling import fusion
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.dropout import dropout
 from wwm_tf.modeling.layers import Dense, ResidualOutput, ScopedLayer, activate
 from wwm_tf.modeling.layout import Layout
 
-_PADDING_SCORE = -10000.0
+DROPOUT_SITES = 3
 
 
 class TransformerLayer(ScopedLayer):
@@ -28,27 +30,29 @@ class TransformerLayer(ScopedLayer):
         reader_layout: Layout,
         context: tf.Tensor,
         context_layout: Layout,
-        dropout_keys: DropoutKeys | None,
+        score_offsets: tf.Tensor,
+        dropout_keys: Sequence[tf.Tensor | None],
         fuse: bool,
     ) -> tf.Tensor:
         """The new states of `readers` [readers, hidden], which attend to `context` [tokens, hidden].
 
         The two are the same tokens, except in a last layer of which only some positions are wanted.
+        `score_offsets` shuts out the tokens that a reader must not see.
         """
         config, heads = self.config, self.config.num_attention_heads
-        first_key, second_key, third_key = (dropout_keys.next() if dropout_keys else None for _ in range(3))
+        first_key, second_key, third_key = dropout_keys
         queries = self.query(readers) * (config.hidden_size // heads) ** -0.5
         # The key's bias would shift a whole row of scores, which softmax ignores. Leaving it out makes its
         # gradient exactly zero, and not rounding noise that the optimizer would scale up.
-        keys = tf.matmul(context, self.key.kernel)
+        keys = self.key.product(context)
         scores = tf.matmul(  # [batch, heads, reader length, context length]
             reader_layout.split_heads(queries, heads),
             context_layout.split_heads(keys, heads),
             transpose_b=True,
         )
-        scores += tf.where(context_layout.is_real, 0.0, _PADDING_SCORE)[:, None, None, :]
+        scores = tf.cast(scores, tf.float32) + score_offsets
         weights = _attention_weights(scores, config.attention_probs_dropout_prob, first_key, fuse)
-        attended = tf.matmul(weights, context_layout.split_heads(self.value(context), heads))
+        attended = tf.matmul(tf.cast(weights, keys.dtype), context_layout.split_heads(self.value(context), heads))
         states = self.attention_output(reader_layout.merge_heads(attended, heads), readers, second_key, fuse)
         inner = fusion.run(activate, fuse)(self.intermediate(states), config=config)
         return self.feed_forward_output(inner, states, third_key, fuse)

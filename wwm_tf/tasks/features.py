@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -39,12 +40,13 @@ class FeatureExtractor:
         config.check_length(length, "--max_seq_length")
         devices.check_batch_size(batch_size or 0, "batch_size")
         with devices.strategy.scope():
-            self._encoder = BertEncoder(config, devices.static_shapes)
+            self._encoder = BertEncoder(config, devices.execution)
         if beyond := [layer for layer in layers if not -config.num_hidden_layers <= layer < config.num_hidden_layers]:
             raise UserError(
                 f"--layers: {description.name} has {config.num_hidden_layers} layers, so {beyond[0]} is none."
             )
         loading.load(self._encoder, loading.read_tensors(weights), description.name)
+        self._is_chief = devices.is_chief
         self._description = description
         self._tokenizer = description.tokenizer()
         self._layers = layers
@@ -58,17 +60,21 @@ class FeatureExtractor:
             raise UserError(f"{source}: is empty.")
         lines, cut = enumerate(read_lines(source.path, source.encoding)), 0
         group_size = max(_VALUES_AT_ONCE // (self._length * len(self._layers) * self._encoder.config.hidden_size), 1)
-        with staging.folder_for(path) as folder, progress.bar("Extracting", total, "line") as bar:
+        # The other workers only help to compute.
+        folder_for_it = staging.folder_for(path) if self._is_chief else tempfile.TemporaryDirectory()
+        with folder_for_it as folder, progress.bar("Extracting", total, "line") as bar:
             with open(staged := os.path.join(folder, "features"), "wb") as stream:
                 while group := dict(itertools.islice(lines, min(group_size, 4096))):
                     rows, cuts = zip(*self._rows(list(group.values())), strict=True)
                     outputs = self._predictor(Rows(rows), shows_progress=False)
                     for index, row, output in zip(group, rows, outputs, strict=True):
-                        stream.write(self._line(index, row["input_ids"], output["states"]))
+                        if self._is_chief:
+                            stream.write(self._line(index, row["input_ids"], output["states"]))
                     cut += sum(cuts)
                     bar.update(len(group))
-            files.make_folder(os.path.dirname(path))
-            staging.publish(staged, path)
+            if self._is_chief:
+                files.make_folder(os.path.dirname(path))
+                staging.publish(staged, path)
         return total, cut
 
     def _rows(self, lines: Sequence[str]) -> Iterator[tuple[dict[str, np.ndarray], bool]]:
@@ -79,7 +85,7 @@ class FeatureExtractor:
 
     def _states(self, batch: Batch) -> Batch:
         every_layer = self._encoder(batch)
-        return {"states": tf.stack([every_layer[layer] for layer in self._layers], axis=2)}
+        return {"states": tf.cast(tf.stack([every_layer[layer] for layer in self._layers], axis=2), tf.float32)}
 
     def _line(self, index: int, ids: np.ndarray, states: np.ndarray) -> bytes:
         features = [

@@ -24,7 +24,7 @@ class Accumulation:
 
         def add_part(start: tf.Tensor, total: Any) -> tuple[tf.Tensor, Any]:
             if self.static_shapes:
-                size = self._equal_part_rows(rows, length)
+                size = self.full_rows_a_part(rows, length)
                 chosen = tf.slice(order, [start], [size])
             else:
                 longest = tf.maximum(lengths[order[start]], 1)
@@ -39,6 +39,7 @@ class Accumulation:
         )
         return total
 
-    def _equal_part_rows(self, rows: int, length: int) -> int:
-        most = -(-rows // self.parts) if self.parts else max(self.positions // length, 1)
-        return max(size for size in range(1, most + 1) if rows % size == 0)
+    def full_rows_a_part(self, rows: int, length: int) -> int:
+        """How many rows without padding a part holds. With static shapes, all parts must be equal."""
+        most = min(-(-rows // self.parts) if self.parts else max(self.positions // length, 1), rows)
+        return max(size for size in range(1, most + 1) if rows % size == 0) if self.static_shapes else most

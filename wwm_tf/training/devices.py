@@ -1,85 +1,97 @@
-"""Chooses the devices, and says how to train on them."""
+"""The devices of a run, how a model is computed on them, and how their workers keep in step."""
 
 import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
-from official.common import distribute_utils
 
-from wwm_tf import files
-from wwm_tf.errors import UserError, first_line
+from wwm_tf.errors import UserError
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.execution import PLAIN, Execution
+from wwm_tf.training import memory
 from wwm_tf.training.accumulation import Accumulation
 
-# Positions in one part of a batch. BERT-base keeps about 1 MB for each until the backward pass.
-_POSITIONS = {"CPU": 2048, "GPU": 4096, "TPU": 8192}
-
-
-@dataclasses.dataclass(frozen=True)
-class Tpu:
-    address: str | None  # A name, a grpc:// address, or "local".
-    zone: str | None = None
-    project: str | None = None
-    cores: int | None = None
+# The most positions that one device works on at a time, padding included. A CPU gains nothing from more.
+_POSITIONS = {"CPU": 2048, "GPU": 16384, "TPU": 16384}
+_ACTIVATION_BYTES = 4.5e9  # With these, BERT-large and its optimizer still fit a device of 16 GB.
 
 
 @dataclasses.dataclass(frozen=True)
 class Devices:
     strategy: tf.distribute.Strategy
     kind: str
-
-    @classmethod
-    def connect(cls, tpu: Tpu | None = None) -> "Devices":
-        """The TPU if one is asked for, else all local GPUs, else the CPU."""
-        if tpu:
-            return cls(_tpu_strategy(tpu), "TPU")
-        gpus = len(tf.config.get_visible_devices("GPU"))
-        strategy = distribute_utils.get_distribution_strategy("mirrored" if gpus > 1 else "one_device", gpus)
-        return cls(strategy, "GPU" if gpus else "CPU")
+    execution: Execution = PLAIN
+    imagined_replicas: int | None = None  # A dry run reaches for no device, and only reckons with this many.
 
     def __str__(self) -> str:
-        replicas = self.strategy.num_replicas_in_sync
-        return f"the {self.kind}" if replicas == 1 else f"{replicas} {self.kind} replicas"
+        where = f"the {self.kind}" if self.replicas == 1 else f"{self.replicas} {self.kind} replicas"
+        where += f" of {self.workers} workers" * (self.workers > 1)
+        precision = self.execution.precision
+        return where + f" in {precision}" * (precision != "float32") + " with XLA" * self.compiles_steps
+
+    @property
+    def replicas(self) -> int:
+        return self.imagined_replicas or self.strategy.num_replicas_in_sync
 
     @property
     def is_tpu(self) -> bool:
         return self.kind == "TPU"
 
     @property
-    def static_shapes(self) -> bool:
-        return self.is_tpu
+    def compiles_steps(self) -> bool:
+        """Whether steps need asking to be compiled. TPUStrategy does it unasked."""
+        return self.execution.static_shapes and not self.is_tpu
 
     @property
     def positions(self) -> int:
-        """How many one device should work on at a time, padding included."""
         return _POSITIONS[self.kind]
 
-    def accumulation(self, parts: int | None = None) -> Accumulation:
-        return Accumulation(self.positions, parts, self.static_shapes)
+    def accumulation(self, config: BertConfig, length: int, parts: int | None = None) -> Accumulation:
+        positions, each = self.positions, memory.bytes_a_position(config, length, self.execution)
+        while self.kind != "CPU" and positions * each > _ACTIVATION_BYTES and positions > length:
+            positions //= 2
+        return Accumulation(positions, parts, self.execution.static_shapes)
 
     def check_batch_size(self, batch_size: int, flag: str) -> None:
-        if batch_size % self.strategy.num_replicas_in_sync:
-            raise UserError(f"--{flag}={batch_size} is the global batch, and does not divide among {self}.")
+        if batch_size % self.replicas:
+            raise UserError(
+                f"--{flag}={batch_size} is the global batch, and does not divide among {self.replicas} replicas."
+            )
 
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """For the work of one replica."""
+        return tf.function(function, jit_compile=True, autograph=False) if self.compiles_steps else function
 
-def check_reachable(tpu: Tpu | None, paths: dict[str, str | None]) -> None:
-    """A remote TPU's workers open files themselves. `paths` maps flags to their values."""
-    if not tpu or tpu.address == "local":
-        return
-    for flag, value in paths.items():
-        if value and not all(map(files.is_remote, files.split_list(value))):
-            raise UserError(f"--{flag}={value}: a remote TPU cannot read this machine's disk. Use a gs:// path.")
+    @property
+    def workers(self) -> int:
+        """Processes, each of which runs this whole program."""
+        if not isinstance(self.strategy, tf.distribute.MultiWorkerMirroredStrategy):
+            return 1
+        return self.replicas // len(self.strategy.extended.worker_devices)
 
+    @property
+    def is_chief(self) -> bool:
+        return self.workers == 1 or self.strategy.extended.should_checkpoint
 
-def _tpu_strategy(tpu: Tpu) -> tf.distribute.Strategy:
-    # Not through distribute_utils, which gives the resolver neither the zone nor the project.
-    try:
-        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(tpu.address, tpu.zone, tpu.project)
-        if tpu.address != "local":
-            tf.config.experimental_connect_to_cluster(resolver)
-        topology = tf.tpu.experimental.initialize_tpu_system(resolver)
-    except (tf.errors.OpError, ValueError, RuntimeError) as error:
-        raise UserError(
-            f"--use_tpu: cannot start the TPU {tpu.address} ({first_line(error)}). A TPU host needs "
-            "tensorflow-tpu, installed after this package, in place of tensorflow."
-        ) from None
-    assignment = tpu.cores and tf.tpu.experimental.DeviceAssignment.build(topology, num_replicas=tpu.cores)
-    return tf.distribute.TPUStrategy(resolver, experimental_device_assignment=assignment)
+    def sum_over_workers(self, value: Any) -> np.ndarray:
+        """Every worker must call this at the same point."""
+        value = np.asarray(value)
+        if self.workers == 1:
+            return value
+
+        def share_of(context: tf.distribute.experimental.ValueContext) -> tf.Tensor:
+            is_first_of_its_worker = context.replica_id_in_sync_group % (self.replicas // self.workers) == 0
+            return tf.constant(value if is_first_of_its_worker else np.zeros_like(value))
+
+        shares = self.strategy.experimental_distribute_values_from_function(share_of)
+        return np.asarray(self.strategy.reduce("SUM", shares, axis=None))
+
+    def from_chief(self, value: Any) -> np.ndarray:
+        return self.sum_over_workers(value if self.is_chief else np.zeros_like(value))
+
+    def share(self, variables: Iterable[tf.Variable]) -> None:
+        """Gives every worker the chief's values, so that only the chief needs to see the output folder."""
+        for variable in variables if self.workers > 1 else ():
+            variable.assign(self.from_chief(variable.numpy()))

@@ -27,6 +27,8 @@ class History:
 
     def add(self, step: int, split: str, metrics: Mapping[str, float]) -> None:
         """`split` is "train" or "eval"."""
+        if not self._folder.is_chief:
+            return
         if split not in self._writers:  # Where Google's scripts put them.
             path = self._folder.path if split == "train" else self._folder.file(split)
             self._writers[split] = tf.summary.create_file_writer(path)
@@ -36,6 +38,8 @@ class History:
                 self._rows.append((step, split, metric, value))
 
     def save(self) -> None:
+        if not self._rows or not self._folder.is_chief:
+            return
         for writer in self._writers.values():
             writer.flush()
         rows = "".join(f"{step}\t{split}\t{metric}\t{value:.8g}\n" for step, split, metric, value in self._rows)

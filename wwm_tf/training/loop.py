@@ -15,6 +15,7 @@ import tqdm
 
 from wwm_tf import progress
 from wwm_tf.errors import UserError
+from wwm_tf.training.devices import Devices
 from wwm_tf.training.history import History
 from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import OutputFolder
@@ -35,9 +36,11 @@ class Evaluation:
     steps: Sequence[int] = ()  # If given, it comes after these instead...
     deciding_metric: str = ""  # ...and the checkpoint at which this is highest is kept as the model.
 
-    def is_owed(self, step: int, folder: OutputFolder) -> bool:
+    def is_owed(self, step: int, folder: OutputFolder, devices: Devices) -> bool:
         """Whether a run that starts at this step must score it first."""
-        return step in self.steps and step not in folder.scores() if self.steps else step == 0
+        if not self.steps:
+            return step == 0
+        return bool(devices.from_chief(int(step in self.steps and step not in folder.scores())))
 
 
 @dataclasses.dataclass
@@ -48,17 +51,17 @@ class TrainingLoop:
     schedule: Schedule
     save_every: int
     max_steps_a_call: int
-    is_on_tpu: bool
+    devices: Devices
     evaluation: Evaluation | None
 
     def run(self, step: int) -> dict[str, float] | None:
         """Trains from `step` to the schedule's end, and returns the last evaluation."""
         total = self.schedule.total_steps
         history, metrics = History(self.folder, step), None
-        if self.evaluation and self.evaluation.is_owed(step, self.folder):
+        if self.evaluation and self.evaluation.is_owed(step, self.folder, self.devices):
             self._evaluate(step, history)
-        steps_a_call = self.max_steps_a_call if self.is_on_tpu else 1
-        with _deferred_interrupts() as interrupted, _Display(step, total) as display:
+        steps_a_call = self.max_steps_a_call if self.devices.is_tpu else 1
+        with _deferred_interrupts() as signals, _Display(step, total) as display:
             while step < total:
                 next_save = self._next_save(step)
                 steps = min(steps_a_call, next_save - step)
@@ -66,6 +69,11 @@ class TrainingLoop:
                 result = self.trainer.train(tf.constant(steps))
                 seconds = time.perf_counter() - started
                 step += steps
+                # Workers must take the same turns: all stop if one is told to, and all go by the same clock.
+                interrupted, microseconds = self.devices.sum_over_workers(
+                    [len(signals), int(seconds * 1e6) + 1]
+                ).tolist()
+                seconds = microseconds / 1e6 / self.devices.workers
                 if not math.isfinite(result["loss"]):
                     raise self._diverged(f"The loss is {result['loss']} at step {step}")
                 rate = result["tokens"] / seconds
@@ -78,12 +86,14 @@ class TrainingLoop:
                     self._save(step)
                     metrics = None if interrupted else self._evaluate(step, history)
                     history.save()
-                if interrupted and step < total:
+                if interrupted:
                     _log.info("Saved step %d. The same command goes on from there.", step)
                     raise KeyboardInterrupt
-                if not self.is_on_tpu:
+                if not self.devices.is_tpu:
                     affordable = int(_SECONDS_A_CALL * steps / seconds)
                     steps_a_call = max(1, min(affordable, self.max_steps_a_call, total // _MIN_POINTS))
+        if self.devices.sum_over_workers(len(signals)):  # It came during the last save or evaluation.
+            raise KeyboardInterrupt
         return metrics
 
     def _next_save(self, step: int) -> int:
@@ -92,10 +102,11 @@ class TrainingLoop:
 
     def _save(self, step: int) -> None:
         # The loss is from before the last update, which may be the one that overflowed.
-        for name, variable in self.variables.items():
-            if variable.dtype.is_floating and not tf.reduce_all(tf.math.is_finite(variable)):
+        values = {name: tf.convert_to_tensor(variable) for name, variable in self.variables.items()}
+        for name, value in values.items():
+            if value.dtype.is_floating and not tf.reduce_all(tf.math.is_finite(value)):
                 raise self._diverged(f"{name} is not finite at step {step}")
-        self.folder.save(step, self.variables)
+        self.folder.save(step, values)
 
     def _evaluate(self, step: int, history: History) -> dict[str, float] | None:
         if not self.evaluation or (self.evaluation.steps and step not in self.evaluation.steps):

@@ -9,6 +9,8 @@ import tensorflow as tf
 import tf_keras
 
 from wwm_tf.modeling.weights import name_of
+from wwm_tf.training import loss_scale
+from wwm_tf.training.loss_scale import LossScale
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-6
 WEIGHT_DECAY = 0.01
@@ -54,12 +56,17 @@ class BertOptimizer(tf_keras.optimizers.Optimizer):
         schedule: Callable[[tf.Tensor], tf.Tensor],
         variables: Sequence[tf.Variable],
         rate_multipliers: Mapping[str, float] | None = None,
+        scales_loss: bool = False,
     ) -> None:
-        """The variables under each scope of `rate_multipliers` learn that many times as fast."""
+        """The variables under each scope of `rate_multipliers` learn that many times as fast.
+
+        With `scales_loss`, gradients that are NaN stand for an overflow: the step counts, but changes nothing.
+        """
         # The update below decays weights itself, and is compiled once a shape, not once a variable.
         super().__init__(name=name, weight_decay=None, jit_compile=False)
         self.rule = RULES[name]
         self.schedule = schedule
+        self.loss_scale = LossScale() if scales_loss else None
         self._learning_rate = self._build_learning_rate(0.0)  # Keras wants one; `schedule` is what is used.
         super().build(variables)
         self._names = [name_of(variable) for variable in variables]
@@ -80,7 +87,7 @@ class BertOptimizer(tf_keras.optimizers.Optimizer):
         for suffix, moments in (("m", self._means), ("v", self._squares)):
             for name, moment in zip(self._names, moments, strict=True):
                 state[f"{name}/{self.rule.slot_prefix}_{suffix}"] = moment
-        return state
+        return state | ({loss_scale.NAME: self.loss_scale.exponent} if self.loss_scale else {})
 
     def update_step(self, gradient: tf.Tensor, variable: tf.Variable) -> None:
         index = self._index_dict[self._var_key(variable)]
@@ -95,6 +102,7 @@ class BertOptimizer(tf_keras.optimizers.Optimizer):
             corrects_bias=self.rule.corrects_bias,
             is_decayed=is_decayed,
             is_scaled=self.rule.scales_decayed if is_decayed else self.rule.scales_undecayed,
+            skips_overflow=self.loss_scale is not None,
         )
         for target, value in zip(targets, updated, strict=True):
             target.assign(value, read_value=False)
@@ -111,8 +119,10 @@ def _updated(
     corrects_bias: bool,
     is_decayed: bool,
     is_scaled: bool,
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    skips_overflow: bool,
+) -> tuple[tf.Tensor, ...]:
     """The weight and both moments after one step."""
+    before = (weight, mean, square)
     mean = BETA_1 * mean + (1 - BETA_1) * gradient
     square = BETA_2 * square + (1 - BETA_2) * tf.square(gradient)
     mean_scale, square_scale = (1 - BETA_1**count, 1 - BETA_2**count) if corrects_bias else (1.0, 1.0)
@@ -122,4 +132,7 @@ def _updated(
     if is_scaled:
         weight_norm, update_norm = tf.norm(weight), tf.norm(update)
         rate *= tf.where((weight_norm > 0) & (update_norm > 0), weight_norm / update_norm, 1.0)
-    return weight - rate * update, mean, square
+    after = (weight - rate * update, mean, square)
+    if skips_overflow:
+        return tuple(tf.where(tf.math.is_nan(gradient), *pair) for pair in zip(before, after, strict=True))
+    return after

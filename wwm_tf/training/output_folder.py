@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import math
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -24,9 +25,19 @@ _WAY_OUT = "Nothing was changed. Choose another --output_dir; to start from this
 _log = logging.getLogger(__name__)
 
 
+def _by_the_chief(method: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(method)
+    def guarded(folder: "OutputFolder", *arguments: Any) -> None:
+        if folder.is_chief:
+            method(folder, *arguments)
+
+    return guarded
+
+
 @dataclasses.dataclass(frozen=True)
 class OutputFolder:
     path: str
+    is_chief: bool = True  # Of several workers, only the chief changes anything.
     kept_checkpoints: int = 5  # The newest, besides the one with the best score.
 
     def __post_init__(self) -> None:
@@ -53,10 +64,13 @@ class OutputFolder:
         """The deciding metric at each step that was scored."""
         return {int(step): score for step, score in self.read_run().get("scores", {}).items()}
 
+    @_by_the_chief
     def add_score(self, step: int, score: float) -> None:
-        scores = {str(scored): value for scored, value in (self.scores() | {step: score}).items()}
-        formats.write(self.file(RUN_FILE), self.read_run() | {"scores": scores})
-        self.keep_wanted_checkpoints(step)
+        """The score is recorded after the model is named, so that a run killed in between scores the step again."""
+        scores = self.scores() | {step: score}
+        kept = self._name_best(step, scores)
+        formats.write(self.file(RUN_FILE), self.read_run() | {"scores": {str(at): scores[at] for at in scores}})
+        self._remove_others(step, kept)
 
     def check_same_run(self, description: Description, identity: Mapping[str, Any]) -> None:
         """`identity` maps the flags that decide which run this is to their values; None matches any."""
@@ -82,32 +96,49 @@ class OutputFolder:
     @contextlib.contextmanager
     def claimed(self, description: Description, run: dict[str, Any]) -> Iterator[None]:
         """Describes the model and the run, and keeps other runs out for as long as this one trains."""
+        if not self.is_chief:
+            yield
+            return
         files.make_folder(self.path)
         with staging.locked(self.path, self.path):
+            # What another program saved here is never removed.
+            if not files.exists(self.file(RUN_FILE)) and (steps := locations.saved_steps(self.path)):
+                run = run | {"foreign_steps": steps}
             description.write(self.path)
             formats.write(self.file(RUN_FILE), run)
             yield
 
-    def save(self, step: int, variables: Mapping[str, tf.Variable]) -> None:
+    @_by_the_chief
+    def save(self, step: int, variables: Mapping[str, tf.Tensor]) -> None:
         """Older checkpoints are removed only once the new one is whole and named in the state file."""
         google_format.write(self.file(f"model.ckpt-{step}"), variables)
-        self.keep_wanted_checkpoints(step)
+        self._remove_others(step, self._name_best(step, self.scores()))
 
-    def keep_wanted_checkpoints(self, step: int) -> None:
-        """The state file names the best checkpoint up to `step`, which is the newest if none was scored."""
-        steps, scores = [saved for saved in locations.saved_steps(self.path) if saved <= step], self.scores()
+    def _name_best(self, step: int, scores: Mapping[int, float]) -> set[int]:
+        """The state file names the best checkpoint, or the newest if none was scored. Returns the steps to keep."""
+        steps = [saved for saved in locations.saved_steps(self.path) if saved <= step]
         best = max(steps, key=lambda saved: (scores.get(saved, -math.inf), saved))
-        kept = [f"model.ckpt-{saved}" for saved in sorted({best, *steps[-self.kept_checkpoints :]})]
-        self.name_model(f"model.ckpt-{best}", kept)
+        kept = {best, *steps[-self.kept_checkpoints :]}
+        self.name_model(f"model.ckpt-{best}", [f"model.ckpt-{saved}" for saved in sorted(kept)])
+        return kept
+
+    def _remove_others(self, step: int, kept: set[int]) -> None:
+        kept = kept | set(self.read_run().get("foreign_steps", ()))
         for name in reversed(files.names_in(self.path)):  # Each index goes before its data.
-            saved = re.fullmatch(r"(model\.ckpt-(\d+))\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?", name)
-            if saved and (saved[4] or (int(saved[2]) < step and saved[1] not in kept)):
+            saved = re.fullmatch(r"model\.ckpt-(\d+)\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?", name)
+            if saved and (saved[3] or (int(saved[1]) < step and int(saved[1]) not in kept)):
                 files.remove(self.file(name))
 
     def name_model(self, model: str, kept: Sequence[str]) -> None:
         lines = [f'model_checkpoint_path: "{model}"\n', *(f'all_model_checkpoint_paths: "{name}"\n' for name in kept)]
         self.write(locations.STATE_FILE, "".join(lines))
 
+    @_by_the_chief
+    def remove(self, name: str) -> None:
+        if files.exists(self.file(name)):
+            files.remove(self.file(name))
+
+    @_by_the_chief
     def write(self, name: str, text: str) -> None:
         files.make_folder(self.path)
         staging.write(self.file(name), text)

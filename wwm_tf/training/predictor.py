@@ -19,7 +19,7 @@ class Predictor:
     def __init__(
         self, compute: Callable[[Batch], Batch], devices: Devices, max_length: int, batch_size: int | None = None
     ) -> None:
-        self._compute = compute
+        self._compute = devices.compiled(compute)
         self._devices = devices
         self._max_length = max_length
         self._batch_size = batch_size
@@ -39,7 +39,7 @@ class Predictor:
 
     def _batches(self, rows: Rows) -> Iterator[tuple[np.ndarray, int]]:
         """Row numbers, [replicas, rows], and the width that they need. Rows of like length go together."""
-        replicas, is_static = self._devices.strategy.num_replicas_in_sync, self._devices.static_shapes
+        replicas, is_static = self._devices.strategy.num_replicas_in_sync, self._devices.execution.static_shapes
         waiting = np.argsort(-rows.lengths, kind="stable")
         while len(waiting):
             width = self._max_length if is_static else int(rows.lengths[waiting[0]])
@@ -55,7 +55,9 @@ class Predictor:
         return self._steps[names]
 
     def _spec(self, tensor: tf.Tensor) -> tf.TensorSpec:
-        return tf.TensorSpec(tensor.shape if self._devices.static_shapes else [None] * tensor.shape.rank, tensor.dtype)
+        return tf.TensorSpec(
+            tensor.shape if self._devices.execution.static_shapes else [None] * tensor.shape.rank, tensor.dtype
+        )
 
     def _step(self, batch: Batch) -> Batch:
         @tf.autograph.experimental.do_not_convert

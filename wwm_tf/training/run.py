@@ -3,13 +3,17 @@
 import dataclasses
 import functools
 import logging
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.errors import UserError
 from wwm_tf.modeling import weights
+from wwm_tf.training import dry_run
+from wwm_tf.training.accumulation import Accumulation
 from wwm_tf.training.devices import Devices
 from wwm_tf.training.loop import Evaluation, TrainingLoop
 from wwm_tf.training.optimizers import BertOptimizer, Schedule
@@ -28,11 +32,11 @@ _log = logging.getLogger(__name__)
 class TrainingOptions:
     """Each field is the flag of the same name."""
 
-    optimizer: str
     gradient_accumulation_steps: int | None
     random_seed: int
     save_checkpoints_steps: int
     iterations_per_loop: int
+    dry_run: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +45,7 @@ class TrainingPlan:
     description: Description  # Of the model that is to be trained.
     batches: Batches
     batch_size: int
+    optimizer: str
     schedule: Schedule
     identity: Mapping[str, Any]  # The task's own flags that must stay the same for a run to be resumed.
     length_flag: str  # The flag that makes the run longer.
@@ -62,31 +67,42 @@ class TrainingRun:
         self.devices.check_batch_size(plan.batch_size, "train_batch_size")
         identity = {
             "init_checkpoint": start.fingerprint,
-            "optimizer": options.optimizer,
+            "optimizer": plan.optimizer,
             "random_seed": options.random_seed,
             "train_batch_size": plan.batch_size,
             **plan.identity,
         }
         self.folder.check_same_run(plan.description, identity)
-        optimizer = BertOptimizer(options.optimizer, plan.schedule, model.trainable_variables, plan.rate_multipliers)
+        scales_loss = self.devices.execution.precision == "float16"
+        optimizer = BertOptimizer(
+            plan.optimizer, plan.schedule, model.trainable_variables, plan.rate_multipliers, scales_loss
+        )
         start.restore_for_training(model, optimizer, options.random_seed, plan.description.settings.head)
-        step = start.step
+        variables = weights.by_name(model) | optimizer.state()
+        self._check_workers_agree(plan, identity)
+        self.devices.share(variables.values())
+        step = int(optimizer.iterations.numpy())
+        if options.dry_run:
+            self._dry_run(plan, optimizer, step)
+            return step, None
         if step >= total:
             _log.info(
                 "Nothing is left to do: the run is at step %d. A larger --%s continues it.", step, plan.length_flag
             )
-            if not (plan.evaluation and plan.evaluation.is_owed(step, self.folder)):
+            if not (plan.evaluation and plan.evaluation.is_owed(step, self.folder, self.devices)):
                 return step, None
 
-        variables = weights.by_name(model) | optimizer.state()
+        dataset = self.devices.strategy.distribute_datasets_from_function(
+            functools.partial(plan.batches, plan.batch_size, options.random_seed, step)
+        )
         loop = TrainingLoop(
-            self._trainer(plan, optimizer, step),
+            Trainer(plan.task, optimizer, dataset, self._accumulation(plan), options.random_seed, self.devices),
             {name: variable for name, variable in variables.items() if not name.startswith(plan.unsaved_scopes)},
             self.folder,
             plan.schedule,
             save_every=options.save_checkpoints_steps,
             max_steps_a_call=options.iterations_per_loop,
-            is_on_tpu=self.devices.is_tpu,
+            devices=self.devices,
             evaluation=plan.evaluation,
         )
         with self.folder.claimed(plan.description, self._record(plan, identity, start)):
@@ -100,10 +116,23 @@ class TrainingRun:
             _log.info("The schedule has changed; until now it was %s.", earlier["schedule"])
         return {**earlier, **plan.notes, "identity": {**identity, **earlier.get("identity", {})}, "schedule": schedule}
 
-    def _trainer(self, plan: TrainingPlan, optimizer: BertOptimizer, step: int) -> Trainer:
-        seed, devices = self.options.random_seed, self.devices
-        dataset = devices.strategy.distribute_datasets_from_function(
-            functools.partial(plan.batches, plan.batch_size, seed, step)
-        )
-        accumulation = devices.accumulation(self.options.gradient_accumulation_steps)
-        return Trainer(plan.task, optimizer, dataset, accumulation, seed, loops_on_device=devices.is_tpu)
+    def _check_workers_agree(self, plan: TrainingPlan, identity: Mapping[str, Any]) -> None:
+        """Workers that differ would wait for each other forever, or add up gradients of different data."""
+        options = self.options
+        shared = ({**identity, "init_checkpoint": None}, plan.description.config, plan.schedule, options)
+        digest = zlib.crc32(repr((shared, self.devices.execution, bool(plan.evaluation))).encode())
+        if self.devices.sum_over_workers(int(digest != self.devices.from_chief(digest))):
+            raise UserError("The workers differ in their data, their model or their flags. Give each the same.")
+
+    def _accumulation(self, plan: TrainingPlan) -> Accumulation:
+        config, length = plan.description.config, plan.description.settings.max_seq_length
+        assert length
+        return self.devices.accumulation(config, length, self.options.gradient_accumulation_steps)
+
+    def _dry_run(self, plan: TrainingPlan, optimizer: BertOptimizer, step: int) -> None:
+        dry_run.check_writable(self.folder.path)
+        seed, accumulation = self.options.random_seed, self._accumulation(plan)
+        context = tf.distribute.InputContext(num_replicas_in_sync=self.devices.replicas)
+        dataset = plan.batches(plan.batch_size, seed, step, context)
+        trainer = Trainer(plan.task, optimizer, dataset, accumulation, seed, self.devices)
+        dry_run.report(trainer, next(iter(dataset)), plan.task.model, plan.description, accumulation, self.devices)

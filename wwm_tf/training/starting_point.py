@@ -15,6 +15,7 @@ from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.training import loss_scale
 from wwm_tf.training.optimizers import BertOptimizer
 from wwm_tf.training.output_folder import OutputFolder
 
@@ -63,7 +64,10 @@ class StartingPoint:
     @classmethod
     def for_prediction(cls, paths: ModelPaths, folder: OutputFolder) -> "StartingPoint":
         if own := locations.weights_in(folder.path):
-            if paths.init_checkpoint and _lies_in(paths.init_checkpoint, folder):
+            # It may name one of the folder's checkpoints, or one of its runs.
+            if paths.init_checkpoint and f"{files.canonical(paths.init_checkpoint)}/".startswith(
+                f"{files.canonical(folder.path)}/"
+            ):
                 own = locations.find_weights(paths.init_checkpoint)
             stored, name = own, own.path
         elif paths.init_checkpoint:
@@ -75,9 +79,20 @@ class StartingPoint:
         tensors = loading.read_tensors(stored)
         return cls(loading.with_head(description, tensors), name, tensors, bool(own), None)
 
+    def after_training(self, folder: OutputFolder) -> "StartingPoint":
+        best = locations.find_weights(folder.path)
+        _log.info("The model is %s.", best.path)
+        return dataclasses.replace(self, name=best.path, tensors=loading.read_tensors(best), is_own=True)
+
     @property
     def step(self) -> int:
         return int(self.tensors.get("global_step", 0)) if self.tensors and self.is_own else 0
+
+    @property
+    def optimizer(self) -> str | None:
+        """The one whose moments a TF1 script left. Of those scripts, only BERT-wwm's has lamb_m."""
+        endings = {name.rpartition("/")[2] for name in self.tensors or ()} if self.is_own else ()
+        return "adamw" if "adam_m" in endings else "lamb_wwm" if "lamb_m" in endings else None
 
     def has(self, scope: str) -> bool:
         return any(name.startswith(scope) for name in self.tensors or ())
@@ -98,15 +113,18 @@ class StartingPoint:
         ignored = () if self.is_own or self.description.settings.head == head else names.FINE_TUNED
         loaded = loading.load(model, self.tensors, self.name, may_drop_layers=not self.is_own, ignored_heads=ignored)
         if self.is_own:
-            if missing := [name for name in optimizer.state() if name not in self.tensors]:
+            state = {name: value for name, value in optimizer.state().items() if name in self.tensors}
+            if missing := optimizer.state().keys() - state.keys() - {loss_scale.NAME}:  # The precision may change.
                 raise UserError(
                     f"{self.name}: lacks {some_of(missing, 1)}, so --optimizer={optimizer.name} cannot resume "
                     "it. Choose another --output_dir, and pass this one as --init_checkpoint."
                 )
-            for name, variable in optimizer.state().items():
+            for name, variable in state.items():
                 variable.assign(self.tensors[name])
             _log.info("Resuming from %s.", self.name)
             return
+        if isinstance(self.tensors, dict):
+            self.tensors.clear()  # PyTorch's weights were read whole, and a second copy must not outlast this.
         _log.info("Starting from %s.", self.name)
         for scope in loaded.missing_heads:
             _log.info("It has no %s; a new one starts from random weights.", names.HEADS[scope])

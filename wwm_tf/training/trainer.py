@@ -6,6 +6,7 @@ import tensorflow as tf
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.training.accumulation import Accumulation
+from wwm_tf.training.devices import Devices
 from wwm_tf.training.optimizers import BertOptimizer
 from wwm_tf.training.task import Task, means
 
@@ -27,10 +28,14 @@ class Trainer(orbit.StandardTrainer):
         batches: tf.distribute.DistributedDataset,
         accumulation: Accumulation,
         seed: int,
-        loops_on_device: bool = False,
+        devices: Devices,
     ) -> None:
-        super().__init__(batches, orbit.StandardTrainerOptions(use_tf_while_loop=loops_on_device))
-        self._strategy = tf.distribute.get_strategy()
+        super().__init__(batches, orbit.StandardTrainerOptions(use_tf_while_loop=devices.is_tpu))
+        self._strategy = devices.strategy
+        # Replicas meet in the middle of a step to add up their gradients, which a compiled function cannot do.
+        is_alone = devices.strategy.num_replicas_in_sync == 1
+        self._step = devices.compiled(self.replica_step) if is_alone else self.replica_step
+        self._gradients = self._own_gradients if is_alone else devices.compiled(self._own_gradients)
         self._task = task
         self._optimizer = optimizer
         self._accumulation = accumulation
@@ -47,7 +52,7 @@ class Trainer(orbit.StandardTrainer):
 
     @_as_written
     def train_step(self, iterator: tf.distribute.DistributedIterator) -> None:
-        self._strategy.run(self.replica_step, args=(next(iterator),))
+        self._strategy.run(self._step, args=(next(iterator),))
 
     def train_loop_end(self) -> dict[str, float]:
         losses, tokens, steps = self._totals.numpy().tolist()
@@ -55,33 +60,47 @@ class Trainer(orbit.StandardTrainer):
 
     @_as_written
     def replica_step(self, batch: Batch) -> None:
-        replica = tf.distribute.get_replica_context()
-        variables = self._task.model.trainable_variables
+        replica, loss_scale = tf.distribute.get_replica_context(), self._optimizer.loss_scale
         # Every part divides by the whole batch's counts, so that the gradients of the parts simply add up.
         counts = replica.all_reduce("SUM", self._task.counts(batch))
+        scale = loss_scale.value() if loss_scale else None
+        loss, gradients = self._gradients(batch, counts, replica.replica_id_in_sync_group, scale)
+        # If the norm is not finite, every gradient comes back as NaN.
+        gradients, norm = tf.clip_by_global_norm(replica.all_reduce("SUM", gradients), CLIP_NORM)
+        if loss_scale:
+            loss_scale.update(tf.math.is_finite(norm))
+        pairs = zip(gradients, self._task.model.trainable_variables, strict=True)
+        self._optimizer.apply_gradients(pairs, skip_gradients_aggregation=True)
+        tokens = tf.cast(tf.reduce_sum(batch["input_mask"]), tf.float32)
+        self._totals.assign_add(tf.stack([loss, tokens, 1.0]))
+
+    def _own_gradients(
+        self, batch: Batch, counts: Totals, replica: tf.Tensor, scale: tf.Tensor | None
+    ) -> tuple[tf.Tensor, list[tf.Tensor]]:
+        """One replica's share of the loss and of its gradients."""
+        variables = self._task.model.trainable_variables
 
         def loss_and_gradients(part: Batch, first_row: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
-            step = self._optimizer.iterations
-            keys = DropoutKeys(self._seed, step, replica.replica_id_in_sync_group, first_row)
+            keys = DropoutKeys(self._seed, self._optimizer.iterations, replica, first_row)
             with tf.GradientTape() as tape:
                 loss = means(self._task.sums(part, keys), counts)["loss"]
-            gradients = tape.gradient(loss, variables, unconnected_gradients="zero")
+            gradients = tape.gradient(loss, variables, output_gradients=scale, unconnected_gradients="zero")
             return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]
 
         zeros = (tf.zeros([]), [tf.zeros(variable.shape) for variable in variables])
         loss, gradients = self._accumulation.total(loss_and_gradients, batch, zeros)
-        gradients, _ = tf.clip_by_global_norm(replica.all_reduce("SUM", gradients), CLIP_NORM)
-        self._optimizer.apply_gradients(zip(gradients, variables, strict=True), skip_gradients_aggregation=True)
-        tokens = tf.cast(tf.reduce_sum(batch["input_mask"]), tf.float32)
-        self._totals.assign_add(tf.stack([loss, tokens, 1.0]))
+        return loss, gradients if scale is None else [gradient / scale for gradient in gradients]
 
 
 class Evaluator(orbit.StandardEvaluator):
     """`evaluate(-1)` returns the task's metrics over all the batches."""
 
-    def __init__(self, task: Task, batches: tf.distribute.DistributedDataset, accumulation: Accumulation) -> None:
+    def __init__(
+        self, task: Task, batches: tf.distribute.DistributedDataset, accumulation: Accumulation, devices: Devices
+    ) -> None:
         super().__init__(batches)
-        self._strategy = tf.distribute.get_strategy()
+        self._strategy = devices.strategy
+        self._step = devices.compiled(self.replica_step)
         self._task = task
         self._accumulation = accumulation
 
@@ -90,7 +109,7 @@ class Evaluator(orbit.StandardEvaluator):
 
     @_as_written
     def eval_step(self, iterator: tf.distribute.DistributedIterator) -> tuple[Totals, Totals]:
-        totals = self._strategy.run(self.replica_step, args=(next(iterator),))
+        totals = self._strategy.run(self._step, args=(next(iterator),))
         return tf.nest.map_structure(lambda total: self._strategy.reduce("SUM", total, axis=None), totals)
 
     def eval_reduce(

@@ -9,6 +9,7 @@ from wwm_tf.data.columns import ColumnFlags, Expected
 from wwm_tf.data.data_file import DataFile
 from wwm_tf.data.labelled_texts import LabelledText
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
 from wwm_tf.tasks.classification import metrics
 from wwm_tf.tasks.classification.presets import Preset
@@ -29,6 +30,7 @@ class ClassificationData(DataSet[LabelledText, Probabilities, ClassifierConfig])
 
     preset: Preset
     columns: ColumnFlags
+    predict_header: bool | None
     labels: tuple[str, ...]  # Those of --labels, if it is given.
 
     def recipe(self, description: Description) -> Recipe:
@@ -37,7 +39,10 @@ class ClassificationData(DataSet[LabelledText, Probabilities, ClassifierConfig])
     def read(self, file: DataFile, head: ClassifierConfig | None, needs_labels: bool) -> list[LabelledText]:
         preset, known = self.preset, frozenset(head.labels if head else self.labels)
         expected = Expected(needs_labels, known or preset.labels, head.takes_pairs if head else preset.takes_pairs)
-        examples = preset.read(file, self.columns, expected)
+        columns = self.columns
+        if not needs_labels and self.predict_header is not None:
+            columns = dataclasses.replace(columns, header=self.predict_header)
+        examples = preset.read(file, columns, expected)
         stranger = next((example for example in examples if known and example.label not in known), None)
         if stranger and needs_labels:
             raise UserError(
@@ -46,6 +51,8 @@ class ClassificationData(DataSet[LabelledText, Probabilities, ClassifierConfig])
             )
         # Other tools want a label on every row, so a file for prediction often has a dummy.
         if not needs_labels and (stranger or len({example.label for example in examples}) == 1):
+            if stranger and any(example.label in known for example in examples):
+                _log.warning("%s: has no label that the model knows, so the file is not scored.", stranger.place)
             return [dataclasses.replace(example, label=None) for example in examples]
         return examples
 
@@ -73,8 +80,8 @@ class ClassificationData(DataSet[LabelledText, Probabilities, ClassifierConfig])
             raise UserError(f"--labels: the model has {len(labels)} labels of its own, {some_of(labels, 5)}.")
         return ClassifierConfig(labels, self.preset.takes_pairs if head.takes_pairs is None else head.takes_pairs)
 
-    def task(self, description: Description, head: ClassifierConfig, static_shapes: bool) -> ClassificationTask:
-        return ClassificationTask(description, head, static_shapes)
+    def task(self, description: Description, head: ClassifierConfig, execution: Execution) -> ClassificationTask:
+        return ClassificationTask(description, head, execution)
 
     def score(self, examples: Sequence[LabelledText], predictions: Sequence[Probabilities]) -> Scores | None:
         wanted = [example.label for example in examples if example.label]

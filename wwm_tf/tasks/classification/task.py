@@ -12,6 +12,7 @@ from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.classifier import BertClassifier
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
 from wwm_tf.text import inputs
@@ -23,9 +24,9 @@ _log = logging.getLogger(__name__)
 
 
 class ClassificationTask(FineTuningTask[LabelledText, Probabilities]):
-    def __init__(self, description: Description, head: ClassifierConfig, static_shapes: bool = False) -> None:
+    def __init__(self, description: Description, head: ClassifierConfig, execution: Execution = PLAIN) -> None:
         super().__init__(description)
-        self.model = BertClassifier(description.config, head, static_shapes)
+        self.model = BertClassifier(description.config, head, execution)
         self._labels = head.labels
         self._description = description
 

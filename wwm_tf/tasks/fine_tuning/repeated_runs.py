@@ -2,11 +2,11 @@
 
 import dataclasses
 import logging
-import os
 import statistics
 
 import tf_keras
 
+from wwm_tf import files
 from wwm_tf.checkpoints import locations
 from wwm_tf.errors import UserError
 from wwm_tf.tasks.fine_tuning.run import FineTuningRun
@@ -21,7 +21,9 @@ def repeat(first: FineTuningRun, count: int) -> None:
     folder = first.folder
     if not first.splits.eval:
         raise UserError("--num_runs needs an --eval_file, to tell which run is the best.")
-    if (present := locations.weights_in(folder.path)) and not os.path.basename(present.folder).startswith("run_"):
+    if (present := locations.weights_in(folder.path)) and files.canonical(present.folder) == files.canonical(
+        folder.path
+    ):
         raise UserError(f"{folder.path}: holds a single run. Nothing was changed. Choose another --output_dir.")
     runs: dict[str, dict[str, Result]] = {}
     for index in range(count):

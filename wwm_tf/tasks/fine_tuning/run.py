@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 class FineTuningOptions(TrainingOptions):
     """Each field is the flag of the same name. None stands for the recipe's value."""
 
+    optimizer: str
     do_lower_case: bool | None
     max_seq_length: int | None
     learning_rate: float | None
@@ -72,21 +73,31 @@ class FineTuningRun:
             if file
         }
         with self.devices.strategy.scope():
-            task = self.data.task(description, head, self.devices.static_shapes)
+            task = self.data.task(description, head, self.devices.execution)
             batch_sizes = {"eval": self.options.eval_batch_size, "predict": self.options.predict_batch_size}
             scorers = {
                 split: Scorer(self.data, task, examples[split], self.devices, batch_sizes[split]) for split in examples
             }
             if training:
                 self._train(start, description, task, training, scorers.get("eval"))
-                start = StartingPoint.for_prediction(ModelPaths(), self.folder)
-            start.restore_for_prediction(task.model, names.HEADS)
-            step = int(start.tensors.get("global_step", 0)) if start.tensors else 0
+            if self.options.dry_run:
+                return {}
+            step = self._restore(task, start, was_trained=bool(training))
             results = {}
             for split, scorer in scorers.items():
                 results[split] = scorer.result(step, head if split == "predict" else None)
                 results[split].write(self.folder, split)
         return results
+
+    def _restore(self, task: Any, start: StartingPoint, was_trained: bool) -> int:
+        """Loads the model that is to predict, which after training is the folder's best. Returns its step."""
+        step = 0
+        if self.devices.is_chief:
+            start = start.after_training(self.folder) if was_trained else start
+            start.restore_for_prediction(task.model, names.HEADS)
+            step = int(start.tensors.get("global_step", 0)) if start.tensors else 0
+        self.devices.share(task.model.weights)
+        return int(self.devices.from_chief(step))
 
     def _start_training(self, training: Sequence[Any]) -> tuple[StartingPoint, Any]:
         start = StartingPoint.for_training(self.paths, self.folder, self.data.model_from_scratch(training))
@@ -134,14 +145,14 @@ class FineTuningRun:
             description,
             rows.training_batches,
             batch_size,
+            options.optimizer,
             schedule,
-            identity=self._identity(description, rows.fingerprint, dev),
+            identity={"learning_rate": rate, **self._identity(description, rows.fingerprint, dev)},
             length_flag="num_train_epochs",
             evaluation=Evaluation(dev.metrics, epoch_ends, self.data.deciding_metric) if dev else None,
             rate_multipliers=self.data.rate_multipliers(description),
         )
-        step, _ = TrainingRun(options, self.folder, self.devices).train(plan, start)
-        self.folder.keep_wanted_checkpoints(step)  # A run may have been killed just before it did this.
+        TrainingRun(options, self.folder, self.devices).train(plan, start)
 
     def _identity(self, description: Description, training: str, dev: Scorer | None) -> Mapping[str, Any]:
         identity = {"train_file": training, "max_seq_length": description.settings.max_seq_length}

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from wwm_tf import files
 from wwm_tf.tasks.fine_tuning.scores import Scores
 from wwm_tf.tasks.fine_tuning.task import AnyDataSet, FineTuningTask
 from wwm_tf.training.devices import Devices
@@ -37,8 +36,8 @@ class Result:
             _log.info("%s", self.scores.report if is_short else f"The details are in {folder.file(report)}.")
             folder.report(self.scores.metrics | {"global_step": self.step}, results)
         else:  # Scores of an earlier file would pass for those of these predictions.
-            for stale in filter(files.exists, map(folder.file, (report, results))):
-                files.remove(stale)
+            folder.remove(report)
+            folder.remove(results)
 
 
 class Scorer:

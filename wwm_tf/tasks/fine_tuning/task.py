@@ -12,6 +12,7 @@ from wwm_tf.data.data_file import DataFile
 from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.execution import Execution
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores
 from wwm_tf.training.predictor import Outputs
@@ -78,7 +79,7 @@ class DataSet(abc.ABC, Generic[Example, Prediction, Head]):
 
     @abc.abstractmethod
     def task(
-        self, description: Description, head: Head, static_shapes: bool
+        self, description: Description, head: Head, execution: Execution
     ) -> FineTuningTask[Example, Prediction]: ...
 
     @abc.abstractmethod

@@ -12,39 +12,18 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.data import batches, record_files, side_file
 from wwm_tf.data.record_files import RecordSet
 from wwm_tf.tasks.pretraining import inputs
+from wwm_tf.tasks.pretraining.options import PretrainingOptions
 from wwm_tf.tasks.pretraining.task import PretrainingTask
 from wwm_tf.training.devices import Devices
 from wwm_tf.training.loop import Evaluation
-from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import RUN_FILE, OutputFolder
-from wwm_tf.training.run import TrainingOptions, TrainingPlan, TrainingRun
+from wwm_tf.training.run import TrainingPlan, TrainingRun
 from wwm_tf.training.starting_point import ModelPaths, StartingPoint
 from wwm_tf.training.trainer import Evaluator
 
-# LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
-# docs/measurements.md has the runs that chose these.
-DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 2e-5}
-WARMUP_SHARE = 0.1
+_EVAL_BATCH_SIZE = 8
 
 _log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass(frozen=True)
-class PretrainingOptions(TrainingOptions):
-    """Each field is the flag of the same name."""
-
-    input_file: str | None
-    eval_file: str | None
-    do_train: bool
-    do_eval: bool
-    max_seq_length: int | None
-    max_predictions_per_seq: int | None
-    learning_rate: float | None
-    train_batch_size: int
-    num_train_steps: int | None
-    num_warmup_steps: int | None
-    eval_batch_size: int
-    max_eval_steps: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,21 +66,25 @@ class PretrainingRun:
     def _evaluate_only(self, records: RecordSet) -> tuple[int, dict[str, float]]:
         start = StartingPoint.for_prediction(self.paths, self.folder)
         description = inputs.trained_on(records, start.description)
-        task = PretrainingTask(description.config, records.format.next_sentence, self.devices.static_shapes)
+        task = PretrainingTask(description.config, records.format.next_sentence, self.devices.execution)
         evaluate = self._evaluation(task, records, description)
         heads = list(names.HEADS) if records.format.next_sentence else [names.MASKED_LM]
         start.restore_for_prediction(task.model, heads)
+        self.devices.share(task.model.weights)
         return start.step, evaluate()
 
     def _train(self, records: RecordSet, scored: RecordSet | None) -> tuple[int, dict[str, float] | None]:
         has_pairs = records.format.next_sentence
-        start = StartingPoint.for_training(self.paths, self.folder)
+        self.options.check_records(records)
+        start = self.options.starting_point(self.paths, self.folder, records)
+        # Only a TF1 script leaves checkpoints with no run.json, and its users never named an optimizer.
+        optimizer = self.options.optimizer_name(None if self.folder.read_run() else start.optimizer)
         description = inputs.trained_on(records, start.description)
         inputs.check_fit(records, description)
         masking = inputs.masking_for(records, description.vocabulary)
         if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
             _log.warning("%s has no vocabulary, so it is taken to have that of the records.", start.name)
-        task = PretrainingTask(description.config, has_pairs, self.devices.static_shapes)
+        task = PretrainingTask(description.config, has_pairs, self.devices.execution)
         evaluate = self._evaluation(task, scored, description) if scored else None
         read = records.files + (scored.files if scored else [])
         counted = {file.fingerprint: dataclasses.asdict(file.info) for file in read if not file.info.corpus_digest}
@@ -109,8 +92,9 @@ class PretrainingRun:
             task,
             description,
             functools.partial(batches.training_batches, records, masking),
-            self.options.train_batch_size,
-            self._schedule(records),
+            self.options.batch_size,
+            optimizer,
+            self.options.schedule(records, optimizer, self.devices),
             identity={"input_file": records.fingerprint},
             length_flag="num_train_steps",
             evaluation=Evaluation(lambda step: evaluate()) if evaluate and self.options.eval_file else None,
@@ -119,26 +103,17 @@ class PretrainingRun:
             notes={"counted": counted},
         )
         step, metrics = TrainingRun(self.options, self.folder, self.devices).train(plan, start)
-        if step > start.step:
+        if self.options.dry_run:
+            return step, None
+        if step > start.step and self.devices.is_chief:
             _log.info("Saved %s.", self.folder.file(f"model.ckpt-{step}"))
         return step, metrics or (evaluate() if evaluate else None)
-
-    def _schedule(self, records: RecordSet) -> Schedule:
-        options, batch_size = self.options, self.options.train_batch_size
-        steps = options.num_train_steps or math.ceil(len(records) / batch_size)
-        warmup = int(steps * WARMUP_SHARE) if options.num_warmup_steps is None else options.num_warmup_steps
-        rate = DEFAULT_LEARNING_RATES[options.optimizer] if options.learning_rate is None else options.learning_rate
-        _log.info(
-            f"{steps:,} steps of {batch_size} records: {steps * batch_size / len(records):.2f} passes over "
-            f"{len(records):,} records of length {records.format.max_seq_length}, on {self.devices}.\n"
-            f"Optimizer {options.optimizer}, learning rate {rate:g}, {warmup:,} steps of warm-up."
-        )
-        return Schedule(rate, warmup, steps)
 
     def _evaluation(
         self, task: PretrainingTask, records: RecordSet, description: Description
     ) -> Callable[[], dict[str, float]]:
-        batch_size = self.options.eval_batch_size
+        replicas = self.devices.replicas
+        batch_size = self.options.eval_batch_size or math.ceil(_EVAL_BATCH_SIZE / replicas) * replicas
         self.devices.check_batch_size(batch_size, "eval_batch_size")
         inputs.check_fit(records, description)
         count = min(len(records), self.options.max_eval_steps * batch_size)
@@ -148,5 +123,7 @@ class PretrainingRun:
         dataset = self.devices.strategy.distribute_datasets_from_function(
             functools.partial(batches.evaluation_batches, records, masking, batch_size, count)
         )
-        evaluator = Evaluator(task, dataset, self.devices.accumulation())
+        evaluator = Evaluator(
+            task, dataset, self.devices.accumulation(description.config, records.format.max_seq_length), self.devices
+        )
         return functools.partial(evaluator.evaluate, math.ceil(count / batch_size))

@@ -5,12 +5,13 @@ import tensorflow as tf
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.pretrainer import BertPretrainer
 
 
 class PretrainingTask:
-    def __init__(self, config: BertConfig, next_sentence: bool, static_shapes: bool = False) -> None:
-        self.model = BertPretrainer(config, static_shapes)
+    def __init__(self, config: BertConfig, next_sentence: bool, execution: Execution = PLAIN) -> None:
+        self.model = BertPretrainer(config, execution)
         self._next_sentence = next_sentence
         # Without pairs these get no gradient, and weight decay must not wear them down.
         self.model.pooler.trainable = self.model.next_sentence.trainable = next_sentence
@@ -18,7 +19,7 @@ class PretrainingTask:
     def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
         counts = {"masked_lm": tf.reduce_sum(batch["masked_lm_weights"])}
         if self._next_sentence:
-            counts["next_sentence"] = tf.reduce_sum(_row_weights(batch))
+            counts["next_sentence"] = tf.reduce_sum(self._example_weights(batch))
         return {f"{name}_{kind}": count for name, count in counts.items() for kind in ("loss", "accuracy")}
 
     def sums(self, batch: Batch, keys: DropoutKeys | None) -> dict[str, tf.Tensor]:
@@ -27,14 +28,12 @@ class PretrainingTask:
         labels, weights = masks.flatten(batch["masked_lm_ids"]), masks.flatten(batch["masked_lm_weights"])
         sums = _score("masked_lm", masked_lm_logits, labels, weights)
         if self._next_sentence:
-            labels = batch["next_sentence_labels"][:, 0]
-            sums |= _score("next_sentence", next_sentence_logits, labels, _row_weights(batch))
+            labels, weights = batch["next_sentence_labels"], self._example_weights(batch)
+            sums |= _score("next_sentence", next_sentence_logits, labels, weights)
         return sums
 
-
-def _row_weights(batch: Batch) -> tf.Tensor:
-    """Zero for the empty rows that fill up the last batch of an evaluation."""
-    return tf.cast(batch["input_mask"][:, 0], tf.float32)
+    def _example_weights(self, batch: Batch) -> tf.Tensor:
+        return tf.cast(self.model.examples(batch)[1], tf.float32)
 
 
 def _score(name: str, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.data_file import DataFile
 from wwm_tf.data.questions import Question, read_questions
+from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
@@ -67,7 +68,7 @@ class ReadingData(DataSet[Question, Reading, ReaderConfig]):
             self.max_answer_length or head.max_answer_length or presets.MAX_ANSWER_LENGTHS[metric],
         )
 
-    def task(self, description: Description, head: ReaderConfig, static_shapes: bool) -> ReadingTask:
+    def task(self, description: Description, head: ReaderConfig, execution: Execution) -> ReadingTask:
         assert head.max_answer_length
         finder = AnswerFinder(
             head.may_abstain,
@@ -76,7 +77,7 @@ class ReadingData(DataSet[Question, Reading, ReaderConfig]):
             self.n_best_size,
             self.null_score_diff_threshold,
         )
-        return ReadingTask(description, head, finder, static_shapes)
+        return ReadingTask(description, head, finder, execution)
 
     def score(self, examples: Sequence[Question], predictions: Sequence[Reading]) -> Scores | None:
         if not _has_answers(examples):
@@ -100,7 +101,7 @@ class ReadingData(DataSet[Question, Reading, ReaderConfig]):
 
 
 def _has_answers(questions: Sequence[Question]) -> bool:
-    return all(question.answers is not None for question in questions) and any(item.answers for item in questions)
+    return all(question.answers is not None for question in questions)
 
 
 def _answers(questions: Sequence[Question], readings: Sequence[Reading]) -> dict[str, str]:

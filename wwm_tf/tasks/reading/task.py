@@ -12,6 +12,7 @@ from wwm_tf.data.questions import Answer, Question
 from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.modeling.reader import BertReader
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
@@ -27,11 +28,11 @@ _log = logging.getLogger(__name__)
 
 class ReadingTask(FineTuningTask[Question, Reading]):
     def __init__(
-        self, description: Description, head: ReaderConfig, finder: AnswerFinder, static_shapes: bool = False
+        self, description: Description, head: ReaderConfig, finder: AnswerFinder, execution: Execution = PLAIN
     ) -> None:
         super().__init__(description)
         description.check_takes_pairs()
-        self.model = BertReader(description.config, static_shapes)
+        self.model = BertReader(description.config, execution)
         self._head = head
         self._finder = finder
 

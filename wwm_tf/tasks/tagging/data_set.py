@@ -10,6 +10,7 @@ from wwm_tf.data.data_file import DataFile
 from wwm_tf.data.tagged_sentences import TaggedSentence, read_sentences
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
@@ -81,8 +82,8 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
             raise UserError(f"The model's labels are not BIO, BIOES or BMES tags: {some_of(odd)}.")
         return head
 
-    def task(self, description: Description, head: TaggerConfig, static_shapes: bool) -> TaggingTask:
-        return TaggingTask(description, head, static_shapes)
+    def task(self, description: Description, head: TaggerConfig, execution: Execution) -> TaggingTask:
+        return TaggingTask(description, head, execution)
 
     def model_from_scratch(self, training: Sequence[TaggedSentence]) -> Description:
         """A table of embeddings for the training file's characters."""

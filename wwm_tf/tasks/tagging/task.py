@@ -15,6 +15,7 @@ from wwm_tf.data.tagged_sentences import TaggedSentence
 from wwm_tf.modeling.crf import Chain
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.modeling.tagger import Tagger, character_counts
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
@@ -35,9 +36,9 @@ class _Windows:
 
 
 class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
-    def __init__(self, description: Description, head: TaggerConfig, static_shapes: bool = False) -> None:
+    def __init__(self, description: Description, head: TaggerConfig, execution: Execution = PLAIN) -> None:
         super().__init__(description)
-        self.model = Tagger(description.config, head, static_shapes)
+        self.model = Tagger(description.config, head, execution)
         self._labels = head.labels
         self._label_ids = {label: index for index, label in enumerate(head.labels)}
         self._scheme = Scheme.of(head.labels)

@@ -1,0 +1,71 @@
+"""Writes the pre-training step that TensorFlow hands to XLA, for a GPU machine that has JAX but no TensorFlow."""
+
+import argparse
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+
+from wwm_tf.cli import startup
+
+
+def export(records_file: str, recipe: str, batch_size: int, parts: int | None, folder: Path) -> None:
+    """The step of one GPU under default flags. Its arguments are the batch's features, then the variables."""
+    startup.import_tensorflow()
+    import tensorflow as tf
+
+    from wwm_tf.data import batches
+    from wwm_tf.data.record_files import RecordSet
+    from wwm_tf.modeling import weights
+    from wwm_tf.modeling.config import BertConfig
+    from wwm_tf.modeling.execution import Execution
+    from wwm_tf.tasks.pretraining.task import PretrainingTask
+    from wwm_tf.training import memory
+    from wwm_tf.training.devices import Devices
+    from wwm_tf.training.optimizers import BertOptimizer, Schedule
+    from wwm_tf.training.recipes import RECIPES
+    from wwm_tf.training.trainer import Trainer
+
+    records, settings = RecordSet.open([records_file]), RECIPES[recipe]
+    config = BertConfig.from_dict({"vocab_size": 21128, "type_vocab_size": 2, **(settings.new_model or {})})
+    devices = Devices(tf.distribute.get_strategy(), "GPU", Execution(True, "bfloat16"))
+    task = PretrainingTask(config, records.format.next_sentence, devices.execution)
+    optimizer = BertOptimizer(settings.optimizer, Schedule(1e-4, 0, 10**6), task.model.trainable_variables)
+    length = records.format.max_seq_length
+    accumulation = devices.accumulation(config, length, parts)
+    dataset = batches.training_batches(records, None, batch_size, 0, 0, tf.distribute.InputContext())
+    trainer = Trainer(task, optimizer, dataset, accumulation, 0, devices)
+    batch, step = next(iter(dataset)), devices.compiled(trainer.replica_step)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    program = step.experimental_get_compiler_ir(batch)(stage="stablehlo")  # type: ignore[attr-defined]
+    (folder / "step.mlir.gz").write_bytes(gzip.compress(program.encode()))
+    np.savez_compressed(folder / "batch.npz", **{name: tensor.numpy() for name, tensor in batch.items()})
+    names = {id(variable.handle): name for name, variable in (weights.by_name(task.model) | optimizer.state()).items()}
+    captured = step.get_concrete_function(batch).captured_inputs  # type: ignore[attr-defined]
+    rows = accumulation.full_rows_a_part(batch_size, length)
+    estimate = memory.weight_bytes(task.model.count_params())
+    estimate += rows * length * memory.bytes_a_position(config, length, devices.execution)
+    facts = {
+        "arguments": [*sorted(batch), *(names.get(id(handle), "totals") for handle in captured)],
+        "config": config.to_transformers_dict(),
+        "rows_a_part": rows,
+        "estimated_gigabytes": estimate / 1e9,
+    }
+    (folder / "step.json").write_text(json.dumps(facts))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("records", help="masked records, made with the recipe")
+    parser.add_argument("recipe")
+    parser.add_argument("batch_size", type=int)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--gradient_accumulation_steps", type=int)
+    given = parser.parse_args()
+    export(given.records, given.recipe, given.batch_size, given.gradient_accumulation_steps, given.folder)
+
+
+if __name__ == "__main__":
+    main()

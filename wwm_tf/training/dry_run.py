@@ -1,0 +1,63 @@
+"""Builds a run's step without running it, and says what it would take."""
+
+import logging
+import math
+import os
+import time
+
+import tensorflow as tf
+
+from wwm_tf import files
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.errors import UserError
+from wwm_tf.modeling.encoder import Batch
+from wwm_tf.training import memory
+from wwm_tf.training.accumulation import Accumulation
+from wwm_tf.training.devices import Devices
+from wwm_tf.training.trainer import Trainer
+
+_log = logging.getLogger(__name__)
+
+
+def check_writable(folder: str) -> None:
+    if files.is_remote(folder):  # A bucket tells only when it is tried.
+        with files.gfile().GFile(probe := os.path.join(folder, ".wwm_tf-dry_run"), "w") as stream:
+            stream.write("\n")
+        files.remove(probe)
+        return
+    nearest = os.path.abspath(folder)
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK)):
+        raise UserError(f"{folder}: cannot be written, because {nearest} is no folder that you may write to.")
+
+
+def report(
+    trainer: Trainer,
+    batch: Batch,
+    model: tf.Module,
+    description: Description,
+    accumulation: Accumulation,
+    devices: Devices,
+) -> None:
+    """`batch` is one replica's."""
+    started = time.perf_counter()
+    step = tf.function(trainer.replica_step, jit_compile=devices.execution.static_shapes, autograph=False)
+    if devices.execution.static_shapes:
+        step.experimental_get_compiler_ir(batch)(stage="hlo")  # What follows this stage depends on the device.
+    else:
+        step.get_concrete_function(batch)
+    seconds = time.perf_counter() - started
+
+    rows, length = batch["input_mask"].shape
+    part = accumulation.full_rows_a_part(rows, length)
+    parameters = sum(math.prod(variable.shape) for variable in model.weights)
+    weights = memory.weight_bytes(parameters) / 1e9
+    activations = part * length * memory.bytes_a_position(description.config, length, devices.execution) / 1e9
+    _log.info(
+        f"{parameters:,} parameters. Each device takes {rows:,} rows a step, {part:,} at a time.\n"
+        f"Estimated memory a device: {weights + activations:.1f} GB ({weights:.1f} for weights, gradients and the "
+        f"optimizer; {activations:.1f} for activations).\n"
+        f"The step compiles{' for XLA' * devices.execution.static_shapes} ({seconds:.0f} s). "
+        "This was a dry run: nothing was trained or saved."
+    )
