@@ -16,7 +16,7 @@ from helpers import TINY_CONFIG, assert_same_tensors, read_checkpoint, read_resu
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.tasks.pretraining.task import PretrainingTask
 from wwm_tf.training import connection, loss_scale
-from wwm_tf.training.optimizers import BETA_1
+from wwm_tf.training.optimizers import BETA_2
 from wwm_tf.training.trainer import Trainer
 
 TRAIN = ("run_pretraining", "--do_train")
@@ -76,6 +76,8 @@ def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind,
     assert "2 CPU replicas" in cli(*runs[kind], output_dir="two", gradient_accumulation_steps=3)
     assert_same_run("compiled", "one")
     assert_same_run("two", "one")
+    squares = [tensor.sum() for name, tensor in read_checkpoint("one/model.ckpt-3").items() if name.endswith("lamb_v")]
+    assert sum(squares) == pytest.approx(1 - BETA_2**3, rel=1e-3)  # So every step was clipped, to a norm of one.
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -97,17 +99,6 @@ def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, ru
     assert "--train_batch_size=5" in cli.fails(*runs[kind], output_dir="odd", train_batch_size=5)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_clipping_is_active_in_these_runs(cli, runs, kind):
-    cli(
-        *runs[kind],
-        output_dir="out",
-        **{"num_train_steps" if kind in KINDS[:2] else "num_train_epochs": 1 if kind in KINDS[:2] else 0.1},
-    )
-    means = [tensor for name, tensor in read_checkpoint("out/model.ckpt-1").items() if name.endswith("lamb_m")]
-    assert float(tf.linalg.global_norm(means)) == pytest.approx(1 - BETA_1)
-
-
 def test_replicas_draw_their_own_dropout(cli, runs, monkeypatch):
     drawn, original = tf.Variable(tf.zeros([2, 2], tf.int64)), PretrainingTask.sums
 
@@ -125,20 +116,21 @@ def test_replicas_draw_their_own_dropout(cli, runs, monkeypatch):
     assert len(set(drawn.numpy().ravel()) - {0}) == 4
 
 
-@pytest.mark.parametrize("use_xla", [False, True])
-def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, monkeypatch, use_xla):
-    if use_xla:
+@pytest.mark.parametrize("like_gpus", [False, True])
+def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, monkeypatch, like_gpus):
+    if like_gpus:
         use_two_replicas(monkeypatch)
-    flags = {"precision": "float16", "use_xla": use_xla, "save_checkpoints_steps": 1}
-    monkeypatch.setattr(loss_scale, "_FIRST", 22.0)
-    cli(*runs["pretraining"], output_dir="out", num_train_steps=2, **flags)
-    first, second = (read_checkpoint(f"out/model.ckpt-{step}") for step in (1, 2))
-    assert (first.pop("log2_loss_scale"), second.pop("log2_loss_scale"), second.pop("global_step")) == (21, 20, 2)
-    assert_same_tensors(second, {name: first[name] for name in second})
-    cli(*runs["pretraining"], output_dir="out", num_train_steps=14, **flags)
-    last = read_checkpoint("out/model.ckpt-14")
-    assert 8 < last["log2_loss_scale"] < 20 and last["log2_loss_scale"] % 1 > 0
-    assert np.abs(last["cls/predictions/output_bias"]).min() > 0
+    flags = {"precision": "float16", "use_xla": like_gpus, "output_dir": "out"}
+    line = [argument for argument in runs["classifier"] if not argument.startswith("--eval_file")]
+    monkeypatch.setattr(loss_scale, "_FIRST", 24.0)
+    cli(*line, **flags)
+    skipped = read_checkpoint("out/model.ckpt-3")
+    assert skipped["log2_loss_scale"] == 21 and not skipped["output_bias"].any()
+    assert not any(tensor.any() for name, tensor in skipped.items() if name.endswith("lamb_m"))
+    if not like_gpus:
+        cli(*line, num_train_epochs=8, **flags)
+        last = read_checkpoint("out/model.ckpt-20")
+        assert 8 < last["log2_loss_scale"] < 21 and last["log2_loss_scale"] % 1 > 0 and last["output_bias"].all()
 
 
 @pytest.mark.parametrize(("capability", "precision"), [((9, 0), "bfloat16"), ((7, 5), "float16"), ((6, 1), "float32")])
@@ -194,6 +186,20 @@ def test_a_remote_tpu_starts_in_order_and_works_on_urls(cli, tiny, flags, tpu):
     assert "Nothing is left" in cli(*TRAIN, **flags)
     cli("convert_to_pytorch", "ram://tpu/model", "bundle", vocab_file=tiny.vocab)
     assert Path("bundle/model.safetensors").exists() and not Path("ram:").exists()
+
+
+def test_a_bare_master_address_is_not_taken_for_a_name_and_too_many_cores_are_refused(cli, flags, tpu, monkeypatch):
+    monkeypatch.setattr(tf.tpu.experimental.DeviceAssignment, "build", mock.Mock(side_effect=ValueError("only 8")))
+    flags |= {"input_file": "ram://data", "eval_file": None, "output_dir": "ram://out", "num_tpu_cores": 9}
+    assert "--num_tpu_cores=9: only 8" in cli.fails(*TRAIN, "--use_tpu", master="host.invalid:8470", **flags)
+    tpu.resolver.assert_called_once_with("grpc://host.invalid:8470", None, None)
+
+
+def test_a_url_does_not_hide_the_gpus_from_a_runner(cli, monkeypatch):
+    monkeypatch.setattr(tf.config, "set_visible_devices", hide := mock.Mock())
+    cli.fails("run_classifier", "--do_train", data_dir="ram://nowhere", output_dir="out")
+    cli.fails("extract_features", init_checkpoint="ram://nowhere", input_file="in", output_file="out")
+    hide.assert_not_called()
 
 
 def test_a_remote_tpu_is_not_given_local_paths(cli, flags, tpu):

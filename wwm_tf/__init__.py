@@ -1,3 +1,3 @@
 """Chinese BERT with whole-word masking, in TensorFlow."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

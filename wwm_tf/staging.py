@@ -58,8 +58,10 @@ def folder_for(destination: str) -> Iterator[str]:
 
 def publish(staged: str, path: str) -> None:
     """Moves a finished file from a staging folder to its name."""
-    if files.is_remote(path):
-        files.gfile().copy(staged, path, overwrite=True)
+    if files.is_remote(path):  # Not every file system replaces a file whole when it is copied over.
+        folder, name = os.path.split(path)
+        files.gfile().copy(staged, hidden := os.path.join(folder, _PREFIX + name), overwrite=True)
+        files.gfile().rename(hidden, path, overwrite=True)
     else:
         shutil.move(staged, path)
 

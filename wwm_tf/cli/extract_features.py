@@ -36,7 +36,8 @@ def run(flags: Flags) -> None:
         layers = [int(layer) for layer in flags.layers.split(",")] if flags.layers else []
     except ValueError:
         raise FlagError(f"--layers={flags.layers}: write whole numbers, separated by commas.") from None
-    devices = startup.connect_devices(flags, {})
+    # Half precision would leave only two of the six decimals right.
+    devices = startup.connect_devices(dataclasses.replace(flags, precision=flags.precision or "float32"), {})
     from wwm_tf.tasks.features import FeatureExtractor
 
     if files.canonical(flags.output_file) == files.canonical(flags.input_file) or files.is_folder(flags.output_file):

@@ -80,8 +80,6 @@ class FineTuningFlags(RunnerFlags, _OwnFlags):
 
 def run(flags: FineTuningFlags, recipe: Recipe, make_data: Callable[[], "AnyDataSet"]) -> None:
     """`make_data` is called once TensorFlow is started."""
-    startup.import_tensorflow_for_urls(flags.data_dir)
-    files = [flags.file(split, recipe) for split in _SPLITS]
     devices = startup.connect_devices(
         flags, {"output_dir": flags.output_dir}, flags.recompute_activations, flags.dry_run
     )
@@ -90,7 +88,10 @@ def run(flags: FineTuningFlags, recipe: Recipe, make_data: Callable[[], "AnyData
     from wwm_tf.training.output_folder import OutputFolder
     from wwm_tf.training.starting_point import ModelPaths
 
-    splits, folder = Splits(*files), OutputFolder(flags.output_dir, devices.is_chief, kept_checkpoints=1)
+    splits, folder = (
+        Splits(*(flags.file(split, recipe) for split in _SPLITS)),
+        OutputFolder(flags.output_dir, devices.is_chief, kept_checkpoints=1),
+    )
     options, paths = subset(FineTuningOptions, flags), subset(ModelPaths, flags)
     first = FineTuningRun(make_data(), splits, options, paths, folder, devices)
     if splits.train and flags.num_runs > 1 and not flags.dry_run:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from typing import TYPE_CHECKING
 
 from wwm_tf.cli import startup
@@ -79,7 +80,9 @@ class DeviceFlags:
 
     @property
     def tpu_address(self) -> str | None:
-        address = self.tpu_name or self.master or os.environ.get("TPU_NAME")
+        # Without its scheme, an address would be looked up as a name.
+        master = f"grpc://{self.master}" if self.master and re.fullmatch(r"[^/]+:\d+", self.master) else self.master
+        address = self.tpu_name or master or os.environ.get("TPU_NAME")
         if self.use_tpu and not address:
             raise FlagError("--use_tpu needs --tpu_name. On a TPU VM, pass --tpu_name=local.")
         if self.use_tpu and (self.distribution_strategy or self.use_xla is False or self.precision == "float16"):

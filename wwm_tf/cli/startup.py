@@ -15,13 +15,15 @@ if TYPE_CHECKING:
 
 _WANTS_LOGS = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1")
 
+_log = logging.getLogger(__name__)
 
-def import_tensorflow(uses_gpus: bool = False) -> None:
+
+def import_tensorflow(uses_gpus: bool = False, is_quiet: bool = True) -> None:
     """Only a runner gets the GPUs. The rest would take a running job's memory, and compute less exactly there."""
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on AMD's AVX2 processors.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, for nothing.
-    with _muted():
+    with _muted(is_quiet):
         import tensorflow as tf
 
         if not uses_gpus:
@@ -32,27 +34,30 @@ def import_tensorflow(uses_gpus: bool = False) -> None:
 
 def import_tensorflow_for_urls(*paths: str | None) -> None:
     """Reading a URL imports TensorFlow, and that too must be quiet."""
-    if any("://" in path for path in paths if path):
+    if any("://" in path for path in paths if path) and "tensorflow" not in sys.modules:
         import_tensorflow()
 
 
 def connect_devices(
     flags: "DeviceFlags", paths: dict[str, str | None], recomputes: bool = False, is_dry_run: bool = False
 ) -> "Devices":
-    """`paths` are the flags whose files the devices' own workers will open."""
+    """Call it before anything else imports TensorFlow. `paths` are the flags whose files a TPU's workers open."""
     if (address := flags.tpu_address) and not is_dry_run:
         _set_tpu_environment(address)
-    import_tensorflow(uses_gpus=True)
+    # A TPU's library may end the process, and then what it printed is all that there is to go by.
+    import_tensorflow(uses_gpus=True, is_quiet=not address)
     import tensorflow as tf
 
     from wwm_tf.training import connection
 
     options = subset(connection.DeviceOptions, flags)
     connection.check_reachable(options, paths)
-    with _muted():
+    with _muted(not address):
         connected = connection.connect(options, recomputes, is_dry_run)
-        # XLA announces its first compilation whatever the log level, so let that happen here.
+    with _muted():  # XLA announces its first compilation whatever the log level, so let that happen here.
         tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
+    if connected.kind == "CPU" and os.path.exists("/dev/nvidia0") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        _log.warning("TensorFlow cannot use this machine's GPU. Try: pip install 'tensorflow[and-cuda]'")
     return connected
 
 
@@ -75,9 +80,9 @@ def _set_tpu_environment(address: str) -> None:
 
 
 @contextlib.contextmanager
-def _muted() -> Iterator[None]:
+def _muted(is_wanted: bool = True) -> Iterator[None]:
     """Some of TensorFlow's C++ logs ignore its log level, so standard error itself is turned away."""
-    if _WANTS_LOGS:
+    if _WANTS_LOGS or not is_wanted:
         yield
         return
     sys.stderr.flush()

@@ -24,6 +24,7 @@ from wwm_tf.training.predictor import Predictor
 
 _PAIR_MARK = " ||| "
 _VALUES_AT_ONCE = 100_000_000  # Lines are read in groups whose states take at most 400 MB.
+_LINES_AT_ONCE = 4096
 
 
 class FeatureExtractor:
@@ -51,6 +52,11 @@ class FeatureExtractor:
         self._tokenizer = description.tokenizer()
         self._layers = layers
         self._length = length
+        # A group of lines is a whole number of batches, and no batch is larger, however many the devices.
+        fitting = _VALUES_AT_ONCE // (length * len(layers) * config.hidden_size)
+        if devices.kind != "CPU" and not batch_size:
+            batch_size = max(min(fitting // devices.replicas, devices.positions // length), 1) * devices.replicas
+        self._group_size = max(min(fitting, _LINES_AT_ONCE) // (batch_size or 1), 1) * (batch_size or 1)
         self._predictor = Predictor(self._states, devices, length, batch_size)
 
     def write(self, source: DataFile, path: str) -> tuple[int, int]:
@@ -59,12 +65,11 @@ class FeatureExtractor:
         if not total:
             raise UserError(f"{source}: is empty.")
         lines, cut = enumerate(read_lines(source.path, source.encoding)), 0
-        group_size = max(_VALUES_AT_ONCE // (self._length * len(self._layers) * self._encoder.config.hidden_size), 1)
         # The other workers only help to compute.
         folder_for_it = staging.folder_for(path) if self._is_chief else tempfile.TemporaryDirectory()
         with folder_for_it as folder, progress.bar("Extracting", total, "line") as bar:
             with open(staged := os.path.join(folder, "features"), "wb") as stream:
-                while group := dict(itertools.islice(lines, min(group_size, 4096))):
+                while group := dict(itertools.islice(lines, self._group_size)):
                     rows, cuts = zip(*self._rows(list(group.values())), strict=True)
                     outputs = self._predictor(Rows(rows), shows_progress=False)
                     for index, row, output in zip(group, rows, outputs, strict=True):

@@ -1,7 +1,10 @@
 """Chooses the devices and the right settings for them, and connects to them."""
 
+import collections
 import dataclasses
+import importlib.metadata
 import json
+import logging
 import os
 
 import tensorflow as tf
@@ -13,6 +16,8 @@ from wwm_tf.modeling.execution import Execution
 from wwm_tf.training.devices import Devices
 
 _CORES_OF_ONE_TPU = 8
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +54,14 @@ def connect(options: DeviceOptions, recomputes: bool = False, is_dry_run: bool =
         return Devices(tf.distribute.get_strategy(), kind, execution, max(workers, 1) * max(used_gpus, 1))
     if name != "multi_worker_mirrored":
         return Devices(distribute_utils.get_distribution_strategy(name, used_gpus), kind, execution)
+    _log.info("Waiting for all %d workers.", workers)
     try:
-        return Devices(tf.distribute.MultiWorkerMirroredStrategy(), kind, execution)
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
     except (tf.errors.OpError, ValueError) as error:
         raise UserError(f"TF_CONFIG: cannot start this worker ({first_line(error)}).") from None
+    # Our batches are always full. Allowing for partial ones would cost them their static shapes.
+    strategy.extended.experimental_enable_get_next_as_optional = False
+    return Devices(strategy, kind, execution)
 
 
 def check_reachable(options: DeviceOptions, paths: dict[str, str | None]) -> None:
@@ -95,9 +104,17 @@ def _tpu_strategy(options: DeviceOptions) -> tf.distribute.Strategy:
             tf.config.experimental_connect_to_cluster(resolver)
         topology = tf.tpu.experimental.initialize_tpu_system(resolver)
     except (tf.errors.OpError, ValueError, RuntimeError) as error:
+        hint = "A TPU host needs tensorflow-tpu, installed after this package, in place of tensorflow."
+        has_build = any(True for _ in importlib.metadata.distributions(name="tensorflow-tpu"))
         raise UserError(
-            f"--use_tpu: cannot start the TPU {address} ({first_line(error)}). A TPU host needs "
-            "tensorflow-tpu, installed after this package, in place of tensorflow."
+            f"--use_tpu: cannot start the TPU {address} ({first_line(error)}).{f' {hint}' * (not has_build)}"
         ) from None
-    assignment = cores and tf.tpu.experimental.DeviceAssignment.build(topology, num_replicas=cores)
-    return tf.distribute.TPUStrategy(resolver, experimental_device_assignment=assignment)
+    try:
+        assignment = cores and tf.tpu.experimental.DeviceAssignment.build(topology, num_replicas=cores)
+    except ValueError as error:
+        raise UserError(f"--num_tpu_cores={cores}: {first_line(error)}") from None
+    strategy = tf.distribute.TPUStrategy(resolver, experimental_device_assignment=assignment)
+    hosts = collections.Counter(tf.DeviceSpec.from_string(name).task for name in strategy.extended.worker_devices)
+    if len(set(hosts.values())) > 1:  # Each host reads an equal share of a batch.
+        raise UserError(f"--num_tpu_cores={cores} gives the TPU's hosts unequal numbers of cores. Try a power of two.")
+    return strategy

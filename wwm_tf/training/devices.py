@@ -61,8 +61,25 @@ class Devices:
             )
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """For the work of one replica."""
         return tf.function(function, jit_compile=True, autograph=False) if self.compiles_steps else function
+
+    def on_replica(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` for strategy.run, which would compile all the replicas as one if it saw a compiled function."""
+        compiled = self.compiled(function)
+        # No step branches on a tensor, so AutoGraph would only spend seconds rewriting all the code that it calls.
+        return tf.autograph.experimental.do_not_convert(lambda *arguments: compiled(*arguments))
+
+    @property
+    def is_mirrored(self) -> bool:
+        return isinstance(self.strategy, tf.distribute.MirroredStrategy | tf.distribute.MultiWorkerMirroredStrategy)
+
+    @property
+    def summing(self) -> tf.distribute.experimental.CommunicationOptions | None:
+        """How gradients are added up. Between machines, GPUs use NCCL only if asked, and one buffer for all."""
+        if self.kind != "GPU" or self.workers == 1:
+            return None
+        nccl = tf.distribute.experimental.CommunicationImplementation.NCCL
+        return tf.distribute.experimental.CommunicationOptions(bytes_per_pack=64 << 20, implementation=nccl)
 
     @property
     def workers(self) -> int:
@@ -87,6 +104,15 @@ class Devices:
 
         shares = self.strategy.experimental_distribute_values_from_function(share_of)
         return np.asarray(self.strategy.reduce("SUM", shares, axis=None))
+
+    def concatenate_over_workers(self, rows: np.ndarray) -> np.ndarray:
+        """In the order of their replicas. Every worker must bring as many rows."""
+        if self.workers == 1:
+            return rows
+        replicas = self.strategy.experimental_distribute_values_from_function(lambda at: at.replica_id_in_sync_group)
+        worker = self.strategy.experimental_local_results(replicas)[0] * self.workers // self.replicas
+        parts = [rows if other == worker else np.zeros_like(rows) for other in range(self.workers)]
+        return self.sum_over_workers(np.concatenate(parts))
 
     def from_chief(self, value: Any) -> np.ndarray:
         return self.sum_over_workers(value if self.is_chief else np.zeros_like(value))

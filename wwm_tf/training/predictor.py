@@ -19,11 +19,11 @@ class Predictor:
     def __init__(
         self, compute: Callable[[Batch], Batch], devices: Devices, max_length: int, batch_size: int | None = None
     ) -> None:
-        self._compute = devices.compiled(compute)
+        self._compute = devices.on_replica(compute)
         self._devices = devices
         self._max_length = max_length
         self._batch_size = batch_size
-        self._steps: dict[tuple[str, ...], Callable[[Batch], Batch]] = {}
+        self._steps: dict[tuple[str, ...], Callable[[Batch], tuple[Batch, ...]]] = {}
 
     def __call__(self, rows: Rows, shows_progress: bool = True) -> list[Outputs]:
         outputs: dict[int, Outputs] = {}
@@ -31,7 +31,7 @@ class Predictor:
             for numbers, width in self._batches(rows):
                 with tf.device("CPU:0"):
                     batch = rows.batch(tf.constant(numbers, tf.int32), width)
-                arrays = {name: tensor.numpy() for name, tensor in self._step_for(batch)(batch).items()}
+                arrays = self._joined(self._step_for(batch)(batch))
                 for index, number in enumerate(numbers[numbers < len(rows)].tolist()):
                     outputs[number] = {name: array[index] for name, array in arrays.items()}
                 bar.update(len(outputs) - bar.n)
@@ -48,7 +48,7 @@ class Predictor:
             spare = -len(chosen) % (size if is_static else replicas)
             yield np.pad(chosen, (0, spare), constant_values=len(rows)).reshape(replicas, -1), width
 
-    def _step_for(self, batch: Batch) -> Callable[[Batch], Batch]:
+    def _step_for(self, batch: Batch) -> Callable[[Batch], tuple[Batch, ...]]:
         if (names := tuple(batch)) not in self._steps:
             signature = {name: self._spec(tensor) for name, tensor in batch.items()}
             self._steps[names] = tf.function(self._step, [signature], autograph=False)
@@ -59,11 +59,14 @@ class Predictor:
             tensor.shape if self._devices.execution.static_shapes else [None] * tensor.shape.rank, tensor.dtype
         )
 
-    def _step(self, batch: Batch) -> Batch:
-        @tf.autograph.experimental.do_not_convert
-        def compute_own_rows(batch: Batch) -> Batch:
-            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-            return self._compute({name: tf.gather(tensor, replica) for name, tensor in batch.items()})
-
+    def _step(self, batch: Batch) -> tuple[Batch, ...]:
+        """The outputs of this worker's replicas, in order. strategy.gather would follow the links between GPUs."""
         strategy = self._devices.strategy
-        return strategy.gather(strategy.run(compute_own_rows, (batch,)), axis=0)
+        shares = strategy.experimental_distribute_values_from_function(
+            lambda context: {name: tensor[context.replica_id_in_sync_group] for name, tensor in batch.items()}
+        )
+        return strategy.experimental_local_results(strategy.run(self._compute, (shares,)))
+
+    def _joined(self, outputs: tuple[Batch, ...]) -> Outputs:
+        own = {name: np.concatenate([output[name] for output in outputs]) for name in sorted(outputs[0])}
+        return {name: self._devices.concatenate_over_workers(array) for name, array in own.items()}

@@ -33,9 +33,9 @@ class Trainer(orbit.StandardTrainer):
         super().__init__(batches, orbit.StandardTrainerOptions(use_tf_while_loop=devices.is_tpu))
         self._strategy = devices.strategy
         # Replicas meet in the middle of a step to add up their gradients, which a compiled function cannot do.
-        is_alone = devices.strategy.num_replicas_in_sync == 1
-        self._step = devices.compiled(self.replica_step) if is_alone else self.replica_step
-        self._gradients = self._own_gradients if is_alone else devices.compiled(self._own_gradients)
+        self._step = self.replica_step if devices.is_mirrored else devices.compiled(self.replica_step)
+        self._gradients = devices.compiled(self._own_gradients) if devices.is_mirrored else self._own_gradients
+        self._summing = devices.summing
         self._task = task
         self._optimizer = optimizer
         self._accumulation = accumulation
@@ -66,7 +66,7 @@ class Trainer(orbit.StandardTrainer):
         scale = loss_scale.value() if loss_scale else None
         loss, gradients = self._gradients(batch, counts, replica.replica_id_in_sync_group, scale)
         # If the norm is not finite, every gradient comes back as NaN.
-        gradients, norm = tf.clip_by_global_norm(replica.all_reduce("SUM", gradients), CLIP_NORM)
+        gradients, norm = tf.clip_by_global_norm(replica.all_reduce("SUM", gradients, self._summing), CLIP_NORM)
         if loss_scale:
             loss_scale.update(tf.math.is_finite(norm))
         pairs = zip(gradients, self._task.model.trainable_variables, strict=True)
@@ -100,7 +100,7 @@ class Evaluator(orbit.StandardEvaluator):
     ) -> None:
         super().__init__(batches)
         self._strategy = devices.strategy
-        self._step = devices.compiled(self.replica_step)
+        self._step = devices.on_replica(self.replica_step)
         self._task = task
         self._accumulation = accumulation
 
