@@ -99,7 +99,7 @@ def runs(tiny, tmp_path_factory):
         "packed": ("run_pretraining", pretraining | {"input_file": folder / "packed"}),
         "classifier": ("run_classifier", files["run_classifier"] | common),
         "reader": ("run_squad", files["run_squad"] | common),
-        "tagger": ("run_ner", tagging | {"head": "bilstm_crf", "rnn_size": 4}),
+        "tagger": ("run_ner", tagging | {"head": "bilstm_crf", "rnn_size": 32}),
     }
     return {name: command_line([command], values) for name, (command, values) in flags.items()}
 

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -21,6 +22,7 @@ def start(command, *arguments, environment=(), max_file_bytes=None):
         stderr=subprocess.PIPE,
         encoding="utf-8",
         start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background job would ignore it.
     )
     if max_file_bytes:  # Writing past it fails as it does on a full disk.
         psutil.Process(process.pid).rlimit(resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))

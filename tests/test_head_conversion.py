@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 import torch
 import transformers
-from examples import BAD, GOOD, write_model, write_task_files
+from examples import BAD, GOOD, reviews, write_model, write_task_files
 from helpers import assert_same_tensors, read_json_lines, write_lines
 
 from wwm_tf.checkpoints import loading, locations, names
@@ -70,6 +70,27 @@ def test_a_classifier(cli, convert):
         ours = np.log(np.loadtxt("out/test_results.tsv"))
         np.testing.assert_allclose(outputs.logits[0].log_softmax(0), ours, atol=1e-4)
         assert read_json_lines("out/predictions.jsonl")[0]["label"] in (GOOD, BAD)
+
+
+def test_a_classifier_trains_as_it_does_in_transformers(cli, convert):
+    convert("run_classifier", **write_model("still", hidden_dropout_prob=0, attention_probs_dropout_prob=0))
+    flags = {"train_file": "train.tsv", "train_batch_size": 20, "learning_rate": 0.001, "warmup_proportion": 0}
+    cli("run_classifier", init_checkpoint="bundle", output_dir="more", num_train_epochs=3, **flags)
+
+    model = transformers.AutoModelForSequenceClassification.from_pretrained("bundle").train()
+    texts, labels = zip(*reviews(20), strict=True)
+    batch = transformers.AutoTokenizer.from_pretrained("bundle")(list(texts), padding=True, return_tensors="pt")
+    moments = {name: torch.zeros(2, *weight.shape) for name, weight in model.named_parameters()}
+    for step in range(3):
+        model.zero_grad()
+        model(**batch, labels=torch.tensor([model.config.label2id[label] for label in labels])).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        for name, weight in model.named_parameters():  # BERT's Adam, which PyTorch lacks.
+            mean, square = moments[name][0].lerp_(weight.grad, 0.1), moments[name][1].lerp_(weight.grad**2, 0.001)
+            decay = 0.01 * ("bias" not in name and "LayerNorm" not in name)
+            weight.data -= 0.001 * (1 - step / 3) * (mean / (square.sqrt() + 1e-6) + decay * weight.data)
+    theirs = dict(names.to_google(name, weight.detach().numpy()) for name, weight in model.named_parameters())
+    assert_same_tensors(weights_of("more"), theirs, 1e-4)
 
 
 def test_a_reader(convert):

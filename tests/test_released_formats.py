@@ -6,12 +6,24 @@ from pathlib import Path
 import pytest
 from helpers import read_results
 
-RELEASES = sorted((Path(__file__).parent / "released").iterdir())
+RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_records_models_and_bundles_still_open(cli, release):
-    shutil.copytree(release, ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("runner", ["run_classifier", "run_squad", "run_ner"])
+def test_fine_tuned_models_still_open(cli, runner):
+    folder = RELEASED / "0.2.0" / runner
+    cli(runner, init_checkpoint=folder, eval_file=next(folder.glob("dev.*")), output_dir="out")
+    assert read_results("out") == pytest.approx(read_results(folder), abs=1e-5)
+
+
+def test_packed_records_still_open(cli):
+    flags = {"eval_file": RELEASED / "0.2.0/packed/records", "init_checkpoint": RELEASED / "0.1.0/model"}
+    cli("run_pretraining", "--do_eval", output_dir="out", **flags)
+    assert read_results("out") == pytest.approx(read_results(RELEASED / "0.2.0/packed"), abs=1e-5)
+
+
+def test_records_models_and_bundles_still_open(cli):
+    shutil.copytree(RELEASED / "0.1.0", ".", dirs_exist_ok=True)
     expected = read_results("model")
     cli("run_pretraining", "--do_eval", eval_file="eval.tfrecord", init_checkpoint="bundle", output_dir="scores")
     assert read_results("scores") == pytest.approx(expected | {"global_step": 0}, abs=1e-5)

@@ -96,9 +96,7 @@ def find_columns(
                 f"--text_b_column, with one of {_choices(names)}."
             )
         found |= dict(zip(("text", "text_b"), free, strict=False))
-    if any(any(column) for index, column in enumerate(columns) if index not in found.values()) or (
-        len(found) > 1 and any(names[index] not in _SURE_NAMES for index in found.values())
-    ):
+    if len(names) > 1 and any(names[index] not in _SURE_NAMES for index in found.values()):
         chosen = (f"{role} from column {names[index] or index + 1}" for role, index in found.items())
         _log.info("%s: %s.", origin, ", ".join(chosen))
     return found

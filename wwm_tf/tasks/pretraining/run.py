@@ -83,7 +83,7 @@ class PretrainingRun:
         inputs.check_fit(records, description)
         masking = inputs.masking_for(records, description.vocabulary)
         if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
-            _log.warning("%s has no vocabulary, so it is taken to have that of the records.", start.name)
+            _log.info("%s has no vocabulary, so it is taken to have that of the records.", start.name)
         task = PretrainingTask(description.config, has_pairs, self.devices.execution)
         evaluate = self._evaluation(task, scored, description) if scored else None
         read = records.files + (scored.files if scored else [])
