@@ -88,7 +88,7 @@ def runs(tiny, tmp_path_factory):
     pretraining |= {"train_batch_size": 4, "num_train_steps": 3, "learning_rate": 0.01}
     files = examples.write_task_files(folder)
     # LAMB's update follows the gradient smoothly from the start, where BERT's Adam magnifies rounding errors.
-    common = examples.write_model(folder / "new", initializer_range=0.4, **no_dropout) | {
+    common = examples.write_model(folder / "new", initializer_range=0.3, **no_dropout) | {
         "num_train_epochs": 1,
         "optimizer": "lamb",
     }

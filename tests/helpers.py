@@ -92,3 +92,10 @@ def write_json(path, value):
 
 def read_json_lines(path):
     return [json.loads(line) for line in Path(path).read_text("utf-8").split("\n") if line]
+
+
+def extracted_states(cli, input_file, **flags):
+    """The last layer's, for each line, through extract_features.py."""
+    cli("extract_features", input_file=input_file, output_file="features.jsonl", layers=-1, **flags)
+    lines = read_json_lines("features.jsonl")
+    return [np.array([token["layers"][0]["values"] for token in line["features"]]) for line in lines]

@@ -38,7 +38,7 @@ def save_variant(tiny, folder, change):
 
 def assert_transformers_agrees(folder, ours):
     encoded = transformers.AutoTokenizer.from_pretrained(folder)(TEXT, return_tensors="pt")
-    assert encoded["input_ids"][0].tolist() == ours.encode(TEXT)
+    assert encoded["input_ids"][0].tolist() == ours.encode(TEXT)["input_ids"].tolist()
     model, report = transformers.AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
     assert not report["missing_keys"] and not report["mismatched_keys"]
     best = model(**encoded).logits[encoded["input_ids"] == MASK].softmax(-1).topk(5)
@@ -116,15 +116,15 @@ def test_a_choice_not_to_lower_case_is_saved_exported_and_obeyed(cli, tiny):
     cli("create_pretraining_data", do_lower_case=False, output_file="r", **text)
     cli("run_pretraining", "--do_train", input_file="r", init_checkpoint=tiny.model, output_dir="m", num_train_steps=1)
     cli("convert_to_pytorch", "m", "bundle")
-    assert VOCABULARY.ids["gpu"] in filler(tiny.model).encode(TEXT)
-    assert VOCABULARY.ids["gpu"] not in filler("bundle").encode(TEXT)
+    assert VOCABULARY.ids["gpu"] in filler(tiny.model).encode(TEXT)["input_ids"].tolist()
+    assert VOCABULARY.ids["gpu"] not in filler("bundle").encode(TEXT)["input_ids"].tolist()
     assert_transformers_agrees("bundle", filler("m"))
 
 
 def test_fill_mask(cli, tiny):
     lines = cli("fill_mask", tiny.model, TEXT, top_k=3).splitlines()
     assert [line.split()[2::2] for line in lines] == [[t for t, _ in c] for c in filler(tiny.model).fill(TEXT, 3)]
-    assert filler(tiny.model).encode("今晚[MASK]雨").count(MASK) == 1
+    assert filler(tiny.model).encode("今晚[MASK]雨")["input_ids"].tolist().count(MASK) == 1
     assert "no [MASK]" in cli.fails("fill_mask", tiny.model, "今晚有雨")
     assert "length 40 is beyond the model's 32" in cli.fails("fill_mask", tiny.model, "雨" * 37 + "[MASK]")
 

@@ -64,7 +64,7 @@ def test_every_character_of_a_passage_is_in_a_window(size, asked, length, stride
     question = Question("1", "谁" * asked, "啊" * size)
     (windows,) = windows_of([question], TOKENIZER, length, ReaderConfig(doc_stride=stride))
     assert {int(start) for window in windows for start in window.spans[:, 0]} == set(range(size))
-    assert all(len(window.question_ids) + len(window.passage_ids) + 3 <= length for window in windows)
+    assert all(len(window.question) + len(window.passage) + 3 <= length for window in windows)
 
 
 @pytest.mark.parametrize("seed", range(5))

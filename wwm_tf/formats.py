@@ -1,6 +1,7 @@
 """The versioned JSON files in which records and models describe themselves."""
 
 import dataclasses
+import typing
 from typing import Any, TypeVar
 
 from wwm_tf import files, staging
@@ -29,8 +30,11 @@ def build(kind: type[Described], values: Any, origin: str) -> Described:
     known = {}
     for field in dataclasses.fields(kind):  # type: ignore[arg-type]
         value = values.get(field.name, field.default)
+        inner = next(iter(typing.get_args(field.type)), field.type)  # int, for int | None too.
+        if isinstance(value, dict) and dataclasses.is_dataclass(inner):
+            value = build(typing.cast(type, inner), value, origin)
         if field.type == tuple[str, ...]:
-            fits = isinstance(value, list) and all(isinstance(item, str) for item in value)
+            fits = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
         else:
             fits = isinstance(value, field.type)  # type: ignore[arg-type]
         if not fits:

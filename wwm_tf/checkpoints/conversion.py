@@ -18,6 +18,7 @@ from wwm_tf.checkpoints import (
     pytorch_format,
     transformers_check,
     transformers_heads,
+    variant_bundles,
 )
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
@@ -41,30 +42,34 @@ def to_pytorch(source: Weights, description: Description, folder: str) -> None:
     pytorch_format.import_torch(f"Writing {locations.PYTORCH_FILE}")
     if not description.config.is_bert:
         raise UserError(f"{description.name}: is a tagger without BERT. transformers has no class for any part of it.")
-    tokenizer = description.tokenizer()
+    lower_cases = description.lower_cases
     with export_folder.replacing(folder, source) as staged:
         description, model, loaded = _load(source, description)
-        description.with_settings(do_lower_case=tokenizer.do_lower_case).write(staged)
+        description.with_settings(do_lower_case=lower_cases).write(staged)
         config = description.config.to_transformers_dict() | _architecture(description, loaded)
-        config["pad_token_id"] = tokenizer.vocabulary.ids.get(vocabulary.PAD, 0)
+        config["pad_token_id"] = description.known_vocabulary.ids.get(vocabulary.PAD, 0)
+        config = variant_bundles.adapt_config(config, description)
         # PyTorch code reads either name, and takes a bare "gelu" in both for the erf form.
         for name in (locations.TRANSFORMERS_CONFIG_FILE, locations.GOOGLE_CONFIG_FILE):
             staging.write_json(os.path.join(staged, name), config)
         tokenizer_config = _SPECIAL_TOKENS | {
             "tokenizer_class": "BertTokenizer",
-            "do_lower_case": tokenizer.do_lower_case,
+            "do_lower_case": lower_cases,
             "model_max_length": description.config.max_position_embeddings,
         }
         staging.write_json(os.path.join(staged, locations.TOKENIZER_CONFIG_FILE), tokenizer_config)
         staging.write_json(os.path.join(staged, "special_tokens_map.json"), _SPECIAL_TOKENS)
         pytorch_format.write(staged, loaded.tensors)
-        if remark := transformers_heads.remark_on(description.settings.head):
+        remarks = variant_bundles.write_extras(staged, description, loaded.tensors)
+        for remark in filter(None, [*remarks, transformers_heads.remark_on(description.settings.head)]):
             _log.warning("%s", remark)
 
         for name in (locations.SAFETENSORS_FILE, locations.PYTORCH_FILE):
             _check_copy(Weights(os.path.join(staged, name), is_pytorch=True), description, loaded, folder)
-        if importlib.util.find_spec("transformers"):
-            transformers_check.check(staged, model, description, folder)
+        if importlib.util.find_spec("transformers") and not (
+            description.config.glyph_size or description.config.is_extended
+        ):
+            transformers_check.check(staged, model, description.with_settings(markers=None), folder)
 
 
 def to_tensorflow(source: Weights, description: Description, folder: str) -> None:
@@ -90,7 +95,7 @@ def _load(source: Weights, description: Description) -> tuple[Description, tf_ke
     """The description comes back with the head that the tensors show."""
     tensors = loading.read_tensors(source)
     description = loading.with_head(description, tensors)
-    model = models.build(description.config, description.settings.head)
+    model = models.build(description.config, description.settings.head, f"{names.REPLACED_WORD}output_bias" in tensors)
     loaded = loading.load(model, tensors, description.name, names.HEADS if description.settings.head else ())
     for scope in loaded.missing_heads:
         _log.warning("%s has no %s, so the copy has none either.", description.name, names.HEADS[scope])

@@ -8,9 +8,11 @@ from typing import Any
 from wwm_tf import files, formats, staging
 from wwm_tf.checkpoints import locations, transformers_heads
 from wwm_tf.errors import UserError
-from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.config import EXTENSION_KEYS, BertConfig
 from wwm_tf.modeling.head_configs import BY_KIND, HeadConfig
+from wwm_tf.text.markers import Markers
 from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.variant_tokenizer import VariantTokenizer
 from wwm_tf.text.vocabulary import Vocabulary
 
 
@@ -22,6 +24,7 @@ class Settings:
     segmenter: str | None = None
     max_seq_length: int | None = None
     head: HeadConfig | None = None  # Of a fine-tuned model.
+    markers: Markers | None = None
 
     @classmethod
     def read(cls, folder: str) -> "Settings":
@@ -51,14 +54,20 @@ class Description:
     settings: Settings
 
     def __post_init__(self) -> None:
-        if self.vocabulary and (needed := self.vocabulary.largest_id + 1) > self.config.vocab_size:
+        if self.vocabulary and (needed := self.vocabulary.largest_id + 1) > self.config.total_vocab_size:
             raise UserError(
-                f"{self.name}: the vocabulary has {needed} entries, but vocab_size is {self.config.vocab_size}."
+                f"{self.name}: the vocabulary has {needed} entries, but vocab_size is {self.config.total_vocab_size}. "
+                "Only exBERT adds entries: see --recipe=exbert and --extension_config_file."
             )
 
     @classmethod
     def read(
-        cls, name: str, weights: locations.Weights | None, config_file: str | None = None, vocab_file: str | None = None
+        cls,
+        name: str,
+        weights: locations.Weights | None,
+        config_file: str | None = None,
+        vocab_file: str | None = None,
+        extension_config_file: str | None = None,
     ) -> "Description":
         """What lies beside the weights, except where a file is named."""
         own_config_file = _config_file_of(weights) if weights else None
@@ -70,6 +79,9 @@ class Description:
             with contextlib.suppress(UserError):  # It may be the broken one that the flag replaces.
                 gelu_form = _read_config(own_config_file, gelu_form).gelu_form
         config = _read_config(config_file, gelu_form)
+        # Our own exBERTs describe their extension, so one that needs this file is the original program's.
+        if extension_config_file and not config.is_extended:
+            config = config.extended(read_extension_sizes(extension_config_file) | {"has_exbert_quirks": True})
 
         if vocab_file:
             vocab_file = locations.find_vocabulary(vocab_file)
@@ -92,10 +104,44 @@ class Description:
         if self.config.type_vocab_size < 2:
             raise UserError(f"{self.name}: its type_vocab_size is 1, so it cannot take pairs of texts.")
 
-    def tokenizer(self) -> Tokenizer:
+    @property
+    def known_vocabulary(self) -> Vocabulary:
         if not self.vocabulary:
             raise UserError(f"{self.name}: has no {locations.VOCAB_FILE} beside it. Pass --vocab_file.")
-        return Tokenizer(self.vocabulary, self.settings.lower_cases(self.vocabulary))
+        return self.vocabulary
+
+    @property
+    def lower_cases(self) -> bool:
+        return self.settings.lower_cases(self.known_vocabulary)
+
+    def tokenizer(self) -> Tokenizer:
+        config, markers = self.config, self.settings.markers
+        return VariantTokenizer(
+            self.known_vocabulary,
+            self.lower_cases,
+            markers.for_raw_text() if markers else None,
+            reads_pinyin=config.glyph_size > 0,
+            joins_words=config.joins_words,
+        )
+
+
+def beside(vocab_file: str) -> tuple[Settings, BertConfig | None]:
+    """What is known of the model that a vocabulary lies with. A file of another name is not that model's."""
+    folder, name = os.path.split(vocab_file)
+    config = None
+    with contextlib.suppress(UserError):  # The folder may hold any config.json.
+        if name in (locations.VOCAB_FILE, locations.TOKENIZER_FILE) and (
+            path := _config_file_of(locations.Weights(vocab_file, is_pytorch=False))
+        ):
+            config = _read_config(path, None)
+    return Settings.read(folder), config
+
+
+def read_extension_sizes(path: str) -> dict[str, Any]:
+    values = files.read_json(path)
+    if missing := [key for key in EXTENSION_KEYS.values() if type(values.get(key)) is not int or values[key] < 0]:
+        raise UserError(f"{path}: an extension's config needs a whole number as {missing[0]}.")
+    return {ours: values[theirs] for ours, theirs in EXTENSION_KEYS.items()}
 
 
 def _read_head(values: Any, path: str) -> HeadConfig | None:

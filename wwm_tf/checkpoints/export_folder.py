@@ -21,17 +21,17 @@ def replacing(folder: str, source: locations.Weights) -> Iterator[str]:
             raise UserError(f"{folder}: already holds a model ({name}). Name another folder.")
     with staging.folder_for(folder) as staged:
         yield staged
-        written = files.names_in(staged)
-        if clashes := set(written) & set(files.names_in(folder)) - replaceable:
+        written = _files_in(staged)
+        if clashes := set(written) & set(_files_in(folder)) - replaceable:
             raise UserError(f"{folder}: already holds {some_of(clashes)}. Name another folder.")
         settings_path = os.path.join(staged, locations.SETTINGS_FILE)
         digests = {name: files.digest(os.path.join(staged, name)) for name in written}
         del digests[locations.SETTINGS_FILE]
         formats.write(settings_path, formats.read(settings_path) | {"exported": digests})
-        files.make_folder(folder)
         for name in replaceable.difference(written):
             files.remove(os.path.join(folder, name))
         for name in written:
+            files.make_folder(os.path.dirname(os.path.join(folder, name)))
             staging.publish(os.path.join(staged, name), os.path.join(folder, name))
 
 
@@ -40,6 +40,14 @@ def _earlier_export(folder: str) -> set[str]:
     digests = formats.read(path).get("exported") if files.exists(path) else None
     if not isinstance(digests, dict):
         return set()
-    listed = digests.keys() & files.names_in(folder)
+    listed = digests.keys() & _files_in(folder)
     unchanged = {name for name in listed if files.digest(os.path.join(folder, name)) == digests[name]}
     return unchanged | {locations.SETTINGS_FILE}
+
+
+def _files_in(folder: str) -> list[str]:
+    """With those of the one folder that a bundle may have inside it."""
+    inner = [
+        f"{locations.PINYIN_FOLDER}/{name}" for name in files.names_in(os.path.join(folder, locations.PINYIN_FOLDER))
+    ]
+    return [name for name in files.names_in(folder) if not (inner and name == locations.PINYIN_FOLDER)] + inner

@@ -51,9 +51,10 @@ def load(
     required_heads: Collection[str] = (),
     may_drop_layers: bool = False,
     ignored_heads: tuple[str, ...] = (),
+    new: Collection[str] = (),
 ) -> Loaded:
-    """A head that is missing as a whole, and not required, keeps the values that the model has."""
-    variables = weights.by_name(model)
+    """A head that is missing as a whole and not required keeps the model's values, and so do the `new` variables."""
+    variables = {name: variable for name, variable in weights.by_name(model).items() if name not in new}
     missing = {name for name in variables if name not in stored or name.startswith(ignored_heads)}
     missing_heads = []
     for scope in names.HEADS:
@@ -68,6 +69,10 @@ def load(
     if refused := [scope for scope in missing_heads if scope in required_heads]:
         raise UserError(f"{origin}: has no {names.HEADS[refused[0]]} ({refused[0]}*), so it cannot predict.")
     extra = [name for name in unused if name.startswith("bert/") and not name.startswith(names.POOLER)]
+    if any(map(names.EXBERT_PARTS.search, extra)) and not any(map(names.EXBERT_PARTS.search, variables)):
+        raise UserError(f"{origin}: is an exBERT. Pass its second config as --extension_config_file.")
+    if any(map(names.CHINESEBERT_PARTS.search, extra)):
+        raise UserError(f'{origin}: is a ChineseBERT, but its config lacks "architectures": ["GlyceBertModel"].')
     if extra and not may_drop_layers:
         raise UserError(f"{origin}: holds {some_of(extra)}, which the config has no place for.")
 

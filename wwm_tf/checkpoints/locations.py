@@ -18,13 +18,17 @@ TOKENIZER_FILE, TOKENIZER_CONFIG_FILE = "tokenizer.json", "tokenizer_config.json
 SETTINGS_FILE = "wwm_tf.json"
 STATE_FILE = "checkpoint"
 SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
-TAGGER_FILE = "tagger_head.safetensors"  # The parts of a bundle that transformers has no class for.
+# The parts of a bundle that transformers has no class for.
+HEAD_FILES = TAGGER_FILE, DETECTION_FILE = "tagger_head.safetensors", "replaced_word_head.safetensors"
+PINYIN_FOLDER, PINYIN_FILES = "config", ("pinyin_map.json", "pinyin2tensor.json")  # Of a ChineseBERT bundle.
 
 MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
+_PYTORCH_STARTS = (b"PK", b"\x80\x02")  # exBERT's files have no ending, so their first bytes must tell.
 _VOCABULARIES = (VOCAB_FILE, TOKENIZER_FILE)
 _DESCRIPTIONS = (*_VOCABULARIES, GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE, TOKENIZER_CONFIG_FILE, SETTINGS_FILE)
+_WEIGHT_FILES = (SAFETENSORS_FILE, PYTORCH_FILE, *HEAD_FILES, *PINYIN_FILES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,9 +95,11 @@ def saved_steps(folder: str) -> list[int]:
 def _weights_at(path: str) -> Weights | None:
     if files.exists(f"{(prefix := _CHECKPOINT_ENDING.sub('', path))}.index"):
         return Weights(prefix, is_pytorch=False)
-    if path.endswith(_PYTORCH_ENDINGS) and files.is_regular(path):
-        return Weights(path, is_pytorch=True)
-    return None
+    if not files.is_regular(path) or path.lower().endswith(".zip") or prefix != path:
+        return None
+    with files.open_binary(path) as stream:
+        is_pytorch = path.endswith(_PYTORCH_ENDINGS) or stream.read(2) in _PYTORCH_STARTS
+    return Weights(path, is_pytorch=True) if is_pytorch else None
 
 
 def _folder_of(path: str, with_weights: bool) -> str:
@@ -103,7 +109,8 @@ def _folder_of(path: str, with_weights: bool) -> str:
         required = [list(_VOCABULARIES)]
         if with_weights:
             required += [[TRANSFORMERS_CONFIG_FILE], [SAFETENSORS_FILE, PYTORCH_FILE]]
-        return hub.download(path, required, optional=[TOKENIZER_CONFIG_FILE, SETTINGS_FILE, TAGGER_FILE])
+        tables = [f"{PINYIN_FOLDER}/{name}" for name in PINYIN_FILES]
+        return hub.download(path, required, optional=[TOKENIZER_CONFIG_FILE, SETTINGS_FILE, *HEAD_FILES, *tables])
     if path.lower().endswith(".zip"):
         return _unzip(path, with_weights)
     if _CHECKPOINT_ENDING.search(path):
@@ -121,7 +128,7 @@ def _unzip(path: str, with_weights: bool) -> str:
                 raise UserError(f"{path}: unpacks to over {MAX_UNZIPPED_BYTES >> 30} GB. Unzip it yourself.")
             for member in archive.infolist():
                 name = os.path.basename(member.filename)
-                is_weights = _CHECKPOINT_ENDING.search(name) or name in (SAFETENSORS_FILE, PYTORCH_FILE, TAGGER_FILE)
+                is_weights = _CHECKPOINT_ENDING.search(name) or name in _WEIGHT_FILES
                 if name.startswith(".") or not (name in _DESCRIPTIONS or (with_weights and is_weights)):
                     continue
                 if os.path.exists(target := os.path.join(folder, name)):

@@ -7,11 +7,14 @@ import numpy as np
 # The first ending that fits is swapped. Otherwise the names differ only in their separators.
 _ENDINGS = (
     ("cls/predictions/output_bias", "cls/predictions/bias"),
+    ("cls/predictions/output_bias_ADD", "cls/predictions/bias_ADD"),
     ("cls/seq_relationship/output_weights", "cls/seq_relationship/weight"),
     ("cls/seq_relationship/output_bias", "cls/seq_relationship/bias"),
     ("LayerNorm/gamma", "LayerNorm/weight"),
     ("LayerNorm/beta", "LayerNorm/bias"),
     ("_embeddings", "_embeddings/weight"),
+    ("_embeddings_ADD", "_embeddings_ADD/weight"),
+    ("_embeddings/embedding", "_embeddings/embedding/weight"),
     ("/kernel", "/weight"),
 )
 
@@ -27,16 +30,22 @@ _FINE_TUNED_NAMES = {
 TIED = {
     "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
     "cls.predictions.decoder.bias": "cls.predictions.bias",
+    "cls.predictions.decoder_ADD.weight": "bert.embeddings.word_embeddings_ADD.weight",
 }
+
+GLYPHS, SPELLINGS = "bert/embeddings/glyph_embeddings/embedding", "bert/embeddings/pinyin_embeddings/spellings"
+CHINESEBERT_PARTS, EXBERT_PARTS = re.compile("^bert/embeddings/(pinyin_|glyph_|map_fc)"), re.compile("_ADD")
 
 # The parts that a checkpoint may lack, each as a whole, by how their tensors' names begin.
 POOLER, MASKED_LM, NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
+REPLACED_WORD = "cls/replaced_word/"
 LABELS, SPAN, CRF, RNN = "output_", "cls/squad/", "crf/", "rnn/"
 FINE_TUNED = (LABELS, SPAN, CRF, RNN)
 HEADS = {
     POOLER: "pooler",
     MASKED_LM: "masked-LM head",
     NEXT_SENTENCE: "next-sentence head",
+    REPLACED_WORD: "head for replaced words",
     LABELS: "head for these labels",
     SPAN: "answer-span head",
     CRF: "CRF",

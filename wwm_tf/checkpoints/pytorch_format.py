@@ -11,8 +11,8 @@ import safetensors
 import safetensors.numpy
 
 from wwm_tf import files
-from wwm_tf.checkpoints import names
-from wwm_tf.checkpoints.locations import PYTORCH_FILE, SAFETENSORS_FILE, TAGGER_FILE
+from wwm_tf.checkpoints import chinesebert_layout, names
+from wwm_tf.checkpoints.locations import DETECTION_FILE, HEAD_FILES, PYTORCH_FILE, SAFETENSORS_FILE, TAGGER_FILE
 from wwm_tf.errors import UserError, first_line
 
 
@@ -41,7 +41,10 @@ def read(path: str) -> dict[str, np.ndarray]:
             if not np.array_equal(state.setdefault(name, tensor), tensor, equal_nan=True) and tensor.any():
                 raise UserError(f"{path}: {alias} differs from {name}. BERT ties them; this model does not.")
     tensors = dict(names.to_google(name, tensor) for name, tensor in state.items())
-    if files.exists(head_path := os.path.join(os.path.dirname(path), TAGGER_FILE)):
+    folder = os.path.dirname(path)
+    if names.GLYPHS in tensors:
+        tensors[names.SPELLINGS] = chinesebert_layout.read_spellings(folder)
+    for head_path in filter(files.exists, (os.path.join(folder, name) for name in HEAD_FILES)):
         with files.local_copy(head_path) as local:
             tensors |= _read_safetensors(local, head_path)
     return tensors
@@ -52,13 +55,17 @@ def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
     torch = import_torch(f"Writing {PYTORCH_FILE}")
     # Over a recurrent layer, the scores of the tags do not fit BertForTokenClassification either.
     apart = (names.CRF, names.RNN, names.LABELS) if any(name.startswith(names.RNN) for name in tensors) else names.CRF
-    if head := {name: tensor for name, tensor in tensors.items() if name.startswith(apart)}:
-        with open(os.path.join(folder, TAGGER_FILE), "wb") as stream:
-            stream.write(safetensors.numpy.save(head))
-    arrays = dict(names.to_pytorch(name, tensor) for name, tensor in tensors.items() if name not in head)
+    rest = {name: tensor for name, tensor in tensors.items() if name != names.SPELLINGS}
+    for file, scopes in ((TAGGER_FILE, apart), (DETECTION_FILE, names.REPLACED_WORD)):
+        if head := {name: rest.pop(name) for name in tensors if name.startswith(scopes)}:
+            with open(os.path.join(folder, file), "wb") as stream:
+                stream.write(safetensors.numpy.save(head))
+    arrays = dict(names.to_pytorch(name, tensor) for name, tensor in rest.items())
     state = {name: torch.from_numpy(array) for name, array in arrays.items()}
     if "cls.predictions.bias" in state:
-        state |= {alias: state[name] for alias, name in names.TIED.items()}
+        state |= {alias: state[name] for alias, name in names.TIED.items() if name in state}
+    if "cls.predictions.bias_ADD" in state:  # exBERT's decoders have no bias of their own.
+        del state["cls.predictions.decoder.bias"]
     # Both go through Python's files, whose errors say when the disk is full.
     with open(os.path.join(folder, SAFETENSORS_FILE), "wb") as stream:
         stream.write(safetensors.numpy.save(arrays, metadata={"format": "pt"}))

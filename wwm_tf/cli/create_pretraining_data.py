@@ -1,19 +1,21 @@
 """Turns Chinese text into TFRecords with whole-word masks."""
 
 import dataclasses
-import math
-import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
-from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, RecipeFlags
-from wwm_tf.data.corpus import LAYOUTS, Corpus, find_files
+from wwm_tf.cli.marker_flags import MarkerFlags
+from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, CorpusFlags, RecipeFlags
+from wwm_tf.data.corpus import LAYOUTS, Corpus
 from wwm_tf.errors import some_of
 from wwm_tf.training import recipes
 
 if TYPE_CHECKING:
     from wwm_tf.data.creation import CreationSettings, Summary
+
+_NO_RECIPE = recipes.RECIPES["bert_wwm"]  # Its data is Google's, with whole words.
+_BY_RECIPE = "unless the recipe differs."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,15 +27,11 @@ class _OwnFlags:
     eval_fraction: float = flag(0.01, "The share of the text to hold out.", least=1e-4, most=0.5)
     num_shards: int = flag(1, "Split --output_file into this many, as NAME-00000-of-00008.", least=1, most=99999)
 
-    input_encoding: str = flag("utf-8", "The corpus's encoding. gb18030 also reads GBK and GB2312.")
-    input_layout: str = flag(
-        "auto",
-        "How to read the files. " + "; ".join(f"{name}: {meaning}" for name, meaning in LAYOUTS.items()) + ".",
-        choices=["auto", *LAYOUTS],
-    )
-    text_field: str | None = flag(None, 'The field of JSON lines to read, if not "text" or "content".')
     do_lower_case: bool | None = flag(None, LOWER_CASE_HELP)
     do_whole_word_mask: bool = flag(True, "Mask whole words. Otherwise single tokens, as the first BERT did.")
+    whole_word_prob: float | None = flag(
+        None, f"The share of examples that are masked by words, and not by tokens. 1 {_BY_RECIPE}", least=0, most=1
+    )
     segmenter: str = flag(
         "jieba",
         "What finds the words. ltp is the paper's; whitespace is for text already cut by spaces.",
@@ -48,11 +46,18 @@ class _OwnFlags:
         None, "The most masked tokens in a record. By default it follows the length: 20 for 128.", least=1
     )
     masked_lm_prob: float = flag(0.15, "The share of tokens to mask.", least=1e-3, most=1)
-    short_seq_prob: float = flag(0.1, "The share of records that aim at a shorter, random length.", least=0, most=1)
+    short_seq_prob: float | None = flag(
+        None, f"The share of records that aim at a shorter, random length. 0.1 {_BY_RECIPE}", least=0, most=1
+    )
+    single_sentence_prob: float | None = flag(
+        None, f"Without pairs, the share of examples that are one sentence. 0 {_BY_RECIPE}", least=0, most=1
+    )
     do_next_sentence: bool | None = flag(
         None, "Make sentence pairs, as is the default. Otherwise full sequences, as for RoBERTa-wwm."
     )
-    dynamic_masking: bool = flag(False, "Write unmasked records with word ids, for training to mask anew each pass.")
+    dynamic_masking: bool | None = flag(
+        None, "Write unmasked records with word ids, for training to mask anew each pass."
+    )
     pack: bool = flag(False, "Put several examples in each record, so that a TPU or GPU computes almost no padding.")
     dupe_factor: int | None = flag(
         None,
@@ -64,12 +69,37 @@ class _OwnFlags:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(RecipeFlags, _OwnFlags):
+class _MarkBertFlags(MarkerFlags):
+    unmarked_prob: float = flag(0.3, "The share of examples that get no markers.", least=0, most=1)
+    confusions: str | None = flag(
+        None,
+        "What replaces words, for the markers to detect. By default sound-alikes, and synonyms if a file gives them.",
+        choices=["none", "sound", "synonyms", "both"],
+    )
+    replaced_word_prob: float = flag(0.3, "Of the words that could be replaced, the share that are.", least=0, most=1)
+    synonyms_file: str | None = flag(None, "An Open Wordnet's .tab file, Cilin, or word vectors as text.")
+    sound_alikes_file: str | None = flag(None, "A word list to draw sound-alikes from, besides the corpus's words.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(_MarkBertFlags, RecipeFlags, CorpusFlags, _OwnFlags):
     def __post_init__(self) -> None:
         if (self.max_predictions_per_seq or 0) > self.length:
             raise FlagError(
                 f"--max_predictions_per_seq={self.max_predictions_per_seq} is more than --max_seq_length={self.length}."
             )
+        if self.confusions in ("synonyms", "both") and not self.synonyms_file:
+            raise FlagError(f"--confusions={self.confusions} needs --synonyms_file.")
+        if self.single_sentence_prob and self.makes_pairs:
+            raise FlagError("--single_sentence_prob needs --nodo_next_sentence.")
+
+    @property
+    def defaults(self) -> recipes.PretrainingRecipe:
+        return recipes.RECIPES[self.recipe] if self.recipe else _NO_RECIPE
+
+    def or_default(self, name: str) -> Any:
+        """The flag of this name, or else the recipe's field."""
+        return getattr(self.defaults, name) if getattr(self, name) is None else getattr(self, name)
 
     @property
     def length(self) -> int:
@@ -77,49 +107,18 @@ class Flags(RecipeFlags, _OwnFlags):
 
     @property
     def makes_pairs(self) -> bool:
-        if self.do_next_sentence is None:
-            return recipes.RECIPES[self.recipe].next_sentence if self.recipe else True
-        return self.do_next_sentence
+        return self.defaults.next_sentence if self.do_next_sentence is None else self.do_next_sentence
 
 
 def run(flags: Flags) -> None:
+    from wwm_tf.cli.creation_settings import settings_of
     from wwm_tf.data import creation, outputs, workers
 
     startup.import_tensorflow_for_urls(flags.input_file, flags.output_file, flags.eval_output_file, flags.vocab_file)
     planned = outputs.Outputs.plan(flags.output_file, flags.eval_output_file, flags.num_shards)
-    inputs = find_files(flags.input_file, excluded=planned.all_paths())
-    corpus = Corpus(inputs, flags.input_encoding, flags.input_layout, flags.text_field)
-    settings = _settings(flags)
+    corpus, settings = flags.corpus(flags.input_file, excluded=planned.all_paths()), settings_of(flags)
     summary = creation.create_records(corpus, planned, settings, flags.num_workers or workers.available_cores())
     _print_summary(corpus, settings, summary, planned.training, planned.held_out)
-
-
-def _settings(flags: Flags) -> "CreationSettings":
-    from wwm_tf import files
-    from wwm_tf.checkpoints import description, locations
-    from wwm_tf.data import blocks, creation, instances, masking, packing
-    from wwm_tf.text import segmenters
-    from wwm_tf.text.vocabulary import Vocabulary
-
-    vocab_file = locations.find_vocabulary(flags.vocab_file)
-    vocabulary = Vocabulary.read(vocab_file)
-    do_lower_case = flags.do_lower_case
-    if do_lower_case is None:
-        do_lower_case = description.Settings.read(os.path.dirname(vocab_file)).lower_cases(vocabulary)
-    segmenter = flags.segmenter if flags.do_whole_word_mask else None
-    ltp_model_file = segmenters.find_ltp_model(flags.ltp_model) if segmenter == "ltp" else None
-    predictions = flags.max_predictions_per_seq or math.ceil(flags.length * flags.masked_lm_prob - 1e-9)
-    return creation.CreationSettings(
-        text=blocks.TextSettings(vocabulary, do_lower_case, segmenter, ltp_model_file),
-        instances=instances.InstanceSettings(flags.length, flags.makes_pairs, flags.short_seq_prob),
-        masking=masking.Masking.of(vocabulary, flags.masked_lm_prob, predictions),
-        is_masked=not flags.dynamic_masking,
-        packing=packing.Packing.of(flags.length, flags.masked_lm_prob) if flags.pack else None,
-        dupe_factor=flags.dupe_factor or (1 if flags.dynamic_masking else recipes.DUPE_FACTOR if flags.recipe else 10),
-        eval_fraction=flags.eval_fraction,
-        seed=flags.random_seed,
-        vocab_file=files.canonical(flags.vocab_file if files.exists(flags.vocab_file) else vocab_file),
-    )
 
 
 def _print_summary(
@@ -135,7 +134,8 @@ def _print_summary(
     words = f" in {counts['words']:,} words ({text.segmenter})" if text.segmenter else ""
     print(
         f"{counts['documents']:,} document{'s' * (counts['documents'] > 1)}, {counts['tokens']:,} "
-        f"{'lower-cased ' * text.do_lower_case}tokens{words}, {counts['unknown'] / counts['tokens']:.2%} [UNK]"
+        f"{'lower-cased ' * text.do_lower_case}tokens{' and markers' * bool(text.markers)}{words}, "
+        f"{counts['unknown'] / counts['tokens']:.2%} [UNK]"
         + (f", {counts['held_out'] / counts['tokens']:.1%} held out." if held_out else ".")
     )
     for paths, statistics in zip((training, held_out), summary.records.values(), strict=False):

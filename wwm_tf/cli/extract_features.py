@@ -5,6 +5,7 @@ import dataclasses
 from wwm_tf import files
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
+from wwm_tf.cli.marker_flags import MarkerFlags
 from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, MAX_BATCH, MODEL_HELP, DescriptionFlags, DeviceFlags
 from wwm_tf.data.data_file import DataFile
 
@@ -27,7 +28,7 @@ class _OwnFlags:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(DeviceFlags, DescriptionFlags, _OwnFlags):
+class Flags(DeviceFlags, MarkerFlags, DescriptionFlags, _OwnFlags):
     pass
 
 
@@ -47,9 +48,10 @@ def run(flags: Flags) -> None:
     weights, description = flags.locate(flags.init_checkpoint)
     if flags.do_lower_case is not None:
         description = description.with_settings(do_lower_case=flags.do_lower_case)
-    config = description.config
+    markers = flags.chosen_markers(description.settings.markers)
+    description, config = description.with_settings(markers=markers), description.config
     layers = layers or [-1 - back for back in range(min(_DEFAULT_LAYERS, config.num_hidden_layers))]
-    length = flags.max_seq_length or min(_DEFAULT_LENGTH, config.max_position_embeddings)
+    length = flags.max_seq_length or min(_DEFAULT_LENGTH * (2 if markers else 1), config.max_position_embeddings)
     extractor = FeatureExtractor(weights, description, layers, length, devices, flags.batch_size)
     lines, cut = extractor.write(DataFile(flags.input_file, flags.input_encoding), flags.output_file)
     print(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import FlagError, flag, subset
+from wwm_tf.cli.marker_flags import MarkerFlags
 from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, MAX_BATCH, OPTIMIZER_HELP, OPTIMIZERS, RunnerFlags
 from wwm_tf.data.data_file import DataFile, find_split
 from wwm_tf.errors import UserError
@@ -44,11 +45,12 @@ class _OwnFlags:
     train_batch_size: int | None = flag(None, f"Rows in a step, over all devices. {_BY_TASK}", least=1, most=MAX_BATCH)
     eval_batch_size: int | None = flag(None, f"Rows in an evaluation step, {_FITTING}", least=1, most=MAX_BATCH)
     predict_batch_size: int | None = flag(None, f"Rows in a prediction step, {_FITTING}", least=1, most=MAX_BATCH)
+    train_top_layers: int | None = flag(None, "Train only the head and this many of the last layers.", least=0)
     num_runs: int = flag(1, "Train with this many seeds, and report the best and the mean.", least=1, most=1000)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class FineTuningFlags(RunnerFlags, _OwnFlags):
+class FineTuningFlags(RunnerFlags, MarkerFlags, _OwnFlags):
     def __post_init__(self) -> None:
         if not self.actions:
             raise FlagError("Pass --do_train, --do_eval or --do_predict, or name a file to use.")
@@ -93,7 +95,7 @@ def run(flags: FineTuningFlags, recipe: Recipe, make_data: Callable[[], "AnyData
         OutputFolder(flags.output_dir, devices.is_chief, kept_checkpoints=1),
     )
     options, paths = subset(FineTuningOptions, flags), subset(ModelPaths, flags)
-    first = FineTuningRun(make_data(), splits, options, paths, folder, devices)
+    first = FineTuningRun(make_data(), splits, options, paths, folder, devices, flags.chosen_markers)
     if splits.train and flags.num_runs > 1 and not flags.dry_run:
         repeated_runs.repeat(first, flags.num_runs)
     else:

@@ -18,7 +18,7 @@ from wwm_tf.errors import UserError
 
 REQUIRED: Any = dataclasses.MISSING
 _MAX_NUMBER = 2**31 - 1  # Steps, sizes and seeds become int32 tensors.
-_PATH_FLAG = re.compile(r"(.*_)?(file|dir|path|checkpoint|model)")
+_PATH_FLAG = re.compile(r"(.*_)?(files?|dir|path|checkpoint|model)")
 
 Parsed = TypeVar("Parsed")
 

@@ -15,6 +15,7 @@ from wwm_tf.errors import UserError, first_line
 COMMANDS = (
     "create_pretraining_data",
     "inspect",
+    "extend_vocab",
     "run_pretraining",
     "run_classifier",
     "run_squad",

@@ -5,6 +5,7 @@ import dataclasses
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import FlagError, flag, subset
 from wwm_tf.cli.shared_flags import MAX_BATCH, OPTIMIZER_HELP, OPTIMIZERS, RecipeFlags, RunnerFlags
+from wwm_tf.training.recipes import EXTENSIONS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -28,6 +29,10 @@ class _OwnFlags:
     max_seq_length: int | None = flag(None, "Read from the records. If given, it is checked against them.", least=1)
     max_predictions_per_seq: int | None = flag(None, "Likewise.", least=1)
 
+    glyph_files: str | None = flag(None, "For a new ChineseBERT: three fonts or .npy files, separated by commas.")
+    extension_size: str | None = flag(None, "For a new exBERT: its module. By default s3.", choices=EXTENSIONS)
+    train_extension_only: bool | None = flag(None, "Leave exBERT's base as it is, which is the default.")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(RunnerFlags, RecipeFlags, _OwnFlags):
@@ -38,6 +43,11 @@ class Flags(RunnerFlags, RecipeFlags, _OwnFlags):
             raise FlagError("--input_file is required.")
         if self.dry_run and not self.do_train:
             raise FlagError("--dry_run needs --do_train.")
+        for name, recipe in (("glyph_files", "chinesebert"), ("extension_size", "exbert")):
+            if getattr(self, name) and self.recipe != recipe:
+                raise FlagError(f"--{name} needs --recipe={recipe}.")
+        if self.extension_size and self.extension_config_file:
+            raise FlagError("Pass either --extension_size or --extension_config_file.")
 
 
 def run(flags: Flags) -> None:

@@ -3,10 +3,12 @@
 import dataclasses
 import os
 import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
+from wwm_tf.data.corpus import LAYOUTS, Corpus, find_files
 from wwm_tf.modeling.execution import PRECISIONS
 from wwm_tf.training.recipes import PHASE_LENGTHS, RECIPES
 
@@ -29,25 +31,39 @@ _COLUMN = "its name in the header, or its number from 1."
 class DescriptionFlags:
     bert_config_file: str | None = flag(None, "The model's config, if it is not the one beside the weights.")
     vocab_file: str | None = flag(None, "The model's vocabulary, if it is not the one beside the weights.")
+    extension_config_file: str | None = flag(None, "exBERT's second config, with the sizes of its extension.")
 
     def locate(self, model: str) -> tuple["Weights", "Description"]:
         from wwm_tf.checkpoints import description, locations
 
-        startup.import_tensorflow_for_urls(model, self.bert_config_file, self.vocab_file)
+        described_by = (self.bert_config_file, self.vocab_file, self.extension_config_file)
+        startup.import_tensorflow_for_urls(model, *described_by)
         weights = locations.find_weights(model)
-        return weights, description.Description.read(model, weights, self.bert_config_file, self.vocab_file)
+        return weights, description.Description.read(model, weights, *described_by)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RecipeFlags:
-    recipe: str | None = flag(None, "Take the defaults from one of the paper's models.", choices=RECIPES)
-    phase: int | None = flag(
-        None, "1 is at length 128, and 2 at 512. By default, the recipe's first: 2 for the RoBERTas.", least=1, most=2
-    )
+    recipe: str | None = flag(None, "Take the defaults from one of the papers' models.", choices=RECIPES)
+    phase: int | None = flag(None, "1 is at length 128, and 2 at 512. By default, the recipe's first.", least=1, most=2)
 
     @property
     def phase_length(self) -> int | None:
         return PHASE_LENGTHS.get(self.phase or (RECIPES[self.recipe].first_phase if self.recipe else 0))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CorpusFlags:
+    input_encoding: str = flag("utf-8", "The corpus's encoding. gb18030 also reads GBK and GB2312.")
+    input_layout: str = flag(
+        "auto",
+        "How to read the files. " + "; ".join(f"{name}: {meaning}" for name, meaning in LAYOUTS.items()) + ".",
+        choices=["auto", *LAYOUTS],
+    )
+    text_field: str | None = flag(None, 'The field of JSON lines to read, if not "text" or "content".')
+
+    def corpus(self, patterns: str, excluded: Collection[str] = ()) -> Corpus:
+        return Corpus(find_files(patterns, excluded), self.input_encoding, self.input_layout, self.text_field)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,10 @@ import numpy as np
 
 from wwm_tf.data.corpus import END_OF_DOCUMENT
 from wwm_tf.text import segmenters
+from wwm_tf.text.markers import Markers
 from wwm_tf.text.sentences import sentence_starts
 from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.variant_tokenizer import VariantTokenizer
 from wwm_tf.text.vocabulary import Vocabulary
 
 BLOCK_CHARACTERS = 200_000  # A block ends with the first document past this size, or at twice this size.
@@ -17,10 +19,17 @@ BLOCK_CHARACTERS = 200_000  # A block ends with the first document past this siz
 # A marked token is its id shifted left, over one of these levels. Each implies those below it.
 INSIDE_WORD, WORD, SENTENCE, DOCUMENT = range(4)
 LEVEL_BITS = 2
+_SOUND_SHIFT = 32  # With pinyin a token takes 64 bits. The upper half is its syllable, over one bit for its phrase.
 
 
 def ids_of(marked: np.ndarray) -> np.ndarray:
-    return marked >> LEVEL_BITS
+    return marked.astype(np.int32, copy=False) >> LEVEL_BITS
+
+
+def sounds_of(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's syllable, and whether it continues a phrase."""
+    sounds = (marked >> _SOUND_SHIFT).astype(np.int32)
+    return sounds >> 1, sounds & 1
 
 
 def levels_of(marked: np.ndarray) -> np.ndarray:
@@ -33,6 +42,9 @@ class TextSettings:
     do_lower_case: bool
     segmenter: str | None  # None makes every token a word of its own.
     ltp_model_file: str | None = None
+    markers: Markers | None = None
+    reads_pinyin: bool = False
+    joins_words: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,7 +85,7 @@ def _cut_long_line(line: str) -> Iterator[str]:
 
 
 def mark_tokens(settings: TextSettings, block: TextBlock) -> np.ndarray:
-    """The block's marked tokens, as int32."""
+    """The block's marked tokens."""
     tokenizer, segmenter = _load(settings)
     tokens = tokenizer.tokenize(block.text)
     # Offsets, not strings: a segmenter may drop spaces that the tokenizer splits on. A boundary inside a
@@ -84,15 +96,21 @@ def mark_tokens(settings: TextSettings, block: TextBlock) -> np.ndarray:
     token_at = np.append(heads, len(tokens.ids))[np.cumsum(head_offsets)]  # [characters + 1]
 
     levels = np.full(len(tokens.ids) + 1, INSIDE_WORD if segmenter else WORD, np.int32)
-    if segmenter:
+    if tokens.begins_word is not None:
+        levels[:-1] = np.where(tokens.begins_word, WORD, INSIDE_WORD)
+    elif segmenter:
         levels[token_at[segmenters.word_starts(block.text, segmenter)]] = WORD
     levels[token_at[sentence_starts(block.text)]] = SENTENCE
     levels[token_at[[0, *block.document_starts]]] = DOCUMENT
-    return tokens.ids << LEVEL_BITS | levels[:-1]
+    marked = tokens.ids << LEVEL_BITS | levels[:-1]
+    if tokens.pinyin is None or tokens.continues_phrase is None:
+        return marked
+    return (tokens.pinyin.astype(np.int64) << 1 | tokens.continues_phrase) << _SOUND_SHIFT | marked
 
 
 @functools.lru_cache(maxsize=1)
 def _load(settings: TextSettings) -> tuple[Tokenizer, segmenters.Segmenter | None]:
     """Once in each process."""
     segmenter = segmenters.load(settings.segmenter, settings.ltp_model_file) if settings.segmenter else None
-    return Tokenizer(settings.vocabulary, settings.do_lower_case), segmenter
+    variant = (settings.markers, settings.reads_pinyin, settings.joins_words)
+    return VariantTokenizer(settings.vocabulary, settings.do_lower_case, *variant), segmenter

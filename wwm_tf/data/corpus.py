@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 
 from wwm_tf import files
 from wwm_tf.data.lines import plain_ending, read_lines
+from wwm_tf.data.pickled_pairs import read_pairs
 from wwm_tf.errors import UserError, some_of
 
 LAYOUTS = {
@@ -17,6 +18,7 @@ LAYOUTS = {
     "lines": "a document a line",
     "json_lines": "JSON lines",
     "wikiextractor": "WikiExtractor's <doc> format",
+    "pickle": "exBERT's pickled pairs",
 }
 END_OF_DOCUMENT = ""  # In a stream of lines, which otherwise holds no empty one.
 
@@ -64,6 +66,8 @@ class Corpus:
                 raise UserError(f"{paths[0] if len(paths) == 1 else pattern}: holds no text.")
 
     def _open(self, path: str, on_progress: Callable[[int], None]) -> tuple[str, Iterator[str]]:
+        if self.layout == "pickle" or (self.layout == "auto" and path.lower().endswith((".pkl", ".pickle"))):
+            return "pickle", (line for halves in read_pairs(path) for line in (*halves, END_OF_DOCUMENT))
         rest = map(str.strip, read_lines(path, self.encoding, on_progress))
         sample, characters = [], 0
         while characters < _SAMPLE_CHARACTERS and (line := next(rest, None)) is not None:

@@ -6,6 +6,7 @@
 """
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -16,11 +17,13 @@ import numpy as np
 
 from wwm_tf import files, progress
 from wwm_tf.data import blocks, side_file
+from wwm_tf.data.confusions import ConfusionSources
 from wwm_tf.data.corpus import Corpus
 from wwm_tf.data.disk_shuffle import DiskShuffle
 from wwm_tf.data.examples import Statistics
 from wwm_tf.data.held_out import HeldOut
 from wwm_tf.data.instances import INSTANCE, InstanceSettings
+from wwm_tf.data.marker_mix import MarkerMix
 from wwm_tf.data.masking import Masking
 from wwm_tf.data.outputs import Outputs
 from wwm_tf.data.packing import Packing
@@ -28,6 +31,7 @@ from wwm_tf.data.record_maker import RecordMaker, Split, Stretch
 from wwm_tf.data.token_store import TokenStore
 from wwm_tf.data.workers import Workers
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.text.added_words import chinese_words
 from wwm_tf.text.vocabulary import CLS, SEP, UNK
 
 _COPIES_AT_ONCE = 10
@@ -48,6 +52,8 @@ class CreationSettings:
     eval_fraction: float
     seed: int
     vocab_file: str
+    marker_mix: MarkerMix | None = None
+    confusions: ConfusionSources | None = None  # Its stand-ins depend on the corpus's words.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,27 +66,35 @@ def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings,
     summary = Summary(collections.Counter(), {})
     corpus_bytes = sum(map(files.size, corpus.paths))
     work = corpus_bytes * max(settings.dupe_factor // _COPIES_AT_ONCE, 1)
-    with outputs.staged() as staged, Workers(min(max_workers, 1 + work // _BYTES_PER_WORKER)) as workers:
+    if settings.confusions:
+        settings.confusions.check_files()
+    with outputs.staged() as staged, contextlib.ExitStack() as cleanup:
         scratch = os.path.dirname(staged[outputs.training[0]])
+        workers = cleanup.enter_context(Workers(min(max_workers, 1 + work // _BYTES_PER_WORKER), scratch))
         marked_blocks = _tokenize(corpus, corpus_bytes, settings.text, workers, summary.corpus)
         store = TokenStore.write(os.path.join(scratch, "tokens"), marked_blocks)
         _check_text(corpus, summary.corpus, settings.text)
 
         held_out = HeldOut.choose(store, settings.eval_fraction, settings.seed, workers) if outputs.held_out else None
         ids, masking = settings.text.vocabulary.ids, settings.masking if settings.is_masked else None
+        mix = settings.marker_mix
+        if mix and settings.confusions:
+            stand_ins = settings.confusions.stand_ins(store, settings.text.vocabulary, mix.marker_ids)
+            mix = dataclasses.replace(mix, stand_ins=stand_ins)
         maker = RecordMaker(
-            store, settings.instances, held_out, masking, settings.packing, ids[CLS], ids[SEP], settings.seed
+            store, settings.instances, held_out, mix, masking, settings.packing, ids[CLS], ids[SEP], settings.seed
         )
         plans = {split: DiskShuffle(os.path.join(scratch, f"plans-{split}"), INSTANCE) for split in Split}
         summary.corpus["held_out"] = store.tokens - _plan(maker, settings.dupe_factor, workers, plans)
 
+        record_format = _format(settings)
         for split, paths in ((Split.TRAINING, outputs.training), (Split.HELD_OUT, outputs.held_out)):
             if (count := plans[split].count) < len(paths):
                 raise UserError(f"{paths[0]}: {count} records cannot fill {len(paths)} files. Ask for fewer.")
             if paths:
                 by_path = _write(maker, split, plans[split], [staged[path] for path in paths], workers)
                 for path, statistics in by_path.items():
-                    side_file.write(path, _info(settings, maker, split, statistics, files.size(path)))
+                    side_file.write(path, _info(record_format, settings, maker, split, statistics, files.size(path)))
                 summary.records[split] = sum(by_path.values(), collections.Counter())
     return summary
 
@@ -156,11 +170,9 @@ def _write(
     return by_path
 
 
-def _info(
-    settings: CreationSettings, maker: RecordMaker, split: Split, statistics: Statistics, size: int
-) -> side_file.RecordInfo:
+def _format(settings: CreationSettings) -> side_file.RecordFormat:
     text, packing = settings.text, settings.packing
-    record_format = side_file.RecordFormat(
+    return side_file.RecordFormat(
         max_seq_length=settings.instances.max_seq_length,
         max_predictions_per_seq=packing.mask_slots
         if packing and settings.is_masked
@@ -171,7 +183,23 @@ def _info(
         vocab_digest=text.vocabulary.digest,
         do_lower_case=text.do_lower_case,
         max_examples_per_seq=packing.max_examples if packing else 1,
+        whole_word_prob=None if settings.is_masked else settings.masking.whole_word_prob,
+        markers=text.markers,
+        has_marker_labels=settings.confusions is not None,
+        has_pinyin=text.reads_pinyin,
+        joins_words=text.joins_words if chinese_words(text.vocabulary) else None,
     )
+
+
+def _info(
+    record_format: side_file.RecordFormat,
+    settings: CreationSettings,
+    maker: RecordMaker,
+    split: Split,
+    statistics: Statistics,
+    size: int,
+) -> side_file.RecordInfo:
+    text, packing = settings.text, settings.packing
     return side_file.RecordInfo(
         record_format,
         statistics["records"],

@@ -20,21 +20,25 @@ _SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 class DataFile:
     path: str
     encoding: str = "utf-8"
+    encoding_flag: str = "input_encoding"
 
     def __str__(self) -> str:
         return self.path
 
-    def lines(self) -> list[str]:
-        """All of them, so that line n is at index n - 1."""
+    def each_line(self) -> Iterator[str]:
         if files.is_folder(self.path):
-            raise UserError(f"{self}: is a folder. Name a file, or pass the folder as --data_dir.")
+            raise UserError(f"{self}: is a folder. Name a file, or pass a data set's folder as --data_dir.")
         if (ending := plain_ending(self.path)) in _SPREADSHEETS:
             raise UserError(f"{self}: {ending} files are not read. Save it as CSV, in UTF-8.")
+        return read_lines(self.path, self.encoding, encoding_flag=self.encoding_flag)
+
+    def lines(self) -> list[str]:
+        """All of them, so that line n is at index n - 1."""
         too_large = UserError(f"{self}: over the limit of {MAX_BYTES >> 30} GB. Split it.")
-        if files.exists(self.path) and files.size(self.path) > MAX_BYTES:
+        if files.is_regular(self.path) and files.size(self.path) > MAX_BYTES:
             raise too_large
         lines, characters = [], 0
-        for line in read_lines(self.path, self.encoding):
+        for line in self.each_line():
             lines.append(line)
             if (characters := characters + len(line) + 1) > MAX_BYTES:  # It was compressed.
                 raise too_large

@@ -8,6 +8,9 @@ from wwm_tf.data import blocks
 from wwm_tf.data.token_store import TokenStore
 
 Statistics = collections.Counter[str]
+# The features that have a value for each token.
+TOKEN_FEATURES = ("input_ids", "input_mask", "segment_ids", "word_ids", "marker_labels", "pinyin_ids", "phrase_mask")
+_REPLACEMENTS = {"sound_alikes": "sound-alikes", "synonyms": "synonyms"}
 
 
 def build_features(
@@ -21,18 +24,21 @@ def build_features(
     is_real = columns <= last_sep
     is_text = (columns > 0) & (columns < last_sep) & (columns != first_sep)
 
-    marked = np.zeros((len(instances), length), np.int32)
+    marked = np.zeros((len(instances), length), store.dtype)
     marked[is_text] = store.read(instances["starts"].ravel(), sizes.ravel())
     ids = blocks.ids_of(marked)
     ids[:, 0], ids[rows, first_sep], ids[rows, last_sep] = cls_id, sep_id, sep_id
     begins_word = (blocks.levels_of(marked) >= blocks.WORD) | (columns == 1) | (columns == first_sep + 1)
-    return {
+    features = {
         "input_ids": ids,
         "input_mask": is_real.view(np.uint8),
         "segment_ids": (is_real & (columns > first_sep)).view(np.uint8),
         "word_ids": np.cumsum(begins_word, axis=1, dtype=np.int32) * is_text,
         "next_sentence_labels": instances["is_random"][:, None].astype(np.uint8),
     }
+    if store.dtype == np.int64:
+        features["pinyin_ids"], features["phrase_mask"] = blocks.sounds_of(marked)
+    return features
 
 
 def count(features: dict[str, np.ndarray]) -> Statistics:
@@ -45,6 +51,8 @@ def count(features: dict[str, np.ndarray]) -> Statistics:
         tokens=int(np.count_nonzero(is_real)),
         masked=int(np.count_nonzero(features.get("masked_lm_weights", 0))),
         random_pairs=int(np.count_nonzero(features["next_sentence_labels"])),
+        sound_alikes=int(np.count_nonzero(features.get("marker_labels", 0) == 2)),
+        synonyms=int(np.count_nonzero(features.get("marker_labels", 0) == 3)),
     )
 
 
@@ -56,5 +64,6 @@ def describe(statistics: Statistics, is_masked: bool, next_sentence: bool) -> st
             f"{tokens / statistics['positions']:.0%} full",
             f"{statistics['masked'] / tokens:.1%} of tokens masked" if is_masked else "masked during training",
             f"{statistics['random_pairs'] / examples:.1%} random pairs" if next_sentence else "no pairs",
+            *(f"{statistics[kind]:,} {name} put in" for kind, name in _REPLACEMENTS.items() if statistics[kind]),
         ]
     )

@@ -3,18 +3,20 @@
 import collections
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import tensorflow as tf
 
-from wwm_tf.data import batches, examples, packing
+from wwm_tf.data import batches, confusions, examples, packing
 from wwm_tf.data.masking import Masking
 from wwm_tf.data.record_files import RecordSet
+from wwm_tf.text import markers, pinyin
 from wwm_tf.text.vocabulary import MASK, UNK, Vocabulary
 
 _SAMPLED_RECORDS = 20_000
 _BATCH_SIZE = 500
+_MARKER_SIGNS = {markers.PLAIN_MARKER: "|"} | {token: f"/{tag}|" for tag, token in markers.TAG_MARKERS.items()}
 
 
 def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, shown: int) -> Iterator[str]:
@@ -30,7 +32,7 @@ def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, 
             kind = "random pair" if example["next_sentence_labels"][0] else "true continuation"
             title = f"Example {number}"
             yield f"{title}, {kind}" if records.format.next_sentence else title
-            yield from (f"  {line}" for line in _render(example, vocabulary))
+            yield from (f"  {line}" for line in _render(example, vocabulary, bool(records.format.markers)))
             yield ""
         statistics.update(examples.count(batch))
         statistics.update(_count_outcomes(batch, vocabulary))
@@ -60,17 +62,26 @@ def _count_outcomes(batch: dict[str, np.ndarray], vocabulary: Vocabulary) -> dic
     }
 
 
-def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary) -> list[str]:
-    """The original text with each run of masked tokens in brackets, and what the model sees."""
+def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, has_markers: bool) -> Iterator[str]:
+    """The text before masking with each run of masked tokens in brackets, and what the model sees."""
     seen, positions = example["input_ids"], example["masked_lm_positions"]
     original, is_masked = seen.copy(), np.zeros(len(seen), bool)
     original[positions], is_masked[positions] = example["masked_lm_ids"], True
-    marked = []
-    for masked, run in itertools.groupby(zip(original, is_masked, strict=True), lambda pair: pair[1]):
-        text = "".join(_spaced(vocabulary.token(index)) for index, _ in run)
-        marked.append(f"⟦{text}⟧" if masked else text)
-    model_view = "".join(_spaced(vocabulary.token(index)) for index in seen)
-    return [f"text:  {_tidy(''.join(marked))}", f"input: {_tidy(model_view)}"]
+    signs = _MARKER_SIGNS if has_markers else {}
+
+    def written(ids: Iterable[int]) -> str:
+        return "".join(signs.get(token) or _spaced(token) for token in map(vocabulary.token, ids))
+
+    runs = itertools.groupby(zip(original, is_masked, strict=True), lambda pair: pair[1])
+    texts = ((masked, written(index for index, _ in run)) for masked, run in runs)
+    yield f"text:  {_tidy(''.join(f'⟦{text}⟧' if masked else text for masked, text in texts))}"
+    yield f"input: {_tidy(written(seen))}"
+    if "pinyin_ids" in example:
+        yield f"sound: {' '.join(pinyin.SYLLABLES[number] or '-' for number in example['pinyin_ids'])}"
+    for label, name in enumerate(confusions.CLASSES, 1):
+        if len(ends := np.flatnonzero(example.get("marker_labels", seen[:0]) == label)):
+            words = (re.split(r"\||\[CLS\]|\[SEP\]", written(original[:end]))[-1] for end in ends)
+            yield f"scored as {name.replace('_', '-')}: {' '.join(map(_tidy, words))}"
 
 
 def _spaced(token: str) -> str:

@@ -28,6 +28,7 @@ class InstanceSettings:
     max_seq_length: int
     next_sentence: bool
     short_seq_prob: float
+    single_sentence_prob: float = 0.0  # Only without pairs.
 
     @property
     def text_tokens(self) -> int:
@@ -60,13 +61,16 @@ class _Cutter:
         self._sentences: list[int] = text.sentences.tolist()
         self._words: list[int] = text.words.tolist()
         self._most = settings.text_tokens
+        self._single_sentence_prob = settings.single_sentence_prob
         self._draws = _draws(settings, random)
 
     def sequences(self, runs: list[list[int]]) -> Iterator[_Cut]:
         for start, end in runs:
             while start < end:
-                room, _, _ = next(self._draws)
+                room, chance, _ = next(self._draws)
                 stop = self._stop(start, end, room)
+                if chance < self._single_sentence_prob:
+                    stop = _pick_between(self._sentences, start, stop, where=0.0) or stop
                 yield start, stop, stop, room, False
                 start = stop
 

@@ -29,7 +29,10 @@ def plain_ending(path: str) -> str:
 
 
 def read_lines(
-    path: str, encoding: str = "utf-8", on_progress: Callable[[int], object] = lambda position: None
+    path: str,
+    encoding: str = "utf-8",
+    on_progress: Callable[[int], object] = lambda position: None,
+    encoding_flag: str = "input_encoding",
 ) -> Iterator[str]:
     """Each line, without its line end or any BOM. `on_progress` hears how many stored bytes have been read."""
     unpack = _UNPACKERS.get(os.path.splitext(path)[1].lower(), contextlib.nullcontext)
@@ -40,25 +43,25 @@ def read_lines(
                 if number == 1 and line.count("\0") > 4:
                     raise UserError(
                         f"{path}: not {encoding} text. Unpack an archive, keep other kinds of file out, "
-                        "and for UTF-16 pass --input_encoding=utf-16."
+                        f"and for UTF-16 pass --{encoding_flag}=utf-16."
                     )
                 if _UNDECODABLE in line:
-                    raise _wrong_encoding(f"{path}:{number}", encoding)
+                    raise _wrong_encoding(f"{path}:{number}", encoding, encoding_flag)
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise UserError(f"{path}:{number}: over {MAX_LINE_CHARACTERS:,} characters. Split the line.")
                 if number % 256 == 0 and stored.seekable():
                     on_progress(stored.tell())
                 yield line.removeprefix("\ufeff").removesuffix("\n")
         except UnicodeError:  # UTF-16 without its BOM.
-            raise _wrong_encoding(f"{path}:1", encoding) from None
+            raise _wrong_encoding(f"{path}:1", encoding, encoding_flag) from None
         except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
             raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
 
 
-def _wrong_encoding(place: str, encoding: str) -> UserError:
+def _wrong_encoding(place: str, encoding: str, flag: str) -> UserError:
     if codecs.lookup(encoding).name.startswith("utf-8"):
         return UserError(
             f"{place}: not UTF-8, or cut short. If Chinese Windows saved this file, pass "
-            "--input_encoding=gb18030 (or utf-16, if it was saved as Unicode)."
+            f"--{flag}=gb18030 (or utf-16, if it was saved as Unicode)."
         )
-    return UserError(f"{place}: not {encoding} text. Check --input_encoding.")
+    return UserError(f"{place}: not {encoding} text. Check --{flag}.")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wwm_tf.text import pinyin
 from wwm_tf.text.vocabulary import MASK, Vocabulary
 
 MAX_SEQ_LENGTH = 4096  # A position and a word's random rank share one int32, so that one sort orders both.
@@ -63,10 +64,21 @@ class Masking:
     max_predictions: int
     mask_id: int
     replacement_ids: np.ndarray  # What a token may be swapped for: never a special token.
+    whole_word_prob: float = 1.0  # In the other rows, each token is chosen by itself.
+    first_readings: np.ndarray | None = None  # By id, for records with pinyin.
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, masked_lm_prob: float, max_predictions: int) -> "Masking":
-        return cls(masked_lm_prob, max_predictions, vocabulary.ids[MASK], vocabulary.ordinary_ids.astype(np.int32))
+    def of(
+        cls,
+        vocabulary: Vocabulary,
+        masked_lm_prob: float,
+        max_predictions: int,
+        whole_word_prob: float = 1.0,
+        has_pinyin: bool = False,
+    ) -> "Masking":
+        swaps = vocabulary.ordinary_ids.astype(np.int32)
+        readings = pinyin.first_readings(vocabulary) if has_pinyin else None
+        return cls(masked_lm_prob, max_predictions, vocabulary.ids[MASK], swaps, whole_word_prob, readings)
 
     def noise_width(self, length: int) -> int:
         return length + 2 * self.max_predictions
@@ -79,7 +91,11 @@ class Masking:
         """
         ids = batch["input_ids"]
         length, slots = ids.shape[1], self.max_predictions
-        chosen = self._choose(batch["word_ids"], batch["input_mask"], noise[:, :length], ops)
+        word_ids = batch["word_ids"]
+        if self.whole_word_prob < 1:  # The first column of noise is free, because there is no word 0 to rank.
+            is_by_token = noise[:, :1] >= int(self.whole_word_prob * NOISE_RANGE)
+            word_ids = ops.where(is_by_token & (word_ids > 0), np.arange(length, dtype=np.int32), word_ids)
+        chosen = self._choose(word_ids, batch["input_mask"], noise[:, :length], ops)
         is_used = chosen < length
         positions = ops.where(is_used, chosen, 0)
         originals = ops.take(ids, positions)
@@ -87,12 +103,19 @@ class Masking:
         tenth = noise[:, length : length + slots] // (NOISE_RANGE // 10 + 1)
         swaps = ops.look_up(self.replacement_ids, noise[:, length + slots :] % len(self.replacement_ids))
         shown = ops.where(is_used & (tenth < 9), ops.where(tenth < 8, self.mask_id, swaps), originals)
-        return {name: feature for name, feature in batch.items() if name != "word_ids"} | {
+        masked = {name: feature for name, feature in batch.items() if name not in ("word_ids", "phrase_mask")} | {
             "input_ids": ops.put(ids, positions, shown),
             "masked_lm_positions": positions,
             "masked_lm_ids": ops.where(is_used, originals, 0),
             "masked_lm_weights": ops.where(is_used, 1, 0),
         }
+        if self.first_readings is not None:
+            # A phrase that lost a character is read by its characters. In [MASK]行, háng would give 银 away.
+            phrases = ops.cumsum(1 - batch["phrase_mask"]) - 1
+            changes = ops.count_each(ops.where(masked["input_ids"] != ids, phrases, 0), length)
+            alone = ops.look_up(self.first_readings, masked["input_ids"])
+            masked["pinyin_ids"] = ops.where(ops.take(changes, phrases) > 0, alone, batch["pinyin_ids"])
+        return masked
 
     def _choose(self, word_ids: Array, input_mask: Array, noise: Array, ops: NumpyOperations) -> Array:
         """Takes words in random order and skips any that would overflow the budget.

@@ -13,10 +13,11 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from wwm_tf import files
-from wwm_tf.data import examples, side_file
+from wwm_tf.data import confusions, examples, side_file
 from wwm_tf.data.side_file import RecordFormat, RecordInfo
 from wwm_tf.data.tfrecord import starts_like_records
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.text import pinyin
 
 DEFAULT_MASKED_LM_PROB = 0.15
 
@@ -111,6 +112,10 @@ def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature
     widths |= {"next_sentence_labels": record_format.max_examples_per_seq}
     if record_format.is_packed:
         widths |= {"position_ids": length}
+    if record_format.has_marker_labels:
+        widths |= {"marker_labels": length}
+    if record_format.has_pinyin:
+        widths |= dict.fromkeys(["pinyin_ids"] if record_format.is_masked else ["pinyin_ids", "phrase_mask"], length)
     if record_format.is_masked:
         widths |= {"masked_lm_positions": slots, "masked_lm_ids": slots, "masked_lm_weights": slots}
     else:
@@ -166,7 +171,8 @@ def _scan(path: str) -> RecordInfo:
 
 
 def _is_in_range(batch: dict[str, np.ndarray], length: int) -> bool:
-    limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels"), 2)
+    limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels", "phrase_mask"), 2)
+    limits |= {"marker_labels": len(confusions.CLASSES) + 1, "pinyin_ids": len(pinyin.SYLLABLES)}
     limits |= dict.fromkeys(("masked_lm_positions", "word_ids", "position_ids"), length)
     return all(array.min() >= 0 and array.max() < limits.get(name, math.inf) for name, array in batch.items())
 
@@ -179,4 +185,12 @@ def _format_of(path: str, serialized: bytes) -> RecordFormat:
     length = widths["input_ids"]
     slots = widths.get("masked_lm_ids", math.ceil(length * DEFAULT_MASKED_LM_PROB))
     max_examples = widths.get("next_sentence_labels", 1) if "position_ids" in widths else 1
-    return RecordFormat(length, slots, "masked_lm_ids" in widths, next_sentence=True, max_examples_per_seq=max_examples)
+    return RecordFormat(
+        length,
+        slots,
+        is_masked="masked_lm_ids" in widths,
+        next_sentence=True,
+        max_examples_per_seq=max_examples,
+        has_marker_labels="marker_labels" in widths,
+        has_pinyin="pinyin_ids" in widths,
+    )

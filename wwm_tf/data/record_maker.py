@@ -11,13 +11,14 @@ import numpy as np
 from wwm_tf.data import examples, tfrecord
 from wwm_tf.data.held_out import HeldOut
 from wwm_tf.data.instances import InstanceSettings, make_instances
+from wwm_tf.data.marker_mix import MarkerMix
 from wwm_tf.data.masking import NOISE_RANGE, Masking, NumpyOperations
 from wwm_tf.data.outline import Outline
 from wwm_tf.data.packing import Packing
 from wwm_tf.data.token_store import TokenStore
 
 _PARTNER_BLOCKS = 3  # Besides its own, a block draws random segments from this many, chosen at random.
-_PLANNING, _SHUFFLING, _MASKING, _PACKING = range(4)
+_PLANNING, _SHUFFLING, _MASKING, _PACKING, _MARKING = range(5)
 
 
 class Split(enum.IntEnum):
@@ -46,6 +47,7 @@ class RecordMaker:
     store: TokenStore
     settings: InstanceSettings
     held_out: HeldOut | None
+    marker_mix: MarkerMix | None
     masking: Masking | None
     packing: Packing | None
     cls_id: int
@@ -80,6 +82,8 @@ class RecordMaker:
     def _features(self, stretch: Stretch) -> dict[str, np.ndarray]:
         length = self.settings.max_seq_length
         features = examples.build_features(self.store, stretch.instances, length, self.cls_id, self.sep_id)
+        if self.marker_mix:
+            features = self.marker_mix.apply(features, self._random(_MARKING, stretch.split, stretch.first_example))
         if self.masking:
             random = self._random(_MASKING, stretch.split, stretch.first_example)
             shape = (len(stretch.instances), self.masking.noise_width(length))

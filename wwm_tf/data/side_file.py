@@ -3,10 +3,10 @@
 import dataclasses
 import os
 import re
-from typing import Any
 
 from wwm_tf import files, formats
 from wwm_tf.errors import UserError
+from wwm_tf.text.markers import Markers
 
 ENDING = ".info.json"
 
@@ -23,6 +23,11 @@ class RecordFormat:
     vocab_digest: str | None = None
     do_lower_case: bool | None = None
     max_examples_per_seq: int = 1  # More in packed records.
+    whole_word_prob: float | None = None  # For masks that are drawn in training. None is for always.
+    markers: Markers | None = None
+    has_marker_labels: bool = False
+    has_pinyin: bool = False
+    joins_words: bool | None = None  # Whether a vocabulary's Chinese words became single tokens, if it has any.
 
     @property
     def is_packed(self) -> bool:
@@ -42,11 +47,6 @@ class RecordInfo:
     vocab_file: str | None = None  # Where the vocabulary was when the records were made.
     examples: int | None = None  # None stands for one a record.
 
-    @classmethod
-    def from_dict(cls, values: dict[str, Any], origin: str) -> "RecordInfo":
-        record_format = formats.build(RecordFormat, values.get("format"), origin)
-        return formats.build(cls, values | {"format": record_format}, origin)
-
 
 def path_for(records_path: str) -> str:
     """train.tfrecord has train_tfrecord.info.json, which neither *.tfrecord* nor train.tfrecord* matches."""
@@ -62,7 +62,7 @@ def read(records_path: str) -> RecordInfo | None:
     path = path_for(records_path)
     if not files.exists(path):
         return None
-    info = RecordInfo.from_dict(formats.read(path), path)
+    info = formats.build(RecordInfo, formats.read(path), path)
     if (size := files.size(records_path)) != info.bytes:
         raise UserError(
             f"{records_path}: has {size:,} bytes, but {info.bytes:,} were written. It was cut short or "

@@ -1,4 +1,4 @@
-"""The tokenized corpus, on disk: four bytes a token, read back by position."""
+"""The tokenized corpus, on disk: four bytes a token, or eight with pinyin, read back by position."""
 
 import dataclasses
 import hashlib
@@ -10,24 +10,24 @@ import numpy as np
 
 from wwm_tf.data.blocks import ids_of
 
-_TOKEN_BYTES = 4
-
 
 @dataclasses.dataclass(frozen=True)
 class TokenStore:
     path: str
     block_starts: np.ndarray  # [blocks + 1]
     digest: str  # Of the ids.
+    dtype: np.dtype
 
     @classmethod
     def write(cls, path: str, blocks: Iterable[np.ndarray]) -> "TokenStore":
-        sizes, digest = [0], hashlib.sha256()
+        sizes, digest, dtype = [0], hashlib.sha256(), np.dtype(np.int32)
         with open(path, "wb") as stream:
             for block in filter(len, blocks):
                 stream.write(block.data)
                 sizes.append(len(block))
+                dtype = block.dtype
                 digest.update(ids_of(block).data)
-        return cls(path, np.cumsum(sizes), digest.hexdigest()[:16])
+        return cls(path, np.cumsum(sizes), digest.hexdigest()[:16], dtype)
 
     @property
     def blocks(self) -> int:
@@ -43,7 +43,7 @@ class TokenStore:
 
     def read(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """These ranges of marked tokens, end to end. A memory map would grow with the corpus; this does not."""
-        sizes, offsets = (lengths * _TOKEN_BYTES).tolist(), (starts * _TOKEN_BYTES).tolist()
+        sizes, offsets = (lengths * self.dtype.itemsize).tolist(), (starts * self.dtype.itemsize).tolist()
         with open(self.path, "rb") as stream:
             content = b"".join(map(os.pread, itertools.repeat(stream.fileno()), sizes, offsets))
-        return np.frombuffer(content, np.int32)
+        return np.frombuffer(content, self.dtype)

@@ -2,12 +2,15 @@
 
 import collections
 import concurrent.futures
+import functools
 import multiprocessing
 import os
+import pickle
 import signal
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from wwm_tf.errors import UserError
 
@@ -22,7 +25,8 @@ def available_cores() -> int:
 class Workers:
     """A pool that leaves no process behind. With one worker, everything runs in this process."""
 
-    def __init__(self, count: int) -> None:
+    def __init__(self, count: int, scratch: str) -> None:
+        self._scratch = scratch
         self._ahead = 3 * count
         # Spawned, not forked: the caller may have TensorFlow's threads running.
         context = multiprocessing.get_context("spawn")
@@ -39,13 +43,16 @@ class Workers:
         if not self._pool:
             yield from map(function, items)
             return
+        # The function may hold megabytes, such as a vocabulary, so it is handed over once and not with each item.
+        with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as stream:
+            pickle.dump(function, stream)
         pending: collections.deque[concurrent.futures.Future[Result]] = collections.deque()
         try:
             for item in items:
                 # A worker inherits this mask, so Ctrl-C reaches only its parent, even while it starts up.
                 previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
                 try:
-                    pending.append(self._pool.submit(function, item))
+                    pending.append(self._pool.submit(_call, stream.name, item))
                 finally:
                     signal.pthread_sigmask(signal.SIG_SETMASK, previous)
                 if len(pending) > self._ahead:
@@ -54,6 +61,16 @@ class Workers:
                 yield pending.popleft().result()
         except concurrent.futures.BrokenExecutor:
             raise UserError("A worker was killed, perhaps for lack of memory. Try a lower --num_workers.") from None
+
+
+def _call(function_path: str, item: object) -> Any:
+    return _function_at(function_path)(item)
+
+
+@functools.lru_cache(maxsize=1)
+def _function_at(path: str) -> Callable[[object], Any]:
+    with open(path, "rb") as stream:
+        return pickle.load(stream)
 
 
 def _start() -> None:

@@ -1,6 +1,7 @@
 """The size and shape of a model."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from wwm_tf.errors import UserError
@@ -8,11 +9,20 @@ from wwm_tf.errors import UserError
 ACTIVATIONS = ("gelu", "relu", "tanh", "linear")
 GELU_FORMS = ("tanh", "erf")
 _TANH_GELU_NAMES = ("gelu_new", "gelu_pytorch_tanh", "gelu_fast")  # As transformers spells it.
+GLYPH_FONTS, GLYPH_PIXELS = 3, 24
+# Our names for what exBERT's second config says.
+EXTENSION_KEYS = {
+    "added_vocab_size": "vocab_size",
+    "extension_hidden_size": "hidden_size",
+    "extension_intermediate_size": "intermediate_size",
+    "extension_attention_heads": "num_attention_heads",
+}
+_VARIANT_FIELDS = ("glyph_size", *EXTENSION_KEYS, "has_exbert_quirks")
 
 
 @dataclasses.dataclass(frozen=True)
 class BertConfig:
-    """Google's bert_config.json, with the same defaults, plus the two facts that it leaves unsaid."""
+    """Google's bert_config.json, with the same defaults, plus the two facts that it leaves unsaid and the variants."""
 
     vocab_size: int
     hidden_size: int = 768
@@ -27,11 +37,17 @@ class BertConfig:
     initializer_range: float = 0.02
     layer_norm_eps: float = 1e-12
     gelu_form: str = "tanh"  # "gelu" means the tanh form to Google's code and the erf form to PyTorch.
+    glyph_size: int = 0  # ChineseBERT's pixels for a token. With them, the model also reads pinyin.
+    added_vocab_size: int = 0  # exBERT's tokens, whose ids follow the base's.
+    extension_hidden_size: int = 0  # The width of attention in exBERT's module.
+    extension_intermediate_size: int = 0
+    extension_attention_heads: int = 0
+    has_exbert_quirks: bool = False  # Those of the original's embeddings, which its weights depend on.
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            least = 0 if field.name == "num_hidden_layers" else 1
+            least = 0 if field.name in ("num_hidden_layers", *_VARIANT_FIELDS) else 1
             if field.type is int and not (type(value) is int and value >= least):
                 raise UserError(f"{field.name} must be a positive whole number, not {value!r}.")
             if field.type is float and not (type(value) in (int, float) and 0 <= value < 1):
@@ -43,12 +59,15 @@ class BertConfig:
             raise UserError(
                 f"hidden_size {self.hidden_size} is not a multiple of num_attention_heads {self.num_attention_heads}."
             )
+        width, heads = self.extension_hidden_size, self.extension_attention_heads
+        if width and not (heads and self.extension_intermediate_size and width % heads == 0):
+            raise UserError(f"the extension's width {width} needs an inner size, and heads that divide it.")
 
     @classmethod
     def from_dict(cls, values: dict[str, Any], gelu_form: str | None = None) -> "BertConfig":
         """Reads Google's config or transformers'. A bare "gelu" means `gelu_form`, or else what it does there."""
         for key, supported in (("model_type", "bert"), ("position_embedding_type", "absolute"), ("is_decoder", False)):
-            if values.get(key, supported) != supported:
+            if values.get(key, supported) not in (supported, "exbert"):
                 raise UserError(f"{key} is {values[key]!r}; only {supported!r} is supported.")
         if "vocab_size" not in values:
             raise UserError("there is no vocab_size. Is this a BERT config?")
@@ -57,6 +76,8 @@ class BertConfig:
             known.setdefault("type_vocab_size", 2)
         if known.get("hidden_act") in _TANH_GELU_NAMES:
             known |= {"hidden_act": "gelu", "gelu_form": "tanh"}
+        if "GlyceBert" in str(values.get("architectures")):
+            known.setdefault("glyph_size", GLYPH_FONTS * GLYPH_PIXELS**2)
         known.setdefault("gelu_form", gelu_form or ("erf" if "model_type" in values else "tanh"))
         return cls(**known)
 
@@ -65,8 +86,24 @@ class BertConfig:
         """A config of no layers stands for a tagger's plain table of character embeddings."""
         return self.num_hidden_layers > 0
 
+    @property
+    def total_vocab_size(self) -> int:
+        return self.vocab_size + self.added_vocab_size
+
+    @property
+    def is_extended(self) -> bool:
+        return bool(self.added_vocab_size or self.extension_hidden_size)
+
+    @property
+    def joins_words(self) -> bool:
+        """The original exBERT cut its added words by BERT's rules, and so never met a Chinese one."""
+        return self.added_vocab_size > 0 and not self.has_exbert_quirks
+
+    def extended(self, sizes: Mapping[str, Any]) -> "BertConfig":
+        return dataclasses.replace(self, **sizes)
+
     def to_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return {name: value for name, value in vars(self).items() if value or name not in _VARIANT_FIELDS}
 
     def to_transformers_dict(self) -> dict[str, Any]:
         values = self.to_dict() | {"model_type": "bert"}

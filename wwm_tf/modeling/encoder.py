@@ -5,11 +5,12 @@ import tensorflow as tf
 from wwm_tf.errors import UserError
 from wwm_tf.modeling import packing
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.embeddings import Embeddings
 from wwm_tf.modeling.execution import PLAIN, Execution
-from wwm_tf.modeling.layers import LayerNorm, ScopedLayer
+from wwm_tf.modeling.layers import ScopedLayer
 from wwm_tf.modeling.layout import LENGTH_MULTIPLE, CompactLayout, Layout, PaddedLayout, round_up
-from wwm_tf.modeling.transformer import DROPOUT_SITES, TransformerLayer
+from wwm_tf.modeling.transformer import ExtendedLayer, TransformerLayer
 
 Batch = dict[str, tf.Tensor]
 
@@ -17,32 +18,11 @@ _MIN_FUSED_HIDDEN_SIZE = 256  # A smaller model's whole step is quicker than com
 _UNSEEN_SCORE = -10000.0
 
 
-class Embeddings(ScopedLayer):
-    def __init__(self, config: BertConfig) -> None:
-        super().__init__(config, "bert/embeddings")
-        hidden = config.hidden_size
-        self.words = self.variable("word_embeddings", config.vocab_size, hidden)
-        self.segments = self.variable("token_type_embeddings", config.type_vocab_size, hidden)
-        self.positions = self.variable("position_embeddings", config.max_position_embeddings, hidden)
-        self.norm = LayerNorm(config, f"{self.scope}/LayerNorm")
-
-    def call(self, inputs: Batch, layout: Layout, keys: DropoutKeys | None) -> tf.Tensor:
-        if "position_ids" in inputs:
-            positions = inputs["position_ids"][:, : layout.length]
-        else:
-            positions = tf.broadcast_to(tf.range(layout.length), [layout.batch, layout.length])
-        states = (
-            tf.gather(self.words, layout.flatten(inputs["input_ids"][:, : layout.length]))
-            + tf.gather(self.segments, layout.flatten(inputs["segment_ids"][:, : layout.length]))
-            + tf.gather(self.positions, layout.flatten(positions))
-        )
-        return dropout(self.norm(states), self.config.hidden_dropout_prob, keys.next() if keys else None)
-
-
 class BertEncoder(ScopedLayer):
     """Turns input_ids, input_mask and segment_ids, each [batch, length], into hidden states.
 
-    With position_ids, a row holds several examples, and each sees only itself. Dropout is on only with `keys`.
+    ChineseBERT also takes pinyin_ids. With position_ids, a row holds several examples, and each sees only
+    itself. Dropout is on only with `keys`.
     """
 
     def __init__(self, config: BertConfig, execution: Execution = PLAIN) -> None:
@@ -52,8 +32,9 @@ class BertEncoder(ScopedLayer):
         self.execution = execution
         self.fuses = not execution.static_shapes and config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
         self.embeddings = Embeddings(config)
+        kind = ExtendedLayer if config.extension_hidden_size else TransformerLayer
         self.transformer_layers = [
-            TransformerLayer(config, f"bert/encoder/layer_{index}") for index in range(config.num_hidden_layers)
+            kind(config, f"bert/encoder/layer_{index}") for index in range(config.num_hidden_layers)
         ]
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> list[tf.Tensor]:
@@ -79,7 +60,7 @@ class BertEncoder(ScopedLayer):
         context = self._run(inputs, layout, lower_layers, keys)[-1]
         readers = tf.gather(context, wanted.flatten(layout.rows_at(positions)))
         offsets = _score_offsets(inputs, layout, positions)
-        return last_layer(readers, wanted, context, layout, offsets, _layer_keys(keys), False)
+        return last_layer(readers, wanted, context, layout, offsets, last_layer.draw_keys(keys), False)
 
     def layout(self, is_real: tf.Tensor) -> Layout:
         return PaddedLayout(is_real) if self.execution.static_shapes else CompactLayout(is_real)
@@ -99,7 +80,7 @@ class BertEncoder(ScopedLayer):
         offsets = _score_offsets(inputs, layout)
 
         def apply(layer: TransformerLayer, states: tf.Tensor) -> tf.Tensor:
-            layer_keys = _layer_keys(keys)  # Drawn out here, so that a second computation drops the same values.
+            layer_keys = layer.draw_keys(keys)  # Drawn out here, so that a second computation drops the same values.
 
             def compute(states: tf.Tensor) -> tf.Tensor:
                 return layer(states, layout, states, layout, offsets, layer_keys, fuse)
@@ -110,10 +91,6 @@ class BertEncoder(ScopedLayer):
         for layer in layers:
             states.append(apply(layer, states[-1]))
         return states
-
-
-def _layer_keys(keys: DropoutKeys | None) -> list[tf.Tensor | None]:
-    return [keys.next() if keys else None for _ in range(DROPOUT_SITES)]
 
 
 def _score_offsets(inputs: Batch, layout: Layout, reader_positions: tf.Tensor | None = None) -> tf.Tensor:

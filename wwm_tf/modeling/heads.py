@@ -20,13 +20,14 @@ class MaskedLmHead(ScopedLayer):
         super().__init__(config, "cls/predictions")
         self.dense = Dense(config, f"{self.scope}/transform/dense", config.hidden_size, config.hidden_size)
         self.norm = LayerNorm(config, f"{self.scope}/transform/LayerNorm")
-        self.bias = self.variable("output_bias", config.vocab_size)
+        sizes = {"output_bias": config.vocab_size, "output_bias_ADD": config.added_vocab_size}
+        self.biases = [self.variable(name, size) for name, size in sizes.items() if size]
 
-    def call(self, states: tf.Tensor, word_embeddings: tf.Tensor) -> tf.Tensor:
+    def call(self, states: tf.Tensor, word_tables: list[tf.Variable]) -> tf.Tensor:
         """[tokens, hidden] -> [tokens, vocabulary]. The decoder is the embedding table itself."""
         transformed = self.norm(activate(self.dense(states), self.config))
-        products = tf.matmul(transformed, tf.cast(word_embeddings, states.dtype), transpose_b=True)
-        return tf.nn.bias_add(tf.cast(products, tf.float32), self.bias)
+        products = [tf.matmul(transformed, tf.cast(table, states.dtype), transpose_b=True) for table in word_tables]
+        return tf.nn.bias_add(tf.cast(tf.concat(products, axis=-1), tf.float32), tf.concat(list(self.biases), axis=0))
 
 
 class ClassHead(ScopedLayer):

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 
@@ -25,12 +26,17 @@ class ScopedLayer(tf_keras.layers.Layer):
         """Matrices get their values later, from a checkpoint or `weights.randomize`."""
         return self.add_weight(f"{self.scope}/{name}".lstrip("/"), shape, initializer=tf.constant_initializer(value))
 
+    def fixed(self, name: str, values: np.ndarray) -> tf.Variable:
+        """Saved with the weights, but never trained."""
+        filled = tf.constant_initializer(values)
+        return self.add_weight(f"{self.scope}/{name}", values.shape, initializer=filled, trainable=False)
+
 
 class Dense(ScopedLayer):
-    def __init__(self, config: BertConfig, scope: str, inputs: int, outputs: int) -> None:
+    def __init__(self, config: BertConfig, scope: str, inputs: int, outputs: int, bias: float = 0.0) -> None:
         super().__init__(config, scope)
         self.kernel = self.variable("kernel", inputs, outputs)
-        self.bias = self.variable("bias", outputs)
+        self.bias = self.variable("bias", outputs, value=bias)
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(self.product(states), tf.cast(self.bias, states.dtype))

@@ -10,7 +10,7 @@ from wwm_tf.modeling.reader import BertReader
 from wwm_tf.modeling.tagger import Tagger
 
 
-def build(config: BertConfig, head: HeadConfig | None) -> tf_keras.Model:
+def build(config: BertConfig, head: HeadConfig | None, detects_words: bool = False) -> tf_keras.Model:
     match head:
         case ClassifierConfig():
             return BertClassifier(config, head)
@@ -18,4 +18,4 @@ def build(config: BertConfig, head: HeadConfig | None) -> tf_keras.Model:
             return BertReader(config)
         case TaggerConfig():
             return Tagger(config, head)
-    return BertPretrainer(config)
+    return BertPretrainer(config, detects_words=detects_words)

@@ -1,6 +1,7 @@
 """A model's variables by their checkpoint names, and their first values."""
 
 import zlib
+from collections.abc import Callable
 
 import tensorflow as tf
 import tf_keras
@@ -14,9 +15,11 @@ def by_name(model: tf_keras.layers.Layer) -> dict[str, tf.Variable]:
     return {name_of(variable): variable for variable in model.weights}
 
 
-def randomize(model: tf_keras.layers.Layer, seed: int, deviation: float, scope: str = "") -> None:
-    """Draws the matrices under `scope`. Each depends only on the seed and its own name."""
+def randomize(
+    model: tf_keras.layers.Layer, seed: int, deviation: float, is_chosen: Callable[[str], object] = bool
+) -> None:
+    """Draws the matrices whose names are chosen. Each depends only on the seed and its own name."""
     for name, variable in by_name(model).items():
-        if name.startswith(scope) and variable.shape.rank > 1:
+        if is_chosen(name) and variable.trainable and variable.shape.rank > 1:
             key = tf.constant([seed, zlib.crc32(name.encode())], tf.int64)
             variable.assign(tf.random.stateless_truncated_normal(variable.shape, key, stddev=deviation))

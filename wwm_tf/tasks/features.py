@@ -50,6 +50,8 @@ class FeatureExtractor:
         self._is_chief = devices.is_chief
         self._description = description
         self._tokenizer = description.tokenizer()
+        markers = description.settings.markers
+        self._marker_ids = set(markers.ids(self._tokenizer.vocabulary) if markers else ())
         self._layers = layers
         self._length = length
         # A group of lines is a whole number of batches, and no batch is larger, however many the devices.
@@ -99,6 +101,7 @@ class FeatureExtractor:
                 "layers": [{"index": layer, "values": row} for layer, row in zip(self._layers, rows, strict=True)],
             }
             for token, rows in zip(ids.tolist(), states[: len(ids)].astype(np.float64).round(6), strict=True)
+            if token not in self._marker_ids
         ]
         options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
         return orjson.dumps({"linex_index": index, "features": features}, option=options)  # Google's spelling.

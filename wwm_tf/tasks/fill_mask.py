@@ -10,7 +10,10 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.pretrainer import BertPretrainer
-from wwm_tf.text.vocabulary import CLS, MASK, SEP
+from wwm_tf.text import inputs
+from wwm_tf.text.vocabulary import MASK
+
+_STAND_IN = "\u2e2e"  # A rare punctuation mark: always one token, part of no word, and silent.
 
 Candidate = tuple[str, float]  # A token and its probability.
 
@@ -18,7 +21,8 @@ Candidate = tuple[str, float]  # A token and its probability.
 class MaskFiller:
     def __init__(self, weights: Weights, description: Description) -> None:
         self._config = description.config
-        self._tokenizer = description.tokenizer()
+        # Nobody can tell where the hidden words end, and MarkBERT is trained on text without markers too.
+        self._tokenizer = description.with_settings(markers=None).tokenizer()
         self._model = BertPretrainer(description.config)
         loaded = loading.load(self._model, loading.read_tensors(weights), description.name, [names.MASKED_LM])
         if loaded.has_untrained_masked_lm_head:
@@ -27,29 +31,27 @@ class MaskFiller:
                 "Train it with run_pretraining.py first."
             )
 
-    def encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> dict[str, np.ndarray]:
         """Here, unlike in a corpus, [MASK] is the mask token."""
-        special = self._tokenizer.vocabulary.ids
-        ids = [special[CLS]]
-        for part in re.split(re.escape(MASK), text, flags=re.IGNORECASE):
-            ids += [*self._tokenizer.tokenize(part).ids.tolist(), special[MASK]]
-        return [*ids[:-1], special[SEP]]
+        vocabulary, parts = self._tokenizer.vocabulary, re.split(re.escape(MASK), text, flags=re.IGNORECASE)
+        tokens = self._tokenizer.tokenize(_STAND_IN.join(parts))
+        places = np.cumsum([len(part) + 1 for part in parts[:-1]]) - 1
+        tokens.ids[np.isin(tokens.spans[:, 0], places)] = vocabulary.ids[MASK]
+        return inputs.joined(vocabulary, tokens)
 
     def fill(self, text: str, top_k: int = 5) -> list[list[Candidate]]:
         """For each [MASK] in turn, its best candidates."""
         vocabulary = self._tokenizer.vocabulary
-        ids = np.array([self.encode(text)], np.int32)
-        self._config.check_length(ids.shape[1], "The text")
-        positions = np.flatnonzero(ids == vocabulary.ids[MASK]).astype(np.int32)[None]
-        inputs = {
-            "input_ids": ids,
-            "input_mask": np.ones_like(ids),
-            "segment_ids": np.zeros_like(ids),
+        batch = {name: feature[None].astype(np.int32) for name, feature in self.encode(text).items()}
+        self._config.check_length(batch["input_ids"].shape[1], "The text")
+        positions = np.flatnonzero(batch["input_ids"] == vocabulary.ids[MASK]).astype(np.int32)[None]
+        batch |= {
+            "input_mask": np.ones_like(batch["input_ids"]),
             "masked_lm_positions": positions,
             "masked_lm_weights": np.ones(positions.shape, np.float32),
         }
-        logits, _ = self._model(inputs)
-        best = tf.math.top_k(tf.nn.softmax(logits[: positions.size]), min(top_k, self._config.vocab_size))
+        logits = self._model(batch)["masked_lm"][: positions.size]
+        best = tf.math.top_k(tf.nn.softmax(logits), min(top_k, self._config.total_vocab_size))
         return [
             list(zip(map(vocabulary.token, tokens), probabilities, strict=True))
             for tokens, probabilities in zip(best.indices.numpy().tolist(), best.values.numpy().tolist(), strict=True)

@@ -1,6 +1,7 @@
 """Text as arrays of code points, and what BERT's tokenizer makes of each."""
 
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -66,6 +67,22 @@ def strip_accents(text: str) -> str:
     if text.isascii():
         return text
     return "".join(part for part in unicodedata.normalize("NFD", text) if unicodedata.category(part) != "Mn")
+
+
+def encodable(text: str) -> str:
+    """Of the same length, without half surrogate pairs, which cannot be handed to a library."""
+    return re.sub("[\ud800-\udfff]", "?", text)
+
+
+def folded(text: str) -> str:
+    """In lower case and without accents, as far as each character stays one character."""
+    return from_codes(_folded_codes(to_codes(text)))
+
+
+@CharacterTable
+def _folded_codes(character: str) -> int:
+    normal = strip_accents(character.lower())
+    return ord(normal if len(normal) == 1 else character)
 
 
 _invisibles = CharacterTable(is_invisible)

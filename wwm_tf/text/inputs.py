@@ -4,16 +4,20 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.tokenizer import Tokenizer, Tokens
 from wwm_tf.text.vocabulary import CLS, SEP, Vocabulary
 
 
-def joined(vocabulary: Vocabulary, first: np.ndarray, second: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """input_ids and segment_ids."""
-    start, end = np.array([[vocabulary.ids[CLS]], [vocabulary.ids[SEP]]])
-    parts = [start, first, end] if second is None else [start, first, end, second, end]
-    ids = np.concatenate(parts, dtype=np.int32)
-    return {"input_ids": ids, "segment_ids": np.arange(len(ids)) > len(first) + 1}
+def joined(vocabulary: Vocabulary, first: Tokens, second: Tokens | None = None) -> dict[str, np.ndarray]:
+    """input_ids and segment_ids, and pinyin_ids if the tokens have sounds."""
+
+    def framed(feature: str, start: int, end: int) -> np.ndarray:
+        parts = [[start], getattr(first, feature), [end]]
+        return np.concatenate(parts if second is None else [*parts, getattr(second, feature), [end]], dtype=np.int32)
+
+    ids = framed("ids", vocabulary.ids[CLS], vocabulary.ids[SEP])
+    row = {"input_ids": ids, "segment_ids": np.arange(len(ids)) > len(first) + 1}
+    return row if first.pinyin is None else row | {"pinyin_ids": framed("pinyin", 0, 0)}
 
 
 def fitted_pairs(
@@ -25,11 +29,11 @@ def fitted_pairs(
     """
     firsts, seconds = (tokenizer.tokenize_each([pair[side] for pair in pairs]) for side in (0, 1))
     for first, second in zip(firsts, seconds, strict=True):
-        has_second = len(second.ids) > 0
+        has_second = len(second) > 0
         room = length - 2 - has_second
-        kept = first.ids[: max(room - len(second.ids), (room + 1) // 2)]
-        row = joined(tokenizer.vocabulary, kept, second.ids[: room - len(kept)] if has_second else None)
-        yield row, len(first.ids) + len(second.ids) > room
+        kept = first[: max(room - len(second), (room + 1) // 2)]
+        row = joined(tokenizer.vocabulary, kept, second[: room - len(kept)] if has_second else None)
+        yield row, len(first) + len(second) > room
 
 
 def window_starts(tokens: int, room: int, stride: int) -> range:

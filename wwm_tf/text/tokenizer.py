@@ -7,7 +7,7 @@ Only the runs between those characters, such as Latin words and numbers, go thro
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -28,7 +28,24 @@ class Tokens:
 
     ids: np.ndarray  # [tokens]
     spans: np.ndarray  # [tokens, 2], half-open character offsets
-    is_suffix: np.ndarray  # [tokens], true for the ## pieces
+    is_suffix: np.ndarray  # [tokens], true for the ## pieces and for markers
+    # Only MarkBERT's have these,
+    is_marker: np.ndarray | None = None
+    begins_word: np.ndarray | None = None
+    # and only ChineseBERT's these.
+    pinyin: np.ndarray | None = None
+    continues_phrase: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Tokens":
+        return Tokens(**{name: array[chosen] for name, array in vars(self).items() if array is not None})
+
+    @property
+    def text_places(self) -> np.ndarray:
+        """Of the tokens that are not markers."""
+        return np.arange(len(self)) if self.is_marker is None else np.flatnonzero(~self.is_marker)
 
 
 class Tokenizer:
@@ -43,6 +60,25 @@ class Tokenizer:
         self._cached_pieces = functools.lru_cache(maxsize=1 << 16)(self._pieces)
 
     def tokenize(self, text: str) -> Tokens:
+        return self.annotated(text, self.word_pieces(text))
+
+    def tokenize_each(self, texts: Iterable[str]) -> Iterator[Tokens]:
+        return _in_groups(self.tokenize, texts)
+
+    def tokenize_characters(self, texts: Iterable[str]) -> Iterator[Tokens]:
+        """For a tagger, each of whose characters must begin a token."""
+
+        def tokenize(text: str) -> Tokens:
+            spaced = self.word_pieces(" ".join(text))  # Character n is at offset 2n.
+            return self.annotated(text, dataclasses.replace(spaced, spans=(spaced.spans + 1) // 2))
+
+        return _in_groups(tokenize, texts)
+
+    def annotated(self, text: str, tokens: Tokens) -> Tokens:
+        """Plain BERT adds nothing to its word pieces."""
+        return tokens
+
+    def word_pieces(self, text: str) -> Tokens:
         visible = characters.VisibleText.of(text)
         character_ids = self._character_ids(visible.codes)
         singles = np.flatnonzero(character_ids >= 0)
@@ -65,35 +101,25 @@ class Tokenizer:
             is_suffix=np.insert(np.zeros(len(singles), bool), places, np.diff(run_starts, prepend=-1) == 0),
         )
 
-    def tokenize_each(self, texts: Iterable[str]) -> Iterator[Tokens]:
-        """As `tokenize` on each text, but many share one pass, whose fixed cost is that of hundreds of characters."""
-        remaining = iter(texts)
-        while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
-            tokens = self.tokenize("\n".join(group))
-            offsets = np.cumsum([0, *(len(text) + 1 for text in group)])
-            edges = np.searchsorted(tokens.spans[:, 0], offsets).tolist()
-            for offset, (start, end) in zip(offsets, itertools.pairwise(edges), strict=False):
-                yield Tokens(tokens.ids[start:end], tokens.spans[start:end] - offset, tokens.is_suffix[start:end])
-
-    def _normalize(self, text: str) -> str:
+    def normalize(self, text: str) -> str:
         return characters.strip_accents(text.lower()) if self.do_lower_case else text
 
     def _character_id(self, character: str) -> int:
         if character.isspace():
             return _SPACE
-        normal = self._normalize(character)  # This can make punctuation: ≠ loses its stroke.
+        normal = self.normalize(character)  # This can make punctuation: ≠ loses its stroke.
         if characters.is_ideograph(character) or (len(normal) == 1 and characters.is_punctuation(normal)):
             return self.vocabulary.ids.get(normal, self._unknown)
         return _IN_RUN
 
     def _pieces(self, run: str) -> list[_Piece]:
         """Greedy longest-match WordPiece."""
-        word = self._normalize(run)
+        word = self.normalize(run)
         unknown = [(self._unknown, 0, len(run))]
         if len(word) > MAX_WORD_CHARACTERS:
             return unknown
         # Normalising drops accents and splits Hangul syllables, so note where each character came from.
-        sources = [index for index, character in enumerate(run) for _ in self._normalize(character)]
+        sources = [index for index, character in enumerate(run) for _ in self.normalize(character)]
         sources.append(len(run))
         pieces, start = [], 0
         while start < len(word):
@@ -106,6 +132,17 @@ class Tokenizer:
             pieces.append((piece_id, sources[start], max(sources[end], sources[end - 1] + 1)))
             start = end
         return pieces
+
+
+def _in_groups(tokenize: Callable[[str], Tokens], texts: Iterable[str]) -> Iterator[Tokens]:
+    """As `tokenize` on each text, but many share one pass, whose fixed cost is that of hundreds of characters."""
+    remaining = iter(texts)
+    while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
+        tokens = tokenize("\n".join(group))
+        offsets = np.cumsum([0, *(len(text) + 1 for text in group)])
+        edges = np.searchsorted(tokens.spans[:, 0], offsets)
+        tokens = dataclasses.replace(tokens, spans=tokens.spans - np.repeat(offsets[:-1], np.diff(edges))[:, None])
+        yield from (tokens[start:end] for start, end in itertools.pairwise(edges.tolist()))
 
 
 def _resolve_sigmas(text: str) -> str:

@@ -69,6 +69,7 @@ class BertOptimizer(tf_keras.optimizers.Optimizer):
         self.loss_scale = LossScale() if scales_loss else None
         self._learning_rate = self._build_learning_rate(0.0)  # Keras wants one; `schedule` is what is used.
         super().build(variables)
+        self.trained = tuple(variables)
         self._names = [name_of(variable) for variable in variables]
         self._multipliers = [
             math.prod(factor for scope, factor in (rate_multipliers or {}).items() if name.startswith(scope))

@@ -79,7 +79,7 @@ class OutputFolder:
             return  # An earlier start that saved nothing.
         if files.exists(self.file(locations.GOOGLE_CONFIG_FILE)):
             present = Description.read(self.path, locations.Weights(self.file("model.ckpt"), is_pytorch=False))
-            for name, value in present.config.to_dict().items():
+            for name, value in vars(present.config).items():
                 if value != (wanted := getattr(description.config, name)):
                     raise UserError(f"{self.path}: holds a model with {name} {value}, not {wanted}. {_WAY_OUT}")
             if (head := present.settings.head) != description.settings.head and files.exists(self.file(RUN_FILE)):

@@ -51,6 +51,7 @@ class TrainingPlan:
     length_flag: str  # The flag that makes the run longer.
     evaluation: Evaluation | None = None
     rate_multipliers: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By scope.
+    is_trained: Callable[[str], bool] = bool  # By name. The other weights stay as they are, and have no moments.
     unsaved_scopes: tuple[str, ...] = ()
     notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # For run.json.
 
@@ -74,9 +75,8 @@ class TrainingRun:
         }
         self.folder.check_same_run(plan.description, identity)
         scales_loss = self.devices.execution.precision == "float16"
-        optimizer = BertOptimizer(
-            plan.optimizer, plan.schedule, model.trainable_variables, plan.rate_multipliers, scales_loss
-        )
+        trained = [variable for variable in model.trainable_variables if plan.is_trained(weights.name_of(variable))]
+        optimizer = BertOptimizer(plan.optimizer, plan.schedule, trained, plan.rate_multipliers, scales_loss)
         start.restore_for_training(model, optimizer, options.random_seed, plan.description.settings.head)
         variables = weights.by_name(model) | optimizer.state()
         self._check_workers_agree(plan, identity)

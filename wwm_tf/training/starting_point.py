@@ -16,6 +16,7 @@ from wwm_tf.modeling import weights
 from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training import loss_scale
+from wwm_tf.training.growth import Growth
 from wwm_tf.training.optimizers import BertOptimizer
 from wwm_tf.training.output_folder import OutputFolder
 
@@ -27,6 +28,10 @@ class ModelPaths:
     init_checkpoint: str | None = None
     bert_config_file: str | None = None
     vocab_file: str | None = None
+    extension_config_file: str | None = None
+
+    def describe(self, name: str, weights: locations.Weights | None) -> Description:
+        return Description.read(name, weights, self.bert_config_file, self.vocab_file, self.extension_config_file)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +41,7 @@ class StartingPoint:
     tensors: Mapping[str, np.ndarray] | None  # None stands for random weights.
     is_own: bool  # Whether they are the output folder's, so that their step count holds.
     fingerprint: str | None  # Of what the run was asked to start from, if it was told.
+    growth: Growth | None = None  # What the description has, and the first weights lack.
 
     @classmethod
     def for_training(
@@ -52,7 +58,7 @@ class StartingPoint:
                 return cls(new_model, new_model.name, None, False, None)
             raise UserError("Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew.")
         name = init_checkpoint or paths.bert_config_file or folder.path
-        description = Description.read(name, initial or own, paths.bert_config_file, paths.vocab_file)
+        description = paths.describe(name, initial or own)
         if not description.vocabulary and (path := locations.vocabulary_in(folder.path)):
             # It will lie beside the weights, so it is checked like any other.
             description = dataclasses.replace(description, vocabulary=Vocabulary.read(path))
@@ -74,10 +80,14 @@ class StartingPoint:
             stored, name = locations.find_weights(paths.init_checkpoint), paths.init_checkpoint
         else:
             raise UserError(f"{folder.path}: holds no model. Pass --do_train, or --init_checkpoint.")
-        description = Description.read(name, stored, paths.bert_config_file, paths.vocab_file)
+        description = paths.describe(name, stored)
         _log.info("Using the model in %s: %s.", "--output_dir" if own else "--init_checkpoint", name)
         tensors = loading.read_tensors(stored)
         return cls(loading.with_head(description, tensors), name, tensors, bool(own), None)
+
+    def grown(self, growth: Growth) -> "StartingPoint":
+        description = growth.describe(self.description)
+        return dataclasses.replace(self, description=description, growth=None if self.is_own else growth)
 
     def after_training(self, folder: OutputFolder) -> "StartingPoint":
         best = locations.find_weights(folder.path)
@@ -105,13 +115,19 @@ class StartingPoint:
         self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int, head: HeadConfig | None
     ) -> None:
         """A warm start takes only the weights, and a fine-tuned head only if it is `head`. Resuming takes all."""
-        deviation = self.description.config.initializer_range
         if self.tensors is None:
             _log.info("Starting from random weights.")
-            weights.randomize(model, seed, deviation)
-            return
+            weights.randomize(model, seed, self.description.config.initializer_range)
+        else:
+            self._load(model, optimizer, seed, head)
+        if self.growth:
+            self.growth.fill(weights.by_name(model), self.description, is_pretrained=self.tensors is not None)
+
+    def _load(self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int, head: HeadConfig | None) -> None:
+        assert self.tensors is not None
+        new = set(filter(self.growth.parts.search, weights.by_name(model))) if self.growth else set()
         ignored = () if self.is_own or self.description.settings.head == head else names.FINE_TUNED
-        loaded = loading.load(model, self.tensors, self.name, may_drop_layers=not self.is_own, ignored_heads=ignored)
+        loaded = loading.load(model, self.tensors, self.name, (), not self.is_own, ignored, new)
         if self.is_own:
             state = {name: value for name, value in optimizer.state().items() if name in self.tensors}
             if missing := optimizer.state().keys() - state.keys() - {loss_scale.NAME}:  # The precision may change.
@@ -128,7 +144,8 @@ class StartingPoint:
         _log.info("Starting from %s.", self.name)
         for scope in loaded.missing_heads:
             _log.info("It has no %s; a new one starts from random weights.", names.HEADS[scope])
-            weights.randomize(model, seed, deviation, scope)
+            new |= {name for name in weights.by_name(model) if name.startswith(scope)}
+        weights.randomize(model, seed, self.description.config.initializer_range, new.__contains__)
         # That fine-tuning leaves another task's head behind is no news.
         if unused := [name for name in loaded.unused if not (head and name.startswith(tuple(names.HEADS)))]:
             _log.warning("Not used, because this model has no place for them: %s.", some_of(unused))

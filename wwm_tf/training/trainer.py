@@ -69,7 +69,7 @@ class Trainer(orbit.StandardTrainer):
         gradients, norm = tf.clip_by_global_norm(replica.all_reduce("SUM", gradients, self._summing), CLIP_NORM)
         if loss_scale:
             loss_scale.update(tf.math.is_finite(norm))
-        pairs = zip(gradients, self._task.model.trainable_variables, strict=True)
+        pairs = zip(gradients, self._optimizer.trained, strict=True)
         self._optimizer.apply_gradients(pairs, skip_gradients_aggregation=True)
         tokens = tf.cast(tf.reduce_sum(batch["input_mask"]), tf.float32)
         self._totals.assign_add(tf.stack([loss, tokens, 1.0]))
@@ -78,7 +78,7 @@ class Trainer(orbit.StandardTrainer):
         self, batch: Batch, counts: Totals, replica: tf.Tensor, scale: tf.Tensor | None
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """One replica's share of the loss and of its gradients."""
-        variables = self._task.model.trainable_variables
+        variables = list(self._optimizer.trained)
 
         def loss_and_gradients(part: Batch, first_row: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
             keys = DropoutKeys(self._seed, self._optimizer.iterations, replica, first_row)

@@ -3,7 +3,8 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from wwm_tf.data.data_file import DataFile
 from wwm_tf.errors import UserError
 from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
 from wwm_tf.tasks.fine_tuning.task import AnyDataSet
+from wwm_tf.text.markers import Markers
 from wwm_tf.training.devices import Devices
 from wwm_tf.training.loop import Evaluation
 from wwm_tf.training.optimizers import Schedule
@@ -39,6 +41,7 @@ class FineTuningOptions(TrainingOptions):
     warmup_proportion: float
     eval_batch_size: int | None
     predict_batch_size: int | None
+    train_top_layers: int | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +61,7 @@ class FineTuningRun:
     paths: ModelPaths
     folder: OutputFolder
     devices: Devices
+    choose_markers: Callable[[Markers | None], Markers | None]  # From the model's.
 
     def run(self) -> dict[str, Result]:
         """Writes, and returns, the results for "eval" and "predict"."""
@@ -113,12 +117,14 @@ class FineTuningRun:
 
     def _describe(self, start: StartingPoint, head: Any, is_training: bool) -> Description:
         """The model as this run uses it. A flag comes first; then prediction keeps to what training did."""
-        description, options = start.description, self.options
+        markers, options = self.choose_markers(start.description.settings.markers), self.options
+        description = start.description.with_settings(markers=markers)
         length = options.max_seq_length or (None if is_training else description.settings.max_seq_length)
         if not length:
-            length = min(self.data.recipe(description).max_seq_length, description.config.max_position_embeddings)
+            wanted = self.data.recipe(description).max_seq_length * (2 if markers else 1)  # So as much text fits.
+            length = min(wanted, description.config.max_position_embeddings)
         description.config.check_length(length, "--max_seq_length")
-        lower_cases = description.tokenizer().do_lower_case if options.do_lower_case is None else options.do_lower_case
+        lower_cases = description.lower_cases if options.do_lower_case is None else options.do_lower_case
         return description.with_settings(do_lower_case=lower_cases, max_seq_length=length, head=head)
 
     def _train(
@@ -151,15 +157,27 @@ class FineTuningRun:
             length_flag="num_train_epochs",
             evaluation=Evaluation(dev.metrics, epoch_ends, self.data.deciding_metric) if dev else None,
             rate_multipliers=self.data.rate_multipliers(description),
+            is_trained=_in_top_layers(options.train_top_layers, description.config.num_hidden_layers),
         )
         TrainingRun(options, self.folder, self.devices).train(plan, start)
 
     def _identity(self, description: Description, training: str, dev: Scorer | None) -> Mapping[str, Any]:
-        identity = {"train_file": training, "max_seq_length": description.settings.max_seq_length}
+        identity: dict[str, Any] = {"train_file": training, "max_seq_length": description.settings.max_seq_length}
+        identity["train_top_layers"] = "all" if self.options.train_top_layers is None else self.options.train_top_layers
         # Scores on other data, or on none, could not be compared with those that the run has.
         if dev or self.folder.scores():
             identity["eval_file"] = dev.rows.fingerprint if dev else "none"
         return identity
+
+
+def _in_top_layers(count: int | None, layers: int) -> Callable[[str], bool]:
+    """The pooler and the head are always trained."""
+
+    def is_trained(name: str) -> bool:
+        layer = re.match(r"bert/encoder/layer_(\d+)/", name)
+        return count is None or (int(layer[1]) >= layers - count if layer else not name.startswith("bert/embeddings/"))
+
+    return is_trained
 
 
 def _epoch_ends(rows: int, batch_size: int, epochs: float) -> list[int]:

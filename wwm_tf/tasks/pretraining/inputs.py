@@ -28,19 +28,27 @@ def check_fit(records: RecordSet, description: Description) -> None:
     if vocabulary:
         check_vocabulary(records, vocabulary, description.name)
     for file in records.files:
-        if file.info.largest_id >= config.vocab_size:
+        if file.info.largest_id >= config.total_vocab_size:
             raise UserError(
                 f"{file.path}: needs a vocabulary of {file.info.largest_id + 1} entries, but vocab_size is "
-                f"{config.vocab_size} in {description.name}."
+                f"{config.total_vocab_size} in {description.name}."
             )
     if records.format.next_sentence and config.type_vocab_size < 2:
         raise UserError(f"{records.name}: holds sentence pairs, but type_vocab_size is 1 in {description.name}.")
+    if config.glyph_size and not records.format.has_pinyin:
+        raise UserError(f"{records.name}: has no pinyin, which ChineseBERT reads. Make it with --recipe=chinesebert.")
+    if config.joins_words and records.format.joins_words is False:
+        raise UserError(f"{records.name}: cuts the added words into characters. Make it with --recipe=exbert.")
+    if records.format.joins_words and not config.joins_words:
+        raise UserError(f"{records.name}: has whole words as tokens, which {description.name} does not read.")
 
 
 def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
     """Refuses records that pass for held out but are not, and says so where that cannot be told."""
     if scored.format.next_sentence != training.format.next_sentence:
         raise UserError(f"Only one of {training.name} and {scored.name} holds sentence pairs. Make them alike.")
+    if scored.format.has_marker_labels != training.format.has_marker_labels:
+        raise UserError(f"Only one of {training.name} and {scored.name} has replaced words. Make them alike.")
     if {file.fingerprint for file in training.files} & {file.fingerprint for file in scored.files}:
         _log.info("Evaluation scores the training records of --input_file. Pass held-out ones as --eval_file.")
         return
@@ -85,7 +93,8 @@ def trained_on(records: RecordSet, description: Description) -> Description:
     do_lower_case = records.format.do_lower_case
     if do_lower_case is None and vocabulary:
         do_lower_case = description.settings.lower_cases(vocabulary)
-    settings = Settings(do_lower_case, records.files[0].info.segmenter, records.format.max_seq_length)
+    markers = records.format.markers or description.settings.markers
+    settings = Settings(do_lower_case, records.files[0].info.segmenter, records.format.max_seq_length, markers=markers)
     return dataclasses.replace(description, vocabulary=vocabulary, settings=settings)
 
 
@@ -95,5 +104,6 @@ def masking_for(records: RecordSet, vocabulary: Vocabulary | None) -> Masking | 
         return None
     if not vocabulary:
         raise UserError(f"{records.name}: is masked during training, which needs the vocabulary. Pass --vocab_file.")
-    share = records.format.masked_lm_prob or DEFAULT_MASKED_LM_PROB
-    return Masking.of(vocabulary, share, records.format.max_predictions_per_seq)
+    held = records.format
+    share, whole = held.masked_lm_prob or DEFAULT_MASKED_LM_PROB, held.whole_word_prob
+    return Masking.of(vocabulary, share, held.max_predictions_per_seq, 1.0 if whole is None else whole, held.has_pinyin)

@@ -4,25 +4,18 @@ import dataclasses
 import logging
 import math
 
-from wwm_tf.checkpoints import locations
-from wwm_tf.checkpoints.description import Description, Settings
 from wwm_tf.data.record_files import RecordSet
 from wwm_tf.errors import UserError
-from wwm_tf.modeling.config import BertConfig
-from wwm_tf.tasks.pretraining import inputs
-from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training import recipes
 from wwm_tf.training.devices import Devices
 from wwm_tf.training.optimizers import Schedule
-from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.run import TrainingOptions
-from wwm_tf.training.starting_point import ModelPaths, StartingPoint
+from wwm_tf.training.starting_point import StartingPoint
 
 # LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
 # docs/measurements.md has the runs that chose these.
 DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 2e-5}
 DEFAULT_BATCH_SIZE = 32
-WARMUP_SHARE = 0.1
 
 _log = logging.getLogger(__name__)
 
@@ -47,6 +40,9 @@ class PretrainingOptions(TrainingOptions):
     num_warmup_steps: int | None
     eval_batch_size: int | None
     max_eval_steps: int
+    glyph_files: str | None
+    extension_size: str | None
+    train_extension_only: bool | None
 
     @property
     def batch_size(self) -> int:
@@ -59,13 +55,14 @@ class PretrainingOptions(TrainingOptions):
 
     def schedule(self, records: RecordSet, optimizer: str, devices: Devices) -> Schedule:
         batch_size, recipe = self.batch_size, self._recipe
-        steps = self.num_train_steps or (
-            recipe.phase(self.phase).steps if recipe else math.ceil(len(records) / batch_size)
+        steps = (
+            self.num_train_steps or (recipe and recipe.phase(self.phase).steps) or math.ceil(len(records) / batch_size)
         )
-        warmup = int(steps * WARMUP_SHARE) if self.num_warmup_steps is None else self.num_warmup_steps
+        share = recipe.warmup_share if recipe else recipes.WARMUP_SHARE
+        warmup = int(steps * share) if self.num_warmup_steps is None else self.num_warmup_steps
         rate = self.learning_rate
         if rate is None:
-            rate = recipes.LEARNING_RATE if recipe else DEFAULT_LEARNING_RATES[optimizer]
+            rate = recipe.learning_rate if recipe else DEFAULT_LEARNING_RATES[optimizer]
         packed = (
             f" (about {batch_size * records.examples / len(records):,.0f} examples a step)" * records.format.is_packed
         )
@@ -93,28 +90,17 @@ class PretrainingOptions(TrainingOptions):
                 f"{records.name}: holds {'sentence' if records.format.next_sentence else 'no sentence'} pairs, unlike "
                 f"the records of --recipe={self.recipe}. Make them with that recipe, or train without it."
             )
+        if self._recipe and self._recipe.markers and not records.format.markers:
+            raise UserError(f"{records.name}: has no markers. Make the records with --recipe={self.recipe} too.")
 
-    def starting_point(self, paths: ModelPaths, folder: OutputFolder, records: RecordSet) -> StartingPoint:
-        recipe = self._recipe
-        if not recipe or paths.init_checkpoint or folder.checkpoint_to_resume():
-            return StartingPoint.for_training(paths, folder)
-        if len(recipe.phases) > 1 and self.phase == 2:
-            raise UserError("--phase=2 goes on from phase 1. Pass that run's folder as --init_checkpoint.")
-        if paths.bert_config_file:
-            return StartingPoint.for_training(paths, folder)
-        if not recipe.new_model:
-            return StartingPoint.for_training(dataclasses.replace(paths, init_checkpoint=recipes.CHINESE_BERT), folder)
-        vocabulary = (
-            Vocabulary.read(locations.find_vocabulary(paths.vocab_file))
-            if paths.vocab_file
-            else inputs.vocabulary_of(records)
-        )
-        if not vocabulary:
-            raise UserError(f"--recipe={self.recipe} makes a new model, which needs the vocabulary. Pass --vocab_file.")
-        config = BertConfig.from_dict({"vocab_size": len(vocabulary), "type_vocab_size": 2, **recipe.new_model})
-        return StartingPoint.for_training(
-            paths, folder, Description(f"--recipe={self.recipe}", config, vocabulary, Settings())
-        )
+    def trains_only_the_extension(self, start: StartingPoint) -> bool:
+        is_extended = start.description.config.is_extended
+        if self.train_extension_only and not is_extended:
+            raise UserError(f"--train_extension_only: {start.name} has no extension. Add one with --recipe=exbert.")
+        is_frozen = is_extended and self.train_extension_only is not False
+        if is_frozen and start.tensors is None:
+            raise UserError("A base of random weights must be trained too. Pass --notrain_extension_only.")
+        return is_frozen
 
     @property
     def _recipe(self) -> recipes.PretrainingRecipe | None:

@@ -7,13 +7,15 @@ import logging
 import math
 from collections.abc import Callable
 
+from wwm_tf import formats
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data import batches, record_files, side_file
 from wwm_tf.data.record_files import RecordSet
 from wwm_tf.tasks.pretraining import inputs
 from wwm_tf.tasks.pretraining.options import PretrainingOptions
-from wwm_tf.tasks.pretraining.task import PretrainingTask
+from wwm_tf.tasks.pretraining.start import starting_point
+from wwm_tf.tasks.pretraining.task import PretrainingTask, summarize
 from wwm_tf.training.devices import Devices
 from wwm_tf.training.loop import Evaluation
 from wwm_tf.training.output_folder import RUN_FILE, OutputFolder
@@ -56,7 +58,7 @@ class PretrainingRun:
 
     def _open(self, paths: list[str]) -> RecordSet:
         counted = {
-            fingerprint: side_file.RecordInfo.from_dict(info, self.folder.file(RUN_FILE))
+            fingerprint: formats.build(side_file.RecordInfo, info, self.folder.file(RUN_FILE))
             for fingerprint, info in self.folder.read_run().get("counted", {}).items()
         }
         records = RecordSet.open(paths, counted)
@@ -66,9 +68,9 @@ class PretrainingRun:
     def _evaluate_only(self, records: RecordSet) -> tuple[int, dict[str, float]]:
         start = StartingPoint.for_prediction(self.paths, self.folder)
         description = inputs.trained_on(records, start.description)
-        task = PretrainingTask(description.config, records.format.next_sentence, self.devices.execution)
+        task = self._task(description, records)
         evaluate = self._evaluation(task, records, description)
-        heads = list(names.HEADS) if records.format.next_sentence else [names.MASKED_LM]
+        heads = list(names.HEADS) if records.format.next_sentence else [names.MASKED_LM, names.REPLACED_WORD]
         start.restore_for_prediction(task.model, heads)
         self.devices.share(task.model.weights)
         return start.step, evaluate()
@@ -76,7 +78,7 @@ class PretrainingRun:
     def _train(self, records: RecordSet, scored: RecordSet | None) -> tuple[int, dict[str, float] | None]:
         has_pairs = records.format.next_sentence
         self.options.check_records(records)
-        start = self.options.starting_point(self.paths, self.folder, records)
+        start = starting_point(self.options, self.paths, self.folder, records)
         # Only a TF1 script leaves checkpoints with no run.json, and its users never named an optimizer.
         optimizer = self.options.optimizer_name(None if self.folder.read_run() else start.optimizer)
         description = inputs.trained_on(records, start.description)
@@ -84,7 +86,8 @@ class PretrainingRun:
         masking = inputs.masking_for(records, description.vocabulary)
         if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
             _log.info("%s has no vocabulary, so it is taken to have that of the records.", start.name)
-        task = PretrainingTask(description.config, has_pairs, self.devices.execution)
+        task = self._task(description, records)
+        is_frozen = self.options.trains_only_the_extension(start)
         evaluate = self._evaluation(task, scored, description) if scored else None
         read = records.files + (scored.files if scored else [])
         counted = {file.fingerprint: dataclasses.asdict(file.info) for file in read if not file.info.corpus_digest}
@@ -95,9 +98,10 @@ class PretrainingRun:
             self.options.batch_size,
             optimizer,
             self.options.schedule(records, optimizer, self.devices),
-            identity={"input_file": records.fingerprint},
+            identity={"input_file": records.fingerprint, "train_extension_only": is_frozen},
             length_flag="num_train_steps",
             evaluation=Evaluation(lambda step: evaluate()) if evaluate and self.options.eval_file else None,
+            is_trained=lambda name: not is_frozen or name.startswith("cls/") or bool(names.EXBERT_PARTS.search(name)),
             # A head that nothing trained is not passed on.
             unsaved_scopes=() if has_pairs or start.has(names.NEXT_SENTENCE) else (names.NEXT_SENTENCE,),
             notes={"counted": counted},
@@ -108,6 +112,10 @@ class PretrainingRun:
         if step > start.step and self.devices.is_chief:
             _log.info("Saved %s.", self.folder.file(f"model.ckpt-{step}"))
         return step, metrics or (evaluate() if evaluate else None)
+
+    def _task(self, description: Description, records: RecordSet) -> PretrainingTask:
+        held = records.format
+        return PretrainingTask(description.config, held.next_sentence, self.devices.execution, held.has_marker_labels)
 
     def _evaluation(
         self, task: PretrainingTask, records: RecordSet, description: Description
@@ -126,4 +134,4 @@ class PretrainingRun:
         evaluator = Evaluator(
             task, dataset, self.devices.accumulation(description.config, records.format.max_seq_length), self.devices
         )
-        return functools.partial(evaluator.evaluate, math.ceil(count / batch_size))
+        return lambda: summarize(evaluator.evaluate(math.ceil(count / batch_size)))

@@ -62,7 +62,7 @@ class AnswerFinder:
 
     def _spans(self, passage: str, window: Window, scores: np.ndarray) -> Iterator[Candidate]:
         """The best of all the spans that are short enough."""
-        starts, ends = scores[window.passage_start :][: len(window.spans)].T
+        (starts, ends), spans = scores[window.positions].T, window.spans
         if not (width := min(self.max_answer_length, len(ends))):
             return
         padded_ends = np.concatenate([ends, np.full(width - 1, -np.inf, ends.dtype)])
@@ -74,7 +74,7 @@ class AnswerFinder:
             if np.isfinite(leading[index]):
                 first = firsts[index // width]
                 last = first + index % width
-                start, end = int(window.spans[first, 0]), int(window.spans[last, 1])
+                start, end = int(spans[first, 0]), int(spans[last, 1])
                 yield Candidate(passage[start:end], float(starts[first]), float(ends[last]), start)
 
 

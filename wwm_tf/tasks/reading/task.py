@@ -35,6 +35,8 @@ class ReadingTask(FineTuningTask[Question, Reading]):
         self.model = BertReader(description.config, execution)
         self._head = head
         self._finder = finder
+        markers = description.settings.markers
+        self._marker_ids = markers.ids(self.tokenizer.vocabulary) if markers else []
 
     def encode(self, examples: Sequence[Question], for_training: bool = False) -> tuple[Rows, Decoder[Reading]]:
         located = list(map(locate, examples))
@@ -57,6 +59,8 @@ class ReadingTask(FineTuningTask[Question, Reading]):
         starts = ends - tf.reduce_sum(batch["segment_ids"], axis=1, keepdims=True)
         margin = int(self._head.says_yes_or_no)
         is_allowed = (position == 0) | ((position >= starts - margin) & (position < ends - 1 + margin))
+        if self._marker_ids:
+            is_allowed &= tf.reduce_all(batch["input_ids"][:, :, None] != self._marker_ids, axis=-1)
         scores = tf.nn.log_softmax(tf.where(is_allowed[:, :, None], logits, _RULED_OUT), axis=1)
         targets = tf.one_hot(tf.stack([batch["start_positions"], batch["end_positions"]], 1), tf.size(position), axis=1)
         return {"loss": -tf.reduce_sum(targets * scores, axis=[1, 2]) / 2 * self.row_weights(batch), "scores": scores}
@@ -65,7 +69,7 @@ class ReadingTask(FineTuningTask[Question, Reading]):
         if answer and answer.is_yes_or_no and not self._head.says_yes_or_no:
             answer = None
         start, end = window.target(answer) if answer else (0, 0)
-        row = inputs.joined(self.tokenizer.vocabulary, window.question_ids, window.passage_ids)
+        row = inputs.joined(self.tokenizer.vocabulary, window.question, window.passage)
         return {**row, "start_positions": start, "end_positions": end, "has_target": answer is not None}
 
     def _decode(

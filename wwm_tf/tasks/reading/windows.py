@@ -13,25 +13,34 @@ import numpy as np
 from wwm_tf.data.questions import NO, YES, Answer, Question
 from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.text import inputs
-from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.tokenizer import Tokenizer, Tokens
 
 
 @dataclasses.dataclass(frozen=True)
 class Window:
     """[CLS] question [SEP] part of the passage [SEP]"""
 
-    question_ids: np.ndarray
-    passage_ids: np.ndarray
-    spans: np.ndarray  # [passage tokens, 2], character offsets in the whole passage
+    question: Tokens
+    passage: Tokens  # Its spans are offsets in the whole passage.
     covers: tuple[int, int]  # The characters between the token before this window and the token after it.
 
     @property
     def passage_start(self) -> int:
-        return len(self.question_ids) + 2
+        return len(self.question) + 2
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Of the tokens at which an answer may start or end: the passage's, but for its markers."""
+        return self.passage_start + self.passage.text_places
+
+    @property
+    def spans(self) -> np.ndarray:
+        """Of the same tokens."""
+        return self.passage.spans[self.passage.text_places]
 
     @property
     def special_positions(self) -> dict[str, int]:
-        return {"": 0, YES: self.passage_start - 1, NO: self.passage_start + len(self.passage_ids)}
+        return {"": 0, YES: self.passage_start - 1, NO: self.passage_start + len(self.passage)}
 
     def target(self, answer: Answer) -> tuple[int, int]:
         """The first and last position of an answer that `locate` gave."""
@@ -42,7 +51,7 @@ class Window:
         last = int(self.spans[:, 0].searchsorted(end)) - 1
         if answer.start < self.covers[0] or end > self.covers[1] or last < first:
             return 0, 0
-        return self.passage_start + first, self.passage_start + last
+        return int(self.positions[first]), int(self.positions[last])
 
 
 def windows_of(
@@ -52,14 +61,15 @@ def windows_of(
     passages = list(dict.fromkeys(question.passage for question in questions))
     tokens_of = dict(zip(passages, tokenizer.tokenize_each(passages), strict=True))
     for question, asked in zip(questions, tokenizer.tokenize_each(item.text for item in questions), strict=True):
-        question_ids = asked.ids[: min(head.max_query_length, (length - 3) // 2)]
-        tokens, room = tokens_of[question.passage], length - 3 - len(question_ids)
+        asked = asked[: min(head.max_query_length, (length - 3) // 2)]
+        tokens, room = tokens_of[question.passage], length - 3 - len(asked)
         windows = []
         for start in inputs.window_starts(len(tokens.ids), room, head.doc_stride):
             end = start + room
             before = int(tokens.spans[start - 1, 1]) if start else 0
-            after = int(tokens.spans[end, 0]) if end < len(tokens.ids) else len(question.passage)
-            windows.append(Window(question_ids, tokens.ids[start:end], tokens.spans[start:end], (before, after)))
+            following = tokens[end : end + 2]  # At most one of them is a marker.
+            after = int(next(iter(following.spans[following.text_places, 0]), len(question.passage)))
+            windows.append(Window(asked, tokens[start:end], (before, after)))
         yield windows
 
 

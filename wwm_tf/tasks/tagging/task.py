@@ -72,20 +72,19 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         """Also notes each sentence's windows in `sentences`."""
         room = self.max_length - 2
         overlap = room // 4
-        # With spaces between them, the characters are tokenized one by one, and character n is at offset 2n.
-        spaced = self.tokenizer.tokenize_each(" ".join(example.text) for example in examples)
-        for example, tokens in zip(examples, spaced, strict=True):
+        tokenized = self.tokenizer.tokenize_characters(example.text for example in examples)
+        for example, tokens in zip(examples, tokenized, strict=True):
             characters = TaggedCharacters.of(example.text)
-            firsts = tokens.spans[:, 0].searchsorted(2 * characters.offsets)
+            firsts = tokens.spans[:, 0].searchsorted(characters.offsets)
             tag_ids = self._tag_ids(example, characters)
-            starts = inputs.window_starts(len(tokens.ids), room, room - overlap)
+            starts = inputs.window_starts(len(tokens), room, room - overlap)
             borders = [0, *firsts.searchsorted([start + overlap // 2 for start in starts[1:]]), len(firsts)]
             sentences.append(_Windows(characters, []))
             for start, (first_owned, end_owned) in zip(starts, itertools.pairwise(borders), strict=True):
                 first, end = firsts.searchsorted([start, start + room])
                 sentences[-1].owned.append(slice(first_owned - first, end_owned - first))
                 yield {
-                    **inputs.joined(self.tokenizer.vocabulary, tokens.ids[start : start + room]),
+                    **inputs.joined(self.tokenizer.vocabulary, tokens[start : start + room]),
                     "character_positions": firsts[first:end] - start + 1,
                     "tag_ids": tag_ids[first:end],
                     "is_first": first == 0,

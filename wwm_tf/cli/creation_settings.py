@@ -1,0 +1,93 @@
+"""What the flags of create_pretraining_data.py, its recipe and its vocabulary's model come to."""
+
+import dataclasses
+import math
+
+from wwm_tf import files, hub
+from wwm_tf.checkpoints import description, locations
+from wwm_tf.cli.create_pretraining_data import Flags
+from wwm_tf.cli.flags import FlagError
+from wwm_tf.data.blocks import TextSettings
+from wwm_tf.data.confusions import ConfusionSources
+from wwm_tf.data.creation import CreationSettings
+from wwm_tf.data.instances import InstanceSettings
+from wwm_tf.data.marker_mix import MarkerMix
+from wwm_tf.data.masking import Masking
+from wwm_tf.data.packing import Packing
+from wwm_tf.text import segmenters
+from wwm_tf.text.markers import Markers
+from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.training import recipes
+
+
+def settings_of(flags: Flags) -> CreationSettings:
+    vocab_file = locations.find_vocabulary(flags.vocab_file)
+    whole_word_prob = flags.or_default("whole_word_prob") * flags.do_whole_word_mask
+    text, is_dynamic = _text_settings(flags, vocab_file, whole_word_prob > 0), flags.or_default("dynamic_masking")
+    predictions = flags.max_predictions_per_seq or math.ceil(flags.length * flags.masked_lm_prob - 1e-9)
+    chances = map(flags.or_default, ("short_seq_prob", "single_sentence_prob"))
+    marker_ids = text.markers.ids(text.vocabulary) if text.markers else None
+    return CreationSettings(
+        text=text,
+        instances=InstanceSettings(flags.length, flags.makes_pairs, *chances),
+        masking=Masking.of(
+            text.vocabulary,
+            flags.masked_lm_prob,
+            predictions,
+            whole_word_prob if text.segmenter else 1.0,  # With no segmenter, each token is a word already.
+            has_pinyin=text.reads_pinyin,
+        ),
+        is_masked=not is_dynamic,
+        packing=Packing.of(flags.length, flags.masked_lm_prob) if flags.pack else None,
+        dupe_factor=flags.dupe_factor or (1 if is_dynamic else recipes.DUPE_FACTOR if flags.recipe else 10),
+        eval_fraction=flags.eval_fraction,
+        seed=flags.random_seed,
+        vocab_file=files.canonical(flags.vocab_file if files.exists(flags.vocab_file) else vocab_file),
+        marker_mix=MarkerMix(marker_ids, flags.unmarked_prob, flags.replaced_word_prob) if marker_ids else None,
+        confusions=_confusions(flags, text),
+    )
+
+
+def _text_settings(flags: Flags, vocab_file: str, masks_words: bool) -> TextSettings:
+    """Records for a ChineseBERT or an exBERT that exists get what it reads, with or without the recipe."""
+    vocabulary, (settings, config), recipe = Vocabulary.read(vocab_file), description.beside(vocab_file), flags.defaults
+    markers = _markers(flags)
+    segmenter = flags.segmenter if masks_words or markers else None
+    return TextSettings(
+        vocabulary,
+        settings.lower_cases(vocabulary) if flags.do_lower_case is None else flags.do_lower_case,
+        segmenter,
+        segmenters.find_ltp_model(flags.ltp_model) if segmenter == "ltp" else None,
+        markers,
+        reads_pinyin=recipe.reads_pinyin or bool(config and config.glyph_size),
+        joins_words=config.joins_words if config and config.is_extended else recipe.extends,
+    )
+
+
+def _markers(flags: Flags) -> Markers | None:
+    if not (markers := flags.chosen_markers(Markers(flags.defaults.markers) if flags.defaults.markers else None)):
+        return None
+    if markers.kind == "pos" and flags.segmenter == "whitespace":
+        raise FlagError("Part-of-speech markers need --segmenter=jieba or ltp.")
+    ltp_model = flags.ltp_model if flags.segmenter == "ltp" else None
+    if ltp_model == segmenters.PUBLISHED_LTP_MODEL and hub.is_name(ltp_model):
+        ltp_model = None
+    elif ltp_model and not files.exists(ltp_model):  # A model's folder must never name something to download.
+        raise FlagError("With markers, --ltp_model takes a local folder, or is left out.")
+    return dataclasses.replace(markers, segmenter=flags.segmenter, ltp_model=ltp_model and files.canonical(ltp_model))
+
+
+def _confusions(flags: Flags, text: TextSettings) -> ConfusionSources | None:
+    is_asked = flags.confusions or flags.synonyms_file or flags.sound_alikes_file
+    if flags.confusions == "none" or not (is_asked or text.markers):
+        return None
+    if not text.markers:
+        raise FlagError("Replaced words are detected at markers. Pass --recipe=markbert, or --markers=plain.")
+    if text.reads_pinyin:
+        raise FlagError("Pinyin would give the replaced words away. Pass --confusions=none.")
+    uses_sounds, uses_synonyms = flags.confusions != "synonyms", flags.confusions != "sound"
+    return ConfusionSources(
+        uses_sounds,
+        flags.word_list(flags.sound_alikes_file) if flags.sound_alikes_file and uses_sounds else None,
+        flags.word_list(flags.synonyms_file) if flags.synonyms_file and uses_synonyms else None,
+    )

@@ -1,0 +1,108 @@
+"""Reads word lists: a word a line, perhaps with its count, or word2vec's text format."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.errors import UserError
+
+MAX_WORDS = 10_000_000
+_GAP = re.compile(r"[ \t]+")  # Not split(): the full-width space is a word in some vector files.
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_VECTOR_ROW = re.compile(rf"[^ \t]+(?:[ \t]+{_NUMBER}){{2}}(?:[ \t].*)?")
+_SIZES = re.compile(r"(\d+)[ \t]+(\d+)", re.ASCII)
+# A word, then maybe a count, then anything after a separator. Only a count tells that a space is a separator.
+_COUNTED = re.compile(r'"?(.+?)"?\s*[\s,;，]\s*"?(\d+(?:\.\d+)?)"?(?:[\s,;，].*)?')
+_FIRST_CELL = re.compile(r'"([^"]+)"|[^\t,;]*')
+_TITLES = frozenset({"word", "words", "term", "token", "词", "词语", "词汇", "词条"})
+_SAMPLED_LINES = 20
+
+Lines = Iterator[tuple[int, str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class WordList:
+    words: list[str]  # Each once, in the file's order.
+    counts: np.ndarray | None = None  # [words]
+    vectors: np.ndarray | None = None  # [words, width]
+
+
+def filled_lines(file: DataFile) -> tuple[list[str], Lines]:
+    """A sample of the first lines that are not blank, and all of them with their numbers."""
+    stripped = ((number, line.strip(" \t")) for number, line in enumerate(file.each_line(), 1))
+    lines = ((number, line) for number, line in stripped if line.strip(",;\t \u3000"))
+    head = list(itertools.islice(lines, _SAMPLED_LINES))
+    return [line for _, line in head], _limited(file, itertools.chain(head, lines))
+
+
+def holds_vectors(sample: list[str]) -> bool:
+    return 2 * sum(_VECTOR_ROW.fullmatch(line) is not None and "." in line for line in sample) >= max(len(sample), 1)
+
+
+def read_word_list(file: DataFile) -> WordList:
+    sample, lines = filled_lines(file)
+    has_counts = 2 * sum(_COUNTED.fullmatch(line) is not None for line in sample) >= len(sample)
+    found = _vectors(file, lines) if holds_vectors(sample) else _counts(lines) if has_counts else _words(lines)
+    if not found.words:
+        raise UserError(f"{file}: holds no words.")
+    return found
+
+
+def _limited(file: DataFile, lines: Lines) -> Lines:
+    yield from itertools.islice(lines, MAX_WORDS)
+    if next(lines, None):
+        raise UserError(f"{file}: has over {MAX_WORDS:,} lines. Keep the commonest words.")
+
+
+def _first_cell(line: str) -> str:
+    cell = _FIRST_CELL.match(line)
+    return (cell[1] or cell[0]).strip() if cell else ""
+
+
+def _words(lines: Lines) -> WordList:
+    words = [word for _, line in lines if not line.startswith("# ") and (word := _first_cell(line))]
+    titles = max((index + 1 for index, word in enumerate(words[:2]) if word.lower() in _TITLES), default=0)
+    return WordList(list(dict.fromkeys(words[titles:])))
+
+
+def _counts(lines: Lines) -> WordList:
+    """What stands above the first count is a title. Below it, a word without one counts once."""
+    counts: dict[str, float] = {}
+    for _, line in lines:
+        counted = _COUNTED.fullmatch(line)
+        word, count = (counted[1].strip(), float(counted[2])) if counted else (_first_cell(line), 1.0)
+        if word and (counted or counts):
+            counts[word] = counts.get(word, 0.0) + count
+    return WordList(list(counts), counts=np.array([*counts.values()], np.float32))
+
+
+def _vectors(file: DataFile, lines: Lines) -> WordList:
+    vectors: dict[str, np.ndarray] = {}
+    promised, width, rows = 0, 0, 0
+    for number, line in lines:
+        if not rows and not _VECTOR_ROW.fullmatch(line):  # The sizes, or a title.
+            if sizes := _SIZES.fullmatch(line):
+                promised, width = int(sizes[1]), int(sizes[2])
+                continue
+            if not width:
+                continue
+        word, *values = _GAP.split(line) if "\t" in line or "  " in line else line.split(" ")
+        if len(values) != (width := width or len(values)):
+            raise UserError(f"{file}:{number}: this vector has {len(values)} numbers, but the file's have {width}.")
+        try:
+            vector = np.array(values, np.float32)
+        except ValueError:
+            vector = np.array([np.nan])
+        if not np.isfinite(vector).all():
+            raise UserError(f"{file}:{number}: the vector of {word} holds something that is not a number.")
+        vectors.setdefault(word, vector)
+        rows += 1
+    if rows < promised:
+        raise UserError(
+            f"{file}: promises {promised:,} vectors, but has {rows:,}. If you cut it, delete its first line."
+        )
+    return WordList(list(vectors), vectors=np.array([*vectors.values()]))

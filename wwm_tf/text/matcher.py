@@ -1,0 +1,30 @@
+"""Finds the words of a list in a text."""
+
+import itertools
+from collections.abc import Iterable
+
+import ahocorasick_rs
+import numpy as np
+
+from wwm_tf.text import characters
+
+
+class Matcher:
+    """Finds every occurrence if `overlapping`. Otherwise it takes the longest word at each place, left to right."""
+
+    def __init__(self, words: Iterable[str], overlapping: bool = False) -> None:
+        kind = ahocorasick_rs.MatchKind.Standard if overlapping else ahocorasick_rs.MatchKind.LeftmostLongest
+        # The library's default, a DFA, takes gigabytes for a million words.
+        compact = ahocorasick_rs.Implementation.ContiguousNFA
+        self._automaton = ahocorasick_rs.AhoCorasick(words, kind, store_patterns=False, implementation=compact)
+        self._overlapping = overlapping
+
+    def __call__(self, text: str) -> np.ndarray:
+        """[matches, 3]: each word's place in the list, and its half-open span."""
+        found = self._automaton.find_matches_as_indexes(characters.encodable(text), self._overlapping)
+        return np.fromiter(itertools.chain.from_iterable(found), np.int64, 3 * len(found)).reshape(-1, 3)
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The numbers of all these ranges, end to end."""
+    return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

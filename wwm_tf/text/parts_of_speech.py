@@ -1,0 +1,54 @@
+"""Maps the tags of jieba and LTP to the 26 Chinese Treebank tags that MarkBERT has markers for."""
+
+import functools
+
+TAGS = (
+    *("VV", "CD", "M", "NN", "PU", "JJ", "AD", "AS", "DEG", "CC", "CS", "VE", "P"),
+    *("NR", "SB", "DEC", "LC", "DT", "NT", "VC", "VA", "BA", "OD", "PN", "SP", "ETC"),
+)
+
+
+def _by_member(**groups: str) -> dict[str, str]:
+    return {member: tag for tag, members in groups.items() for member in members.split()}
+
+
+# The Treebank gives these words classes of their own, which neither segmenter has.
+_BY_WORD = _by_member(
+    VC="是",
+    VE="有 没有 无",
+    BA="把",
+    SB="被",
+    ETC="等 等等",
+    DEG="的 之",
+    DT="这 那 该 各 每 这些 那些 任何 所有 其他",
+    CS="如果 虽然 即使 只要 尽管 无论 除非 假如",
+)
+_SHARED = {"VV": "v", "CD": "m", "M": "q", "JJ": "b", "AD": "d", "CC": "c", "P": "p", "VA": "a", "PN": "r"}
+_BY_TAG = {
+    "jieba": _by_member(**_SHARED)
+    | _by_member(NN="n ng vn an s j", NR="nr nrt nrfg ns nt nz", NT="t tg", LC="f", AS="ul uz ug", SP="y", VV="vg")
+    | _by_member(AD="ad vd", VA="ag z", CD="mq mg", PN="rr rz"),
+    "ltp": _by_member(**_SHARED) | _by_member(NN="n nl j", NR="nh ni ns nz", NT="nt", LC="nd", PU="wp"),
+}
+_ASPECTS = ("了", "着", "过")
+
+
+def treebank_tags(tagged: list[tuple[str, str]], segmenter: str) -> list[str | None]:
+    """None for a word whose class has no marker."""
+    tags = [_tag_of(word, tag, segmenter) for word, tag in tagged]
+    # 的 after a predicate ends a clause. After anything else it is possessive.
+    return [
+        "DEC" if tag == "DEG" and before in ("VV", "VA", "AS") else tag
+        for before, tag in zip([None, *tags], tags, strict=False)
+    ]
+
+
+@functools.lru_cache(maxsize=1 << 17)
+def _tag_of(word: str, tag: str, segmenter: str) -> str | None:
+    if not any(map(str.isalnum, word)):
+        return "PU"
+    if word.startswith("第") and tag == "m":
+        return "OD"
+    if word in _ASPECTS and tag.startswith("u"):
+        return "AS"
+    return _BY_WORD.get(word) or _BY_TAG[segmenter].get(tag)
