@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import commands, data_creation, fine_tuning, measure, pretraining, scale
+from benchmarks import commands, data_creation, fine_tuning, measure, pretraining, scale, variants
 from wwm_tf.checkpoints.locations import find_weights
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "scale": scale.run,
     "pretraining": pretraining.run,
     "fine_tuning": fine_tuning.run,
+    "variants": variants.run,
     "commands": commands.run,
 }
 

@@ -105,8 +105,8 @@ def main() -> None:
     full, mean_length = padded(rows[: given.batch_size], given.length), np.mean([len(row) for row in rows])
     rates: dict[str, Any] = {}
     for name, step in zip(("train", "predict"), steps, strict=True):
-        seconds(step, [full[:2, :32]] * 2)
-        # A padded step always takes the same time, so one is enough.
+        seconds(step, [full])  # The first step of a size also prepares kernels and memory.
+        # After that a padded step always takes the same time, so one is enough.
         rates[f"padded {name}"] = len(full) * mean_length / seconds(step, [full])
         if given.peer == "transformers":
             batches = grouped(rows, given.batch_size, given.grouped_batches)
