@@ -1,19 +1,24 @@
-"""Prints the tables of docs/measurements.md. All of it takes about 45 minutes and 20 GB of disk on two cores."""
+"""Prints the tables of docs/measurements.md. All of it takes about 75 minutes and 20 GB of disk on two cores."""
 
 import argparse
+import functools
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import commands, data_creation, fine_tuning, measure, pretraining, scale, variants
+from benchmarks import commands, data_creation, fine_tuning, lexicon, measure, pretraining, scale, serving, variants
 from wwm_tf.checkpoints.locations import find_weights
 
-PARTS = {
+PARTS: dict[str, Callable[[Path, Path], None]] = {
     "data": data_creation.run,
     "scale": scale.run,
     "pretraining": pretraining.run,
+    "bfloat16": functools.partial(pretraining.run, precision="bfloat16"),
     "fine_tuning": fine_tuning.run,
     "variants": variants.run,
+    "lexicon": lexicon.run,
+    "serving": serving.run,
     "commands": commands.run,
 }
 

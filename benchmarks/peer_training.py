@@ -20,12 +20,13 @@ def read_batches(path: str, batch_size: int, length: int, predictions: int) -> I
     return records.map(lambda batch: tf.io.parse_example(batch, features)).as_numpy_iterator()
 
 
-def model_garden() -> Step:
+def model_garden(precision: str) -> Step:
     import tensorflow as tf
     import tf_keras
     from official.modeling.optimization.lamb import LAMB
     from official.nlp.modeling import layers, models, networks
 
+    tf_keras.mixed_precision.set_global_policy(precision if precision == "float32" else f"mixed_{precision}")
     encoder = networks.BertEncoderV2(vocab_size=21128, type_vocab_size=2)
     model = models.BertPretrainerV2(
         encoder,
@@ -42,7 +43,7 @@ def model_garden() -> Step:
         names |= {name: name for name in ("input_mask", "masked_lm_positions")}
         inputs = {theirs: tf.cast(batch[ours], tf.int32) for theirs, ours in names.items()}
         with tf.GradientTape() as tape:
-            outputs = model(inputs, training=True)
+            outputs = tf.nest.map_structure(lambda output: tf.cast(output, tf.float32), model(inputs, training=True))
             weights = batch["masked_lm_weights"]
             losses = weights * cross_entropy(batch["masked_lm_ids"], outputs["mlm_logits"])
             loss = tf.reduce_sum(losses) / tf.reduce_sum(weights)
@@ -55,7 +56,7 @@ def model_garden() -> Step:
     return lambda batch: float(step(batch))
 
 
-def hugging_face() -> Step:
+def hugging_face(precision: str) -> Step:
     import torch
     import transformers
 
@@ -67,7 +68,7 @@ def hugging_face() -> Step:
         longest = int(batch["input_mask"].sum(1).max())  # Dynamic padding.
         labels = batch["masked_lm_ids"].where(batch["masked_lm_weights"] > 0, -100)
         ignored = torch.full((len(labels), longest), -100)
-        loss = model(
+        loss = torch.autocast("cpu", torch.bfloat16, enabled=precision == "bfloat16")(model.forward)(
             input_ids=batch["input_ids"][:, :longest],
             attention_mask=batch["input_mask"][:, :longest],
             token_type_ids=batch["segment_ids"][:, :longest],
@@ -90,11 +91,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=PEERS)
     parser.add_argument("records")
+    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     for name in ("batch_size", "length", "predictions", "untimed_steps", "timed_steps"):
         parser.add_argument(name, type=int)
     arguments = parser.parse_args()
     start = time.perf_counter()
-    step = PEERS[arguments.peer]()  # First, because PyTorch's Triton crashes if it is loaded after TensorFlow.
+    step = PEERS[arguments.peer](arguments.precision)  # First: PyTorch's Triton crashes if loaded after TensorFlow.
     batches = read_batches(arguments.records, arguments.batch_size, arguments.length, arguments.predictions)
     step(next(batches))
     first_step_seconds = time.perf_counter() - start

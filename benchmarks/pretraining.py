@@ -14,7 +14,7 @@ PEER_TIMED_STEPS = 3  # A padded step always takes the same time.
 CASES = ((128, 32, 10, 32), (512, 32, 6, 8), (512, 8, 24, 8))
 
 
-def run(corpus: Path, folder: Path) -> None:
+def run(corpus: Path, folder: Path, precision: str = "float32") -> None:
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # For Model Garden too.
     measure.table("Length", "Trainer", "Batch", "Real tokens/s", "Against Model Garden", "Start-up", "Peak memory")
     peer_rates: dict[int, float] = {}
@@ -27,18 +27,20 @@ def run(corpus: Path, folder: Path) -> None:
             tokens_a_step = peer_batch_size * _mean_length(records)
             for peer in ("model_garden", "transformers"):
                 sizes = (peer_batch_size, length, slots, UNTIMED_STEPS, PEER_TIMED_STEPS)
-                result = measure.python("-m", "benchmarks.peer_training", peer, records, *sizes)
+                result = measure.python("-m", "benchmarks.peer_training", peer, records, *sizes, precision=precision)
                 timing = json.loads(result.output)
                 rate = tokens_a_step / timing["step_seconds"]
                 peer_rates.setdefault(length, rate)
                 startup = timing["first_step_seconds"] - timing["step_seconds"]
                 _report(length, peer, peer_batch_size, rate, peer_rates[length], startup, result)
-        rate, startup, result = _ours(records, folder / "model", batch_size, timed_steps)
+        rate, startup, result = _ours(records, folder / "model", batch_size, timed_steps, precision)
         _report(length, "wwm_tf", batch_size, rate, peer_rates[length], startup, result)
 
 
-def _ours(records: Path, model: Path, batch_size: int, timed_steps: int) -> tuple[float, float, measure.Measurement]:
-    flags = {"input_file": records, "init_checkpoint": measure.MODEL, "output_dir": model}
+def _ours(
+    records: Path, model: Path, batch_size: int, timed_steps: int, precision: str
+) -> tuple[float, float, measure.Measurement]:
+    flags = {"input_file": records, "init_checkpoint": measure.MODEL, "output_dir": model, "precision": precision}
     steps = UNTIMED_STEPS + timed_steps
     result = measure.wwm_tf(
         "run_pretraining", "--do_train", train_batch_size=batch_size, num_train_steps=steps, **flags

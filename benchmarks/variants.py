@@ -31,7 +31,7 @@ def run(corpus: Path, folder: Path) -> None:
     measure.table("Pre-training", "Real tokens/s", "Peak memory")
     cases: dict[str, tuple[str, dict[str, object]]] = {
         "BERT": ("plain", {"optimizer": "adamw"}),
-        "ChineseBERT": ("chinesebert", {"recipe": "chinesebert", "glyph_files": GLYPH_FILES}),
+        "ChineseBERT": ("chinesebert", {"recipe": "chinesebert", "phase": 1, "glyph_files": GLYPH_FILES}),
         "exBERT, base frozen": ("exbert", {"recipe": "exbert"}),
         "exBERT, all trained": ("exbert", {"recipe": "exbert", "train_extension_only": False}),
     }

@@ -69,7 +69,7 @@ def test_the_demo_does_not_touch_a_folder_in_use(cli):
 
 
 def test_imports_point_one_way():
-    ranks = {"text": 0, "data": 1, "modeling": 1, "checkpoints": 2, "training": 3, "tasks": 4, "cli": 5}
+    ranks = {"text": 0, "data": 1, "modeling": 1, "checkpoints": 2, "training": 3, "tasks": 4, "serving": 5, "cli": 6}
     for package, rank in ranks.items():
         for path in (ROOT / "wwm_tf" / package).rglob("*.py"):
             imported = set(re.findall(r"(?:from|import) wwm_tf\.(\w+)", path.read_text("utf-8"))) & ranks.keys()

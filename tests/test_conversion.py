@@ -12,6 +12,7 @@ import torch
 import transformers
 from helpers import MASK, TINY_CONFIG, VOCABULARY, assert_same_tensors, snapshot
 
+import wwm_tf
 from wwm_tf.checkpoints import google_format, loading, locations, names, pytorch_format
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.tasks.fill_mask import MaskFiller
@@ -19,9 +20,13 @@ from wwm_tf.tasks.fill_mask import MaskFiller
 TEXT = "我用GPU训练，今晚[MASK]雨[MASK]。"
 
 
-def filler(path):
-    weights = locations.find_weights(str(path))
-    return MaskFiller(weights, Description.read(str(path), weights))
+def filled(path, top_k=5):
+    return wwm_tf.load(path).fill_mask(TEXT, top_k)
+
+
+def ids_of(path, text=TEXT):
+    description = Description.read(str(path), locations.find_weights(str(path)))
+    return MaskFiller(description).row(text)["input_ids"].tolist()
 
 
 def weights_of(path):
@@ -38,13 +43,13 @@ def save_variant(tiny, folder, change):
 
 def assert_transformers_agrees(folder, ours):
     encoded = transformers.AutoTokenizer.from_pretrained(folder)(TEXT, return_tensors="pt")
-    assert encoded["input_ids"][0].tolist() == ours.encode(TEXT)["input_ids"].tolist()
+    assert encoded["input_ids"][0].tolist() == ids_of(ours)
     model, report = transformers.AutoModelForMaskedLM.from_pretrained(folder, output_loading_info=True)
     assert not report["missing_keys"] and not report["mismatched_keys"]
     best = model(**encoded).logits[encoded["input_ids"] == MASK].softmax(-1).topk(5)
-    for candidates, ids, probabilities in zip(ours.fill(TEXT), best.indices, best.values, strict=True):
-        assert [token for token, _ in candidates] == [VOCABULARY.token(index) for index in ids]
-        assert [probability for _, probability in candidates] == pytest.approx(probabilities.tolist(), rel=1e-4)
+    for candidates, ids, probabilities in zip(filled(ours), best.indices, best.values, strict=True):
+        assert [item.token for item in candidates] == [VOCABULARY.token(index) for index in ids]
+        assert [item.probability for item in candidates] == pytest.approx(probabilities.tolist(), rel=1e-4)
 
 
 def test_the_bundle_loads_in_transformers_whatever_its_name(cli, tiny):
@@ -53,7 +58,7 @@ def test_the_bundle_loads_in_transformers_whatever_its_name(cli, tiny):
     assert {"pytorch_model.bin", "bert_config.json", "vocab.txt", "config.json"} <= set(os.listdir("my-roberta-wwm"))
     model, report = transformers.AutoModel.from_pretrained("my-roberta-wwm", output_loading_info=True)
     assert type(model) is transformers.BertModel and not report["missing_keys"]
-    assert_transformers_agrees("my-roberta-wwm", filler(tiny.model))
+    assert_transformers_agrees("my-roberta-wwm", tiny.model)
 
     plain = transformers.BertForPreTraining(transformers.BertConfig.from_json_file("my-roberta-wwm/bert_config.json"))
     plain.load_state_dict(torch.load("my-roberta-wwm/pytorch_model.bin", weights_only=True), strict=True)
@@ -80,7 +85,7 @@ def test_a_model_that_transformers_saved_keeps_its_erf_gelu(cli, dtype):
     assert "has no pooler" in cli("convert_to_tf", "theirs", "released")
     cli("convert_to_pytorch", "released", "bundle")
     assert json.loads(Path("bundle/config.json").read_text())["hidden_act"] == "gelu"
-    assert_transformers_agrees("bundle", filler("theirs"))
+    assert_transformers_agrees("bundle", "theirs")
     for name, tensor in safetensors.torch.load_file("bundle/model.safetensors").items():
         assert torch.equal(tensor, model.state_dict()[name].float())
 
@@ -92,12 +97,12 @@ def test_every_way_to_name_a_checkpoint_gives_the_same_model(cli, tiny):
         for path in Path("released").iterdir():
             archive.write(path, f"chinese_wwm/{path.name}")
             archive.writestr(f"__MACOSX/chinese_wwm/._{path.name}", "")
-    prefix, expected = "released/bert_model.ckpt", filler(tiny.model).fill(TEXT)
+    prefix, expected = "released/bert_model.ckpt", filled(tiny.model)
     for path in (
         *("released", "released/", prefix, f"{prefix}.index", f"{prefix}.data-00000-of-00001", "released.zip"),
         *("bundle", "bundle/pytorch_model.bin", "bundle/model.safetensors"),
     ):
-        assert filler(path).fill(TEXT) == expected, path
+        assert filled(path) == expected, path
         assert Path(locations.find_vocabulary(path)).read_bytes() == tiny.vocab.read_bytes(), path
 
 
@@ -116,15 +121,15 @@ def test_a_choice_not_to_lower_case_is_saved_exported_and_obeyed(cli, tiny):
     cli("create_pretraining_data", do_lower_case=False, output_file="r", **text)
     cli("run_pretraining", "--do_train", input_file="r", init_checkpoint=tiny.model, output_dir="m", num_train_steps=1)
     cli("convert_to_pytorch", "m", "bundle")
-    assert VOCABULARY.ids["gpu"] in filler(tiny.model).encode(TEXT)["input_ids"].tolist()
-    assert VOCABULARY.ids["gpu"] not in filler("bundle").encode(TEXT)["input_ids"].tolist()
-    assert_transformers_agrees("bundle", filler("m"))
+    assert VOCABULARY.ids["gpu"] in ids_of(tiny.model)
+    assert VOCABULARY.ids["gpu"] not in ids_of("bundle")
+    assert_transformers_agrees("bundle", "m")
 
 
 def test_fill_mask(cli, tiny):
     lines = cli("fill_mask", tiny.model, TEXT, top_k=3).splitlines()
-    assert [line.split()[2::2] for line in lines] == [[t for t, _ in c] for c in filler(tiny.model).fill(TEXT, 3)]
-    assert filler(tiny.model).encode("今晚[MASK]雨")["input_ids"].tolist().count(MASK) == 1
+    assert [line.split()[2::2] for line in lines] == [[item.token for item in mask] for mask in filled(tiny.model, 3)]
+    assert ids_of(tiny.model, "今晚[MASK]雨").count(MASK) == 1
     assert "no [MASK]" in cli.fails("fill_mask", tiny.model, "今晚有雨")
     assert "length 40 is beyond the model's 32" in cli.fails("fill_mask", tiny.model, "雨" * 37 + "[MASK]")
 
@@ -200,7 +205,7 @@ def test_a_folder_with_only_a_tokenizer_json_has_its_vocabulary(cli, tiny):
     for kind in (transformers.AutoTokenizer, transformers.AutoModelForMaskedLM):
         kind.from_pretrained("bundle").save_pretrained("theirs")
     Path("theirs/vocab.txt").unlink(missing_ok=True)
-    assert filler("theirs").fill(TEXT) == filler(tiny.model).fill(TEXT)
+    assert filled("theirs") == filled(tiny.model)
     cli("convert_to_tf", "theirs", "released")
     assert Path("released/vocab.txt").read_bytes() == tiny.vocab.read_bytes()
 

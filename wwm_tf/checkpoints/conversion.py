@@ -95,7 +95,8 @@ def _load(source: Weights, description: Description) -> tuple[Description, tf_ke
     """The description comes back with the head that the tensors show."""
     tensors = loading.read_tensors(source)
     description = loading.with_head(description, tensors)
-    model = models.build(description.config, description.settings.head, f"{names.REPLACED_WORD}output_bias" in tensors)
+    detects_words = f"{names.REPLACED_WORD}output_bias" in tensors
+    model = models.build(description.config, description.settings.head, detects_words=detects_words)
     loaded = loading.load(model, tensors, description.name, names.HEADS if description.settings.head else ())
     for scope in loaded.missing_heads:
         _log.warning("%s has no %s, so the copy has none either.", description.name, names.HEADS[scope])

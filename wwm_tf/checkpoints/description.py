@@ -6,10 +6,11 @@ import os
 from typing import Any
 
 from wwm_tf import files, formats, staging
-from wwm_tf.checkpoints import locations, transformers_heads
+from wwm_tf.checkpoints import lexicon_files, locations, transformers_heads
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import EXTENSION_KEYS, BertConfig
-from wwm_tf.modeling.head_configs import BY_KIND, HeadConfig
+from wwm_tf.modeling.head_configs import BY_KIND, LEXICON_ENCODERS, HeadConfig, LexiconConfig, TaggerConfig
+from wwm_tf.text.lexicon import Lexicon
 from wwm_tf.text.markers import Markers
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.variant_tokenizer import VariantTokenizer
@@ -42,6 +43,10 @@ class Settings:
         head = dataclasses.asdict(self.head) | {"kind": self.head.kind} if self.head else None
         return dataclasses.asdict(self) | {"head": head}
 
+    @property
+    def lexicon(self) -> LexiconConfig | None:
+        return self.head.lexicon if isinstance(self.head, TaggerConfig) else None
+
     def lower_cases(self, vocabulary: Vocabulary) -> bool:
         return not vocabulary.has_capitals if self.do_lower_case is None else self.do_lower_case
 
@@ -52,6 +57,7 @@ class Description:
     config: BertConfig
     vocabulary: Vocabulary | None
     settings: Settings
+    lexicon: Lexicon | None = None
 
     def __post_init__(self) -> None:
         if self.vocabulary and (needed := self.vocabulary.largest_id + 1) > self.config.total_vocab_size:
@@ -88,7 +94,12 @@ class Description:
         elif weights:
             vocab_file = locations.vocabulary_in(weights.folder)
         vocabulary = Vocabulary.read(vocab_file) if vocab_file else None
-        return cls(name, config, vocabulary, Settings.read(weights.folder) if weights else Settings())
+        settings = Settings.read(weights.folder) if weights else Settings()
+        if not (weights and settings.lexicon):
+            return cls(name, config, vocabulary, settings)
+        if settings.lexicon.encoder not in LEXICON_ENCODERS:
+            raise UserError(f"{name}: has a lexicon encoder that this wwm_tf does not know. Upgrade wwm_tf.")
+        return cls(name, config, vocabulary, settings, lexicon_files.read(weights.folder, settings.lexicon.digest))
 
     def write(self, folder: str) -> None:
         """In Google's layout. The settings go first: they mark the folder as one of ours."""
@@ -96,6 +107,8 @@ class Description:
         staging.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
         if self.vocabulary:
             self.vocabulary.write(os.path.join(folder, locations.VOCAB_FILE))
+        if self.lexicon and self.settings.lexicon:
+            lexicon_files.write(folder, self.lexicon)
 
     def with_settings(self, **changes: Any) -> "Description":
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **changes))
@@ -113,6 +126,10 @@ class Description:
     @property
     def lower_cases(self) -> bool:
         return self.settings.lower_cases(self.known_vocabulary)
+
+    @property
+    def marker_ids(self) -> list[int]:
+        return self.settings.markers.ids(self.known_vocabulary) if self.settings.markers else []
 
     def tokenizer(self) -> Tokenizer:
         config, markers = self.config, self.settings.markers

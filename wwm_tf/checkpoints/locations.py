@@ -21,6 +21,7 @@ SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
 # The parts of a bundle that transformers has no class for.
 HEAD_FILES = TAGGER_FILE, DETECTION_FILE = "tagger_head.safetensors", "replaced_word_head.safetensors"
 PINYIN_FOLDER, PINYIN_FILES = "config", ("pinyin_map.json", "pinyin2tensor.json")  # Of a ChineseBERT bundle.
+LEXICON_FILES = WORDS_FILE, BIGRAMS_FILE = "lexicon.tsv", "bigrams.txt"
 
 MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
@@ -28,7 +29,7 @@ _PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
 _PYTORCH_STARTS = (b"PK", b"\x80\x02")  # exBERT's files have no ending, so their first bytes must tell.
 _VOCABULARIES = (VOCAB_FILE, TOKENIZER_FILE)
 _DESCRIPTIONS = (*_VOCABULARIES, GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE, TOKENIZER_CONFIG_FILE, SETTINGS_FILE)
-_WEIGHT_FILES = (SAFETENSORS_FILE, PYTORCH_FILE, *HEAD_FILES, *PINYIN_FILES)
+_WEIGHT_FILES = (SAFETENSORS_FILE, PYTORCH_FILE, *HEAD_FILES, *PINYIN_FILES, *LEXICON_FILES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +111,8 @@ def _folder_of(path: str, with_weights: bool) -> str:
         if with_weights:
             required += [[TRANSFORMERS_CONFIG_FILE], [SAFETENSORS_FILE, PYTORCH_FILE]]
         tables = [f"{PINYIN_FOLDER}/{name}" for name in PINYIN_FILES]
-        return hub.download(path, required, optional=[TOKENIZER_CONFIG_FILE, SETTINGS_FILE, *HEAD_FILES, *tables])
+        optional = [TOKENIZER_CONFIG_FILE, SETTINGS_FILE, *HEAD_FILES, *LEXICON_FILES, *tables]
+        return hub.download(path, required, optional)
     if path.lower().endswith(".zip"):
         return _unzip(path, with_weights)
     if _CHECKPOINT_ENDING.search(path):

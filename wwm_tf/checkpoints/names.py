@@ -39,8 +39,8 @@ CHINESEBERT_PARTS, EXBERT_PARTS = re.compile("^bert/embeddings/(pinyin_|glyph_|m
 # The parts that a checkpoint may lack, each as a whole, by how their tensors' names begin.
 POOLER, MASKED_LM, NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
 REPLACED_WORD = "cls/replaced_word/"
-LABELS, SPAN, CRF, RNN = "output_", "cls/squad/", "crf/", "rnn/"
-FINE_TUNED = (LABELS, SPAN, CRF, RNN)
+LABELS, SPAN, CRF, RNN, LEXICON = "output_", "cls/squad/", "crf/", "rnn/", "lexicon/"
+FINE_TUNED = (LABELS, SPAN, CRF, RNN, LEXICON)
 HEADS = {
     POOLER: "pooler",
     MASKED_LM: "masked-LM head",
@@ -50,6 +50,7 @@ HEADS = {
     SPAN: "answer-span head",
     CRF: "CRF",
     RNN: "recurrent layer",
+    LEXICON: "encoder for this lexicon",
 }
 
 _OPTIMIZER_STATE = re.compile(r"global_step|log2_loss_scale|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")

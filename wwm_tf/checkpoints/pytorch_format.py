@@ -26,8 +26,7 @@ def import_torch(purpose: str) -> Any:
 
 def read(path: str) -> dict[str, np.ndarray]:
     """The tensors under Google's names, as float32."""
-    with files.local_copy(path) as local:
-        stored = _read_safetensors(local, path) if path.endswith(".safetensors") else _read_pickle(local, path)
+    stored = read_safetensors(path) if path.endswith(".safetensors") else _read_pickle(path)
     state = {}
     for name, tensor in stored.items():
         # DataParallel adds a prefix, and a bare BertModel leaves one out.
@@ -45,16 +44,16 @@ def read(path: str) -> dict[str, np.ndarray]:
     if names.GLYPHS in tensors:
         tensors[names.SPELLINGS] = chinesebert_layout.read_spellings(folder)
     for head_path in filter(files.exists, (os.path.join(folder, name) for name in HEAD_FILES)):
-        with files.local_copy(head_path) as local:
-            tensors |= _read_safetensors(local, head_path)
+        tensors |= read_safetensors(head_path)
     return tensors
 
 
 def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
     """Writes both files from tensors under Google's names."""
     torch = import_torch(f"Writing {PYTORCH_FILE}")
-    # Over a recurrent layer, the scores of the tags do not fit BertForTokenClassification either.
-    apart = (names.CRF, names.RNN, names.LABELS) if any(name.startswith(names.RNN) for name in tensors) else names.CRF
+    # Over a tagger's own layers, the scores of the tags do not fit BertForTokenClassification either.
+    own = (names.RNN, names.LEXICON)
+    apart = (names.CRF, *own, names.LABELS) if any(name.startswith(own) for name in tensors) else names.CRF
     rest = {name: tensor for name, tensor in tensors.items() if name != names.SPELLINGS}
     for file, scopes in ((TAGGER_FILE, apart), (DETECTION_FILE, names.REPLACED_WORD)):
         if head := {name: rest.pop(name) for name in tensors if name.startswith(scopes)}:
@@ -76,17 +75,19 @@ def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
             raise error.__context__ or error from None
 
 
-def _read_safetensors(local: str, path: str) -> dict[str, np.ndarray]:
+def read_safetensors(path: str) -> dict[str, np.ndarray]:
     try:
-        return safetensors.numpy.load_file(local)
+        with files.local_copy(path) as local:
+            return safetensors.numpy.load_file(local)
     except safetensors.SafetensorError as error:
         raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
 
 
-def _read_pickle(local: str, path: str) -> dict[str, np.ndarray]:
+def _read_pickle(path: str) -> dict[str, np.ndarray]:
     torch = import_torch(f"Reading {path}")
-    try:
-        state = torch.load(local, map_location="cpu", weights_only=True)  # Runs no code from the file.
-        return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
-    except Exception:  # Unpickling can raise nearly anything.
-        raise UserError(f"{path}: cut short, damaged, or more than a plain dictionary of tensors.") from None
+    with files.local_copy(path) as local:
+        try:
+            state = torch.load(local, map_location="cpu", weights_only=True)  # Runs no code from the file.
+            return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
+        except Exception:  # Unpickling can raise nearly anything.
+            raise UserError(f"{path}: cut short, damaged, or more than a plain dictionary of tensors.") from None

@@ -29,7 +29,7 @@ def config_entries(head: HeadConfig) -> dict[str, Any]:
         return {"architectures": [_READER]}
     architecture = _CLASSIFIER
     if isinstance(head, TaggerConfig):
-        architecture = "BertModel" if head.rnn_size else _TAGGER
+        architecture = "BertModel" if head.has_own_layers else _TAGGER
     return {
         "architectures": [architecture],
         "id2label": {str(index): label for index, label in enumerate(head.labels)},
@@ -39,9 +39,10 @@ def config_entries(head: HeadConfig) -> dict[str, Any]:
 
 def remark_on(head: HeadConfig | None) -> str | None:
     """What a user of the bundle must know, because transformers has no class that does it."""
-    if isinstance(head, TaggerConfig) and head.rnn_size:
+    if isinstance(head, TaggerConfig) and head.has_own_layers:
+        name = head.lexicon.encoder if head.lexicon else head.head
         return (
-            f"transformers has no class for a {head.head} head. The bundle is a BertModel, and the whole head is "
+            f"transformers has no class for a {name} head. The bundle is a BertModel, and the whole head is "
             f"in {TAGGER_FILE}."
         )
     if isinstance(head, TaggerConfig) and head.head == "crf":

@@ -2,8 +2,9 @@
 
 import dataclasses
 
+import wwm_tf
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import REQUIRED, FlagError, flag
+from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags
 
 
@@ -23,9 +24,7 @@ def run(flags: Flags) -> None:
         text = flags.text.encode(errors="surrogateescape").decode()
     except UnicodeError:
         raise FlagError("The text is not UTF-8. Set the terminal's encoding, and LANG to match.") from None
-    model = flags.locate(flags.model)
     startup.import_tensorflow()
-    from wwm_tf.tasks.fill_mask import MaskFiller
-
-    for number, candidates in enumerate(MaskFiller(*model).fill(text, flags.top_k), 1):
-        print(f"[MASK] {number}:", "  ".join(f"{token} {probability:.3f}" for token, probability in candidates))
+    model = wwm_tf.load(flags.model, **dataclasses.asdict(subset(DescriptionFlags, flags)))
+    for number, candidates in enumerate(model.fill_mask(text, flags.top_k), 1):
+        print(f"[MASK] {number}:", "  ".join(f"{item.token} {item.probability:.3f}" for item in candidates))

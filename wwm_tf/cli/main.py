@@ -23,6 +23,8 @@ COMMANDS = (
     "score",
     "extract_features",
     "fill_mask",
+    "predict",
+    "export",
     "convert_to_pytorch",
     "convert_to_tf",
     "demo",

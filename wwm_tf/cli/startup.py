@@ -23,7 +23,7 @@ def import_tensorflow(uses_gpus: bool = False, is_quiet: bool = True) -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on AMD's AVX2 processors.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, for nothing.
-    with _muted(is_quiet):
+    with muted(is_quiet):
         import tensorflow as tf
 
         if not uses_gpus:
@@ -52,9 +52,9 @@ def connect_devices(
 
     options = subset(connection.DeviceOptions, flags)
     connection.check_reachable(options, paths)
-    with _muted(not address):
+    with muted(not address):
         connected = connection.connect(options, recomputes, is_dry_run)
-    with _muted():  # XLA announces its first compilation whatever the log level, so let that happen here.
+    with muted():  # XLA announces its first compilation whatever the log level, so let that happen here.
         tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
     if connected.kind == "CPU" and os.path.exists("/dev/nvidia0") and "CUDA_VISIBLE_DEVICES" not in os.environ:
         _log.warning("TensorFlow cannot use this machine's GPU. Try: pip install 'tensorflow[and-cuda]'")
@@ -80,7 +80,7 @@ def _set_tpu_environment(address: str) -> None:
 
 
 @contextlib.contextmanager
-def _muted(is_wanted: bool = True) -> Iterator[None]:
+def muted(is_wanted: bool = True) -> Iterator[None]:
     """Some of TensorFlow's C++ logs ignore its log level, so standard error itself is turned away."""
     if _WANTS_LOGS or not is_wanted:
         yield

@@ -21,25 +21,33 @@ class _Sequences:
     values: tf.Tensor
     starts: tf.Tensor  # [rows]
     lengths: tf.Tensor  # [rows]
+    longest: int
+    has_one_a_token: bool
+    exceeds_tokens: bool
 
     @classmethod
-    def of(cls, sequences: Sequence[Any]) -> "_Sequences":
+    def of(cls, sequences: Sequence[Any], tokens: np.ndarray) -> "_Sequences":
         lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
         if lengths.sum() > MAX_TOKENS:
             raise UserError(f"The data set has over {MAX_TOKENS:,} tokens. Split it, or lower --max_seq_length.")
         values = np.concatenate([*sequences, [0]], dtype=np.int32, casting="unsafe")  # Padding reads that zero.
-        return cls(*(tf.constant(array, tf.int32) for array in (values, np.cumsum(lengths) - lengths, lengths)))
+        starts, sizes = (tf.constant(array, tf.int32) for array in (np.cumsum(lengths) - lengths, lengths))
+        longest = max(int(lengths.max()), 1)
+        return cls(tf.constant(values), starts, sizes, longest, all(lengths == tokens), any(lengths > tokens))
 
-    def is_real(self, rows: tf.Tensor, width: int | tf.Tensor) -> tf.Tensor:
+    def is_real(self, rows: tf.Tensor, width: int) -> tf.Tensor:
         return tf.range(width) < tf.gather(self.lengths, rows)[..., None]
 
-    def padded(self, rows: tf.Tensor, width: int | tf.Tensor) -> tf.Tensor:
+    def padded(self, rows: tf.Tensor, width: int) -> tf.Tensor:
+        """`width` is the tokens'. Any other feature gets no more room than it can need."""
+        if not self.has_one_a_token:
+            width = self.longest if self.exceeds_tokens else min(self.longest, width)
         places = tf.gather(self.starts, rows)[..., None] + tf.range(width)
         return tf.gather(self.values, tf.where(self.is_real(rows, width), places, tf.size(self.values) - 1))
 
 
 class Rows:
-    """Each row maps features to a number or to a sequence no longer than its input_ids.
+    """Each row maps features to a number or to a sequence.
 
     The row after the last is empty. It fills up a batch whose shape must not change.
     """
@@ -54,7 +62,7 @@ class Rows:
         with tf.device("CPU:0"):
             for name, column in columns.items():
                 if np.ndim(column[0]):
-                    self._sequences[name] = _Sequences.of([*column, []])
+                    self._sequences[name] = _Sequences.of([*column, []], np.append(self.lengths, 0))
                 else:
                     self._numbers[name] = tf.constant(np.array([*column, 0], np.int32))
 
@@ -69,8 +77,8 @@ class Rows:
             digest.update(tensor.numpy())
         return digest.hexdigest()[:16]
 
-    def batch(self, rows: tf.Tensor, width: int | tf.Tensor) -> dict[str, tf.Tensor]:
-        """The rows with these numbers, their sequences padded with zeros to `width`, and an input_mask."""
+    def batch(self, rows: tf.Tensor, width: int) -> dict[str, tf.Tensor]:
+        """The rows with these numbers, their sequences padded with zeros for `width` tokens, and an input_mask."""
         batch = {name: sequences.padded(rows, width) for name, sequences in self._sequences.items()}
         batch["input_mask"] = tf.cast(self._sequences["input_ids"].is_real(rows, width), tf.int32)
         return batch | {name: tf.gather(numbers, rows) for name, numbers in self._numbers.items()}

@@ -3,7 +3,8 @@
 import collections
 import csv
 import dataclasses
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from wwm_tf.data.data_file import MAX_BYTES, DataFile
 from wwm_tf.data.lines import plain_ending
@@ -24,9 +25,9 @@ def read_rows(
     file: DataFile, lines: Sequence[str], is_header: Callable[[list[str]], bool], may_be_one_column: bool
 ) -> list[Row]:
     """The rows that hold anything, all as wide as the first. A title above a header is left out."""
-    separator, skipped = _separator_and_title(file, lines, is_header, may_be_one_column)
+    separator, skipped = separator_and_title(file, lines, is_header, may_be_one_column)
     lines = [""] * skipped + list(lines[skipped:])
-    rows = _split_at_tabs(file, lines) if separator == "\t" else _parse_quoted(file, lines, separator)
+    rows = _split_at_tabs(file, lines) if separator == "\t" else list(_quoted_rows(file, lines, separator))
     if not rows:
         raise UserError(f"{file}: is empty.")
     width = max(_filled_width(rows[0].cells), collections.Counter(len(row.cells) for row in rows).most_common(1)[0][0])
@@ -34,15 +35,28 @@ def read_rows(
         width = min(width, len(rows[0].cells))
     # A file for prediction may keep the header of its labelled kin, and lack only the last column.
     lacks_last = is_header(rows[0].cells) and all(len(row.cells) == width - 1 for row in rows[1:])
-    for row in rows:
-        if _filled_width(row.cells) > width or (len(row.cells) < width and not lacks_last and row is not rows[0]):
-            hint = "" if separator == "\t" else f' Put a text that holds "{separator}" in double quotes.'
-            raise UserError(f"{row.place}: has {len(row.cells)} columns, where {width} are expected.{hint}")
-        row.cells[:] = [*row.cells, *[""] * width][:width]
-    return rows
+    return [fitted(row, width, separator, lacks_last or row is rows[0]) for row in rows]
 
 
-def _separator_and_title(
+def each_row(file: DataFile, lines: Iterable[str], separator: str, skipped: int) -> Iterator[Row]:
+    """As they come. With no later rows to go by, a line with tabs is one row, and is unquoted if that is clean."""
+    kept = itertools.chain([""] * skipped, itertools.islice(lines, skipped, None))
+    if separator != "\t":
+        yield from _quoted_rows(file, kept, separator)
+        return
+    for number, line in enumerate(kept, 1):
+        if line.strip():
+            yield _row(file, number, _split_at_tabs(file, [line])[0].cells if line.strip('"\t ') else [""])
+
+
+def fitted(row: Row, width: int, separator: str, may_be_short: bool = False) -> Row:
+    if _filled_width(row.cells) > width or (len(row.cells) < width and not may_be_short):
+        hint = "" if separator == "\t" else f' Put a text that holds "{separator}" in double quotes.'
+        raise UserError(f"{row.place}: has {len(row.cells)} columns, where {width} are expected.{hint}")
+    return Row(row.place, [*row.cells, *[""] * width][:width])
+
+
+def separator_and_title(
     file: DataFile, lines: Sequence[str], is_header: Callable[[list[str]], bool], may_be_one_column: bool
 ) -> tuple[str, int]:
     """The separator, and how many lines stand above the header."""
@@ -74,7 +88,7 @@ def _split_at_tabs(file: DataFile, lines: Sequence[str]) -> list[Row]:
     if not any(cell.startswith('"') for row in plain for cell in row.cells):
         return plain
     try:
-        quoted = _parse_quoted(file, lines, "\t")
+        quoted = list(_quoted_rows(file, lines, "\t"))
     except UserError:
         return plain
     plain_widths, quoted_widths = ([len(row.cells) for row in rows] for rows in (plain, quoted))
@@ -88,20 +102,19 @@ def _split_at_tabs(file: DataFile, lines: Sequence[str]) -> list[Row]:
     return quoted if was_quoted and quoted_widths == plain_widths else plain
 
 
-def _parse_quoted(file: DataFile, lines: Sequence[str], separator: str) -> list[Row]:
+def _quoted_rows(file: DataFile, lines: Iterable[str], separator: str) -> Iterator[Row]:
     csv.field_size_limit(MAX_BYTES)
     reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=True)
-    rows, number = [], 1
+    number = 1
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                rows.append(_row(file, number, cells))
+                yield _row(file, number, cells)
             number = reader.line_num + 1
     except csv.Error:
         raise UserError(
             f'{file}:{number}: a cell opens with a quote that does not close at its end. Write a quote inside as "".'
         ) from None
-    return rows
 
 
 def _row(file: DataFile, number: int, cells: list[str]) -> Row:

@@ -44,27 +44,39 @@ class Workers:
             yield from map(function, items)
             return
         # The function may hold megabytes, such as a vocabulary, so it is handed over once and not with each item.
-        with tempfile.NamedTemporaryFile(dir=self._scratch, delete=False) as stream:
-            pickle.dump(function, stream)
-        pending: collections.deque[concurrent.futures.Future[Result]] = collections.deque()
+        function_path = _stored(function, self._scratch)
+        pending: collections.deque[concurrent.futures.Future[str]] = collections.deque()
         try:
             for item in items:
                 # A worker inherits this mask, so Ctrl-C reaches only its parent, even while it starts up.
                 previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
                 try:
-                    pending.append(self._pool.submit(_call, stream.name, item))
+                    pending.append(self._pool.submit(_call, function_path, item))
                 finally:
                     signal.pthread_sigmask(signal.SIG_SETMASK, previous)
                 if len(pending) > self._ahead:
-                    yield pending.popleft().result()
+                    yield _taken(pending.popleft().result())
             while pending:
-                yield pending.popleft().result()
+                yield _taken(pending.popleft().result())
         except concurrent.futures.BrokenExecutor:
             raise UserError("A worker was killed, perhaps for lack of memory. Try a lower --num_workers.") from None
 
 
-def _call(function_path: str, item: object) -> Any:
-    return _function_at(function_path)(item)
+def _call(function_path: str, item: object) -> str:
+    """The result goes back in a file. A pipe would wake both processes for every 64 kB of it."""
+    return _stored(_function_at(function_path)(item), os.path.dirname(function_path))
+
+
+def _stored(value: object, folder: str) -> str:
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False) as stream:
+        pickle.dump(value, stream, pickle.HIGHEST_PROTOCOL)
+    return stream.name
+
+
+def _taken(path: str) -> Any:
+    with open(path, "rb") as stream:
+        os.remove(path)
+        return pickle.load(stream)
 
 
 @functools.lru_cache(maxsize=1)

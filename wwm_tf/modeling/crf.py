@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from wwm_tf.modeling.config import BertConfig
@@ -77,9 +78,9 @@ class Crf(ScopedLayer):
         self.transitions = self.variable("transitions", len(labels), len(labels))
         self.starts = self.variable("start_scores", len(labels))
         self.ends = self.variable("end_scores", len(labels))
-        self._labels = tuple(labels)
+        scheme, tags = Scheme.of(labels), [*labels, OUTSIDE]  # The last stands for the sentence's edge.
+        self._bans = FORBIDDEN * np.array([[not scheme.may_follow(one, other) for other in tags] for one in tags], "f4")
 
     def chain(self) -> Chain:
-        scheme, tags = Scheme.of(self._labels), [*self._labels, OUTSIDE]  # The last stands for the sentence's edge.
-        bans = tf.constant([[0.0 if scheme.may_follow(one, other) else FORBIDDEN for other in tags] for one in tags])
+        bans = self._bans
         return Chain(self.transitions + bans[:-1, :-1], self.starts + bans[-1, :-1], self.ends + bans[:-1, -1])

@@ -93,11 +93,15 @@ class BertEncoder(ScopedLayer):
         return states
 
 
+def is_among(ids: tf.Tensor, wanted: list[int]) -> tf.Tensor:
+    return tf.reduce_any(tf.expand_dims(ids, -1) == wanted, axis=-1)
+
+
 def _score_offsets(inputs: Batch, layout: Layout, reader_positions: tf.Tensor | None = None) -> tf.Tensor:
     """[batch, 1, readers or 1, length]: zero where a reader may look. Every token reads, unless told otherwise."""
-    may_see = layout.is_real[:, None, :]
+    may_see = tf.expand_dims(layout.is_real, 1)  # LiteRT cannot index with None where two sizes vary.
     if "position_ids" in inputs:
         examples = packing.example_numbers(inputs)[:, : layout.length]
         readers = examples if reader_positions is None else tf.gather(examples, reader_positions, batch_dims=1)
         may_see &= readers[:, :, None] == examples[:, None, :]
-    return tf.where(may_see, 0.0, _UNSEEN_SCORE)[:, None]
+    return tf.expand_dims(tf.where(may_see, 0.0, _UNSEEN_SCORE), 1)

@@ -4,6 +4,9 @@ import dataclasses
 from typing import ClassVar
 
 TAGGERS = ("softmax", "crf", "bilstm_crf", "bigru_crf")
+# With each paper's number of units in a direction.
+LEXICON_ENCODERS = {"lattice": 100, "wc_lstm": 100, "multi_digraph": 300, "cgn": 150, "lgn": 50, "soft_lexicon": 200}
+WORD_STRATEGIES = ("longest", "shortest", "mean", "attention")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,11 +34,32 @@ class ReaderConfig:
 
 
 @dataclasses.dataclass(frozen=True)
+class LexiconConfig:
+    encoder: str
+    strategy: str  # WC-LSTM's.
+    size: int
+    words: int
+    trained_words: int  # The first words, which have vectors of their own.
+    vector_size: int  # Of the vectors that files gave, or zero.
+    gazetteers: int
+    bigrams: int
+    longest_word: int
+    most_at_a_character: int  # How many words can start, or end, at one. Only the lattice needs to know.
+    digest: str
+
+
+@dataclasses.dataclass(frozen=True)
 class TaggerConfig:
     kind: ClassVar[str] = "tagger"
     labels: tuple[str, ...]
     head: str = "softmax"  # One of TAGGERS.
     rnn_size: int | None = None  # Of each direction.
+    lexicon: LexiconConfig | None = None
+
+    @property
+    def has_own_layers(self) -> bool:
+        """Whether anything stands between the characters' states and the scores of the tags."""
+        return bool(self.rnn_size or self.lexicon)
 
 
 HeadConfig = ClassifierConfig | ReaderConfig | TaggerConfig

@@ -22,9 +22,10 @@ class ScopedLayer(tf_keras.layers.Layer):
         self.config = config
         self.scope = scope
 
-    def variable(self, name: str, *shape: int, value: float = 0.0) -> tf.Variable:
+    def variable(self, name: str, *shape: int, value: float = 0.0, is_trained: bool = True) -> tf.Variable:
         """Matrices get their values later, from a checkpoint or `weights.randomize`."""
-        return self.add_weight(f"{self.scope}/{name}".lstrip("/"), shape, initializer=tf.constant_initializer(value))
+        filled = tf.constant_initializer(value)
+        return self.add_weight(f"{self.scope}/{name}".lstrip("/"), shape, initializer=filled, trainable=is_trained)
 
     def fixed(self, name: str, values: np.ndarray) -> tf.Variable:
         """Saved with the weights, but never trained."""
@@ -42,14 +43,16 @@ class Dense(ScopedLayer):
         return tf.nn.bias_add(self.product(states), tf.cast(self.bias, states.dtype))
 
     def product(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.matmul(states, tf.cast(self.kernel, states.dtype))
+        kernel, axes = tf.cast(self.kernel, states.dtype), "abc"[: len(states.shape) - 1]
+        # With more axes, matmul would compute the kernel's gradient once for each row of the batch.
+        return tf.matmul(states, kernel) if axes == "a" else tf.einsum(f"{axes}i,io->{axes}o", states, kernel)
 
 
 class LayerNorm(ScopedLayer):
-    def __init__(self, config: BertConfig, scope: str) -> None:
+    def __init__(self, config: BertConfig, scope: str, size: int | None = None) -> None:
         super().__init__(config, scope)
-        self.gamma = self.variable("gamma", config.hidden_size, value=1.0)
-        self.beta = self.variable("beta", config.hidden_size)
+        self.gamma = self.variable("gamma", size or config.hidden_size, value=1.0)
+        self.beta = self.variable("beta", size or config.hidden_size)
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
         return _normalize(states, self.gamma, self.beta, self.config.layer_norm_eps)

@@ -30,7 +30,7 @@ class PaddedLayout:
     def to_grid(self, flat: tf.Tensor) -> tf.Tensor:
         """[tokens, width] -> [batch, length, width], with zeros for padding."""
         grid = tf.reshape(flat, [self.batch, self.length, flat.shape[-1]])
-        return grid * tf.cast(self.is_real, flat.dtype)[:, :, None]
+        return grid * tf.expand_dims(tf.cast(self.is_real, flat.dtype), 2)
 
     def rows_at(self, positions: tf.Tensor) -> tf.Tensor:
         """The flat row of each of these [batch, count] positions."""

@@ -8,9 +8,13 @@ from wwm_tf.modeling.crf import Crf
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
 from wwm_tf.modeling.encoder import Batch, BertEncoder
 from wwm_tf.modeling.execution import PLAIN, Execution
-from wwm_tf.modeling.head_configs import TaggerConfig
+from wwm_tf.modeling.head_configs import LexiconConfig, TaggerConfig
 from wwm_tf.modeling.heads import ClassHead
 from wwm_tf.modeling.layers import ScopedLayer
+from wwm_tf.modeling.lexicon import encoders
+from wwm_tf.modeling.lexicon.base import SCOPE, dropped
+from wwm_tf.modeling.lexicon.matches import Matches
+from wwm_tf.modeling.recurrent import BidirectionalRnn
 
 _HIDDEN_CHARACTER_RATE = 0.05
 
@@ -26,30 +30,36 @@ class CharacterEmbeddings(ScopedLayer):
         return tf.gather(self.table, tf.where(is_kept, ids, 0))
 
 
-class BidirectionalRnn(ScopedLayer):
-    def __init__(self, config: BertConfig, head: TaggerConfig) -> None:
-        super().__init__(config, "rnn")
-        kind = tf_keras.layers.LSTM if head.head == "bilstm_crf" else tf_keras.layers.GRU
-        # As everywhere, the matrices get their values later.
-        zeros = {"kernel_initializer": "zeros", "recurrent_initializer": "zeros"}
-        self.directions = [kind(head.rnn_size, return_sequences=True, **zeros) for _ in range(2)]
-        for name, rnn in zip(("forward", "backward"), self.directions, strict=True):
-            with tf.name_scope(f"{self.scope}/{name}"):
-                rnn.build(tf.TensorShape([None, None, config.hidden_size]))
+class Bigrams(ScopedLayer):
+    """Adds to each character its bigram with the next and, for the multi-digraph, the one before it too."""
 
-    def call(self, states: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        """[batch, length, hidden] -> [batch, length, 2 * size]. Both read padding last, so neither needs a mask."""
-        forward, backward = self.directions
-        backward_states = backward(tf.reverse_sequence(states, lengths, seq_axis=1))
-        return tf.concat([forward(states), tf.reverse_sequence(backward_states, lengths, seq_axis=1)], axis=-1)
+    def __init__(self, config: BertConfig, lexicon: LexiconConfig) -> None:
+        super().__init__(config, SCOPE)
+        self.table = self.variable("bigrams", lexicon.bigrams + 1, config.hidden_size)
+        self.sides = 2 if lexicon.encoder == "multi_digraph" else 1
+
+    def call(self, states: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+        bigrams = tf.gather(self.table, ids)
+        return tf.concat(
+            [states, bigrams, tf.pad(bigrams, [[0, 0], [1, 0], [0, 0]])[:, :-1]][: 1 + self.sides], axis=-1
+        )
 
 
 class Tagger(tf_keras.Model):
     def __init__(self, config: BertConfig, head: TaggerConfig, execution: Execution = PLAIN) -> None:
         super().__init__(name="tagger")
         self.encoder = BertEncoder(config, execution) if config.is_bert else CharacterEmbeddings(config)
-        self.rnn = BidirectionalRnn(config, head) if head.rnn_size else None
-        self.tags = ClassHead(config, "", len(head.labels), head.rnn_size and 2 * head.rnn_size)
+        self.rnn = self.bigrams = self.lexicon = None
+        size = config.hidden_size
+        if head.lexicon:
+            self.bigrams = None if config.is_bert else Bigrams(config, head.lexicon)
+            size *= 1 + (self.bigrams.sides if self.bigrams else 0)
+            self.lexicon = encoders.BY_NAME[head.lexicon.encoder](config, head.lexicon, size, len(head.labels))
+            size = self.lexicon.output_size
+        elif head.rnn_size:
+            kind = tf_keras.layers.LSTM if head.head == "bilstm_crf" else tf_keras.layers.GRU
+            self.rnn, size = BidirectionalRnn(config, "rnn", size, head.rnn_size, kind), 2 * head.rnn_size
+        self.tags = ClassHead(config, "", len(head.labels), size)
         self.crf = Crf(config, head.labels) if head.head != "softmax" else None
         self._static_shapes = execution.static_shapes
         self.built = True
@@ -58,6 +68,7 @@ class Tagger(tf_keras.Model):
         """Emissions, [batch, characters, tags].
 
         `inputs` also holds character_positions, [batch, length]: the first token of each character, then zeros.
+        With a lexicon, it holds bigram_ids and the features of `Matches` too.
         """
         lengths, positions = character_counts(inputs), inputs["character_positions"]
         if not self._static_shapes:
@@ -67,10 +78,15 @@ class Tagger(tf_keras.Model):
             states = tf.cast(tf.gather(layout.to_grid(token_states), positions, batch_dims=1), tf.float32)
         else:
             states = self.encoder(tf.gather(inputs["input_ids"], positions, batch_dims=1), keys)
-        rate = self.encoder.config.hidden_dropout_prob
-        states = dropout(states, rate, keys.next() if keys else None)
+        config, width = self.encoder.config, tf.shape(positions)[1]
+        if self.bigrams:
+            states = self.bigrams(states, inputs["bigram_ids"][:, :width])
+        states = dropped(states, config, keys)
         if self.rnn:
-            states = dropout(self.rnn(states, lengths), rate, keys.next() if keys else None)
+            states = dropped(self.rnn(states, lengths), config, keys)
+        if self.lexicon:
+            matches = Matches.of(inputs, lengths, width, self._static_shapes)
+            states = dropped(self.lexicon(states, matches, keys), config, keys)
         return self.tags(states)
 
 

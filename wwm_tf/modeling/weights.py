@@ -22,4 +22,13 @@ def randomize(
     for name, variable in by_name(model).items():
         if is_chosen(name) and variable.trainable and variable.shape.rank > 1:
             key = tf.constant([seed, zlib.crc32(name.encode())], tf.int64)
-            variable.assign(tf.random.stateless_truncated_normal(variable.shape, key, stddev=deviation))
+            variable.assign(
+                tf.random.stateless_truncated_normal(variable.shape, key, stddev=_deviation(variable, deviation))
+            )
+
+
+def _deviation(variable: tf.Variable, usual: float) -> float:
+    """A lexicon encoder's layers are 20 to 1,500 wide, and no one deviation would suit them all."""
+    if not variable.name.startswith("lexicon/"):
+        return usual
+    return variable.shape[-2] ** -0.5 if name_of(variable).endswith("kernel") else 0.1

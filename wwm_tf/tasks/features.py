@@ -50,8 +50,7 @@ class FeatureExtractor:
         self._is_chief = devices.is_chief
         self._description = description
         self._tokenizer = description.tokenizer()
-        markers = description.settings.markers
-        self._marker_ids = set(markers.ids(self._tokenizer.vocabulary) if markers else ())
+        self._marker_ids = set(description.marker_ids)
         self._layers = layers
         self._length = length
         # A group of lines is a whole number of batches, and no batch is larger, however many the devices.

@@ -1,58 +1,64 @@
 """Predicts the tokens behind each [MASK] of a text."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from wwm_tf.checkpoints import loading, names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.locations import Weights
+from wwm_tf.data.rows import Rows
 from wwm_tf.errors import UserError
+from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.layout import PaddedLayout
 from wwm_tf.modeling.pretrainer import BertPretrainer
+from wwm_tf.results import Candidate
 from wwm_tf.text import inputs
 from wwm_tf.text.vocabulary import MASK
+from wwm_tf.training.predictor import Outputs
 
 _STAND_IN = "\u2e2e"  # A rare punctuation mark: always one token, part of no word, and silent.
 
-Candidate = tuple[str, float]  # A token and its probability.
-
 
 class MaskFiller:
-    def __init__(self, weights: Weights, description: Description) -> None:
+    def __init__(self, description: Description) -> None:
         self._config = description.config
         # Nobody can tell where the hidden words end, and MarkBERT is trained on text without markers too.
         self._tokenizer = description.with_settings(markers=None).tokenizer()
-        self._model = BertPretrainer(description.config)
-        loaded = loading.load(self._model, loading.read_tensors(weights), description.name, [names.MASKED_LM])
-        if loaded.has_untrained_masked_lm_head:
-            raise UserError(
-                f"{description.name}: its masked-LM head is untrained, so its answers would be noise. "
-                "Train it with run_pretraining.py first."
-            )
 
-    def encode(self, text: str) -> dict[str, np.ndarray]:
+    def row(self, text: str) -> dict[str, np.ndarray]:
         """Here, unlike in a corpus, [MASK] is the mask token."""
         vocabulary, parts = self._tokenizer.vocabulary, re.split(re.escape(MASK), text, flags=re.IGNORECASE)
+        if len(parts) == 1:
+            raise UserError(f"{text[:20]!r} has no {MASK}. Write one for each hidden character.")
         tokens = self._tokenizer.tokenize(_STAND_IN.join(parts))
-        places = np.cumsum([len(part) + 1 for part in parts[:-1]]) - 1
-        tokens.ids[np.isin(tokens.spans[:, 0], places)] = vocabulary.ids[MASK]
-        return inputs.joined(vocabulary, tokens)
+        self._config.check_length(len(tokens) + 2, f"The text that starts {text[:20]!r}")
+        is_masked = np.isin(tokens.spans[:, 0], np.cumsum([len(part) + 1 for part in parts[:-1]]) - 1)
+        tokens.ids[is_masked] = vocabulary.ids[MASK]
+        return inputs.joined(vocabulary, tokens) | {"masked_lm_positions": np.flatnonzero(is_masked) + 1}
 
-    def fill(self, text: str, top_k: int = 5) -> list[list[Candidate]]:
-        """For each [MASK] in turn, its best candidates."""
-        vocabulary = self._tokenizer.vocabulary
-        batch = {name: feature[None].astype(np.int32) for name, feature in self.encode(text).items()}
-        self._config.check_length(batch["input_ids"].shape[1], "The text")
-        positions = np.flatnonzero(batch["input_ids"] == vocabulary.ids[MASK]).astype(np.int32)[None]
-        batch |= {
-            "input_mask": np.ones_like(batch["input_ids"]),
-            "masked_lm_positions": positions,
-            "masked_lm_weights": np.ones(positions.shape, np.float32),
+    def encode(self, texts: Sequence[str]) -> tuple[Rows, list[int]]:
+        """The rows, and how many masks each has."""
+        rows = list(map(self.row, texts))
+        return Rows(rows), [len(row["masked_lm_positions"]) for row in rows]
+
+    def predictions(self, model: BertPretrainer, batch: Batch) -> Batch:
+        """probabilities, [batch, masks, vocabulary]"""
+        positions = batch["masked_lm_positions"]
+        masks = PaddedLayout(positions >= 0)
+        logits = model.masked_lm(model.encoder.states_at(batch, positions, masks), model.encoder.embeddings.word_tables)
+        return {"probabilities": masks.to_grid(tf.nn.softmax(logits))}
+
+    def decode(
+        self, counts: Sequence[int], outputs: Iterable[tuple[int, Outputs]], top_k: int
+    ) -> list[list[list[Candidate]]]:
+        """For each text, and each of its masks in turn, the best candidates."""
+        found = {
+            row: [self._best(mask, top_k) for mask in output["probabilities"][: counts[row]]] for row, output in outputs
         }
-        logits = self._model(batch)["masked_lm"][: positions.size]
-        best = tf.math.top_k(tf.nn.softmax(logits), min(top_k, self._config.total_vocab_size))
-        return [
-            list(zip(map(vocabulary.token, tokens), probabilities, strict=True))
-            for tokens, probabilities in zip(best.indices.numpy().tolist(), best.values.numpy().tolist(), strict=True)
-        ]
+        return [found[row] for row in range(len(counts))]
+
+    def _best(self, probabilities: np.ndarray, top_k: int) -> list[Candidate]:
+        leading = np.argpartition(-probabilities, min(top_k, len(probabilities)) - 1)[:top_k]
+        ordered = leading[np.argsort(-probabilities[leading], kind="stable")].tolist()
+        return [Candidate(self._tokenizer.vocabulary.token(token), float(probabilities[token])) for token in ordered]

@@ -13,39 +13,59 @@ from wwm_tf.training.devices import Devices
 Outputs = dict[str, np.ndarray]  # One row's. A sequence is as long as its batch was wide.
 
 
+def like_lengths(rows: Rows, batch_size: Callable[[int], int]) -> Iterator[np.ndarray]:
+    """The row numbers of each batch, longest first. `batch_size` is told the first one's length."""
+    waiting = np.argsort(-rows.lengths, kind="stable")
+    while len(waiting):
+        chosen, waiting = np.split(waiting, [batch_size(int(rows.lengths[waiting[0]]))])
+        yield chosen
+
+
 class Predictor:
-    """`compute` maps a batch to tensors whose first axis is the batch's. It is traced once."""
+    """`compute` maps a batch to tensors whose first axis is the batch's. It is traced once, after `eager_batches`."""
 
     def __init__(
-        self, compute: Callable[[Batch], Batch], devices: Devices, max_length: int, batch_size: int | None = None
+        self,
+        compute: Callable[[Batch], Batch],
+        devices: Devices,
+        max_length: int,
+        batch_size: int | None = None,
+        eager_batches: int = 0,
     ) -> None:
         self._compute = devices.on_replica(compute)
         self._devices = devices
         self._max_length = max_length
         self._batch_size = batch_size
+        self._eager_batches = eager_batches
         self._steps: dict[tuple[str, ...], Callable[[Batch], tuple[Batch, ...]]] = {}
 
     def __call__(self, rows: Rows, shows_progress: bool = True) -> list[Outputs]:
-        outputs: dict[int, Outputs] = {}
-        with progress.bar("Predicting", len(rows), "row", disable=not shows_progress) as bar:
-            for numbers, width in self._batches(rows):
-                with tf.device("CPU:0"):
-                    batch = rows.batch(tf.constant(numbers, tf.int32), width)
-                arrays = self._joined(self._step_for(batch)(batch))
-                for index, number in enumerate(numbers[numbers < len(rows)].tolist()):
-                    outputs[number] = {name: array[index] for name, array in arrays.items()}
-                bar.update(len(outputs) - bar.n)
+        with progress.bar("Predicting", len(rows), "row", iterable=self.each(rows), disable=not shows_progress) as bar:
+            outputs = dict(iter(bar))
         return [outputs[number] for number in range(len(rows))]
 
+    def each(self, rows: Rows) -> Iterator[tuple[int, Outputs]]:
+        """Each row's number and outputs, in no useful order."""
+        self._eager_batches -= int(rows.lengths.sum()) // self._devices.positions  # A large job is traced at once.
+        for numbers, width in self._batches(rows):
+            with tf.device("CPU:0"):
+                batch = rows.batch(tf.constant(numbers, tf.int32), width)
+            self._eager_batches -= 1
+            arrays = self._joined((self._step if self._eager_batches >= 0 else self._step_for(batch))(batch))
+            for index, number in enumerate(numbers[numbers < len(rows)].tolist()):
+                yield number, {name: array[index] for name, array in arrays.items()}
+
     def _batches(self, rows: Rows) -> Iterator[tuple[np.ndarray, int]]:
-        """Row numbers, [replicas, rows], and the width that they need. Rows of like length go together."""
+        """Row numbers, [replicas, rows], and the width that they need."""
         replicas, is_static = self._devices.strategy.num_replicas_in_sync, self._devices.execution.static_shapes
-        waiting = np.argsort(-rows.lengths, kind="stable")
-        while len(waiting):
-            width = self._max_length if is_static else int(rows.lengths[waiting[0]])
-            size = self._batch_size or max(self._devices.positions // width, 1) * replicas
-            chosen, waiting = waiting[:size], waiting[size:]
-            spare = -len(chosen) % (size if is_static else replicas)
+
+        def size_for(length: int) -> int:
+            fitting = self._devices.positions // (self._max_length if is_static else length)
+            return self._batch_size or max(fitting, 1) * replicas
+
+        for chosen in like_lengths(rows, size_for):
+            width = self._max_length if is_static else int(rows.lengths[chosen[0]])
+            spare = -len(chosen) % (size_for(width) if is_static else replicas)
             yield np.pad(chosen, (0, spare), constant_values=len(rows)).reshape(replicas, -1), width
 
     def _step_for(self, batch: Batch) -> Callable[[Batch], tuple[Batch, ...]]:

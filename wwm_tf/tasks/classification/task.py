@@ -9,7 +9,6 @@ import tensorflow as tf
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.labelled_texts import LabelledText
 from wwm_tf.data.rows import Rows
-from wwm_tf.modeling.classifier import BertClassifier
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import PLAIN, Execution
@@ -25,8 +24,7 @@ _log = logging.getLogger(__name__)
 
 class ClassificationTask(FineTuningTask[LabelledText, Probabilities]):
     def __init__(self, description: Description, head: ClassifierConfig, execution: Execution = PLAIN) -> None:
-        super().__init__(description)
-        self.model = BertClassifier(description.config, head, execution)
+        super().__init__(description, head, execution)
         self._labels = head.labels
         self._description = description
 
@@ -39,6 +37,9 @@ class ClassificationTask(FineTuningTask[LabelledText, Probabilities]):
         logits = self.model(batch, keys)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label_ids"], logits)
         return {"loss": losses * self.row_weights(batch), "probabilities": tf.nn.softmax(logits)}
+
+    def predictions(self, batch: Batch) -> Batch:
+        return {"probabilities": tf.nn.softmax(self.model(batch))}
 
     def _rows(self, examples: Sequence[LabelledText]) -> Iterator[dict[str, Any]]:
         if any(example.text_b for example in examples):

@@ -68,8 +68,9 @@ class FineTuningRun:
         for flag in ("eval_batch_size", "predict_batch_size"):
             self.devices.check_batch_size(getattr(self.options, flag) or 0, flag)
         training = self.data.read(self.splits.train, None, needs_labels=True) if self.splits.train else None
-        start, head = self._start_training(training) if training else self._start_predicting()
-        description = self._describe(start, head, is_training=bool(training))
+        start, description = self._start_training(training) if training else self._start_predicting()
+        description = self._describe(description, is_training=bool(training))
+        head = description.settings.head
         # Every file is read before the first step, so that a bad row costs seconds and not a run.
         examples = {
             split: self.data.read(file, head, needs_labels=split == "eval")
@@ -103,29 +104,29 @@ class FineTuningRun:
         self.devices.share(task.model.weights)
         return int(self.devices.from_chief(step))
 
-    def _start_training(self, training: Sequence[Any]) -> tuple[StartingPoint, Any]:
+    def _start_training(self, training: Sequence[Any]) -> tuple[StartingPoint, Description]:
         start = StartingPoint.for_training(self.paths, self.folder, self.data.model_from_scratch(training))
-        return start, self.data.new_head(training, start.description)
+        return start, self.data.with_new_head(training, start.description)
 
-    def _start_predicting(self) -> tuple[StartingPoint, Any]:
+    def _start_predicting(self) -> tuple[StartingPoint, Description]:
         start = StartingPoint.for_prediction(self.paths, self.folder)
         head, kind = start.description.settings.head, self.data.head_type.kind
         if not isinstance(head, self.data.head_type):
             what = f"is a {head.kind}" if head else "is not fine-tuned"
             raise UserError(f"{start.name}: {what}, so it cannot predict as a {kind}. Train it first, with --do_train.")
-        return start, self.data.stored_head(head)
+        return start, start.description.with_settings(head=self.data.stored_head(head))
 
-    def _describe(self, start: StartingPoint, head: Any, is_training: bool) -> Description:
+    def _describe(self, description: Description, is_training: bool) -> Description:
         """The model as this run uses it. A flag comes first; then prediction keeps to what training did."""
-        markers, options = self.choose_markers(start.description.settings.markers), self.options
-        description = start.description.with_settings(markers=markers)
+        markers, options = self.choose_markers(description.settings.markers), self.options
+        description = description.with_settings(markers=markers)
         length = options.max_seq_length or (None if is_training else description.settings.max_seq_length)
         if not length:
             wanted = self.data.recipe(description).max_seq_length * (2 if markers else 1)  # So as much text fits.
             length = min(wanted, description.config.max_position_embeddings)
         description.config.check_length(length, "--max_seq_length")
         lower_cases = description.lower_cases if options.do_lower_case is None else options.do_lower_case
-        return description.with_settings(do_lower_case=lower_cases, max_seq_length=length, head=head)
+        return description.with_settings(do_lower_case=lower_cases, max_seq_length=length)
 
     def _train(
         self, start: StartingPoint, description: Description, task: Any, training: Sequence[Any], dev: Scorer | None

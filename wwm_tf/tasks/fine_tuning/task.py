@@ -1,6 +1,7 @@
 """The two halves of a fine-tuning task: what it makes of files, and what it does with a model."""
 
 import abc
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -10,9 +11,11 @@ import tf_keras
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.data_file import DataFile
 from wwm_tf.data.rows import Rows
+from wwm_tf.modeling import models
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import Execution
+from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores
 from wwm_tf.training.predictor import Outputs
@@ -28,12 +31,16 @@ Decoder = Callable[[Sequence[Outputs]], list[Prediction]]
 class FineTuningTask(abc.ABC, Generic[Example, Prediction]):
     """A model with its head: how examples become its rows, its loss, and how its outputs become predictions."""
 
-    model: tf_keras.Model
-
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: Description, head: HeadConfig, execution: Execution) -> None:
         assert description.settings.max_seq_length
         self.tokenizer = description.tokenizer()
         self.max_length = description.settings.max_seq_length
+        self._build = functools.partial(models.build, description.config, head, execution)
+
+    @functools.cached_property
+    def model(self) -> tf_keras.Model:
+        """Built at its first use, which must be in the strategy's scope. A quantised model needs none."""
+        return self._build()
 
     @abc.abstractmethod
     def encode(self, examples: Sequence[Example], for_training: bool = False) -> tuple[Rows, Decoder[Prediction]]: ...
@@ -41,6 +48,10 @@ class FineTuningTask(abc.ABC, Generic[Example, Prediction]):
     @abc.abstractmethod
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
         """Each row's "loss", and whatever the decoder needs of it."""
+
+    @abc.abstractmethod
+    def predictions(self, batch: Batch) -> Batch:
+        """Only what the decoder needs, for a batch that may have no targets."""
 
     def row_weights(self, batch: Batch) -> tf.Tensor:
         """What each row's loss counts for. An empty row, which fills up a batch, counts for nothing."""
@@ -91,6 +102,9 @@ class DataSet(abc.ABC, Generic[Example, Prediction, Head]):
         self, examples: Sequence[Example], predictions: Sequence[Prediction], head: Head
     ) -> Mapping[str, str]:
         """Each file's name and text."""
+
+    def with_new_head(self, training: Sequence[Example], description: Description) -> Description:
+        return description.with_settings(head=self.new_head(training, description))
 
     def model_from_scratch(self, training: Sequence[Example]) -> Description | None:
         """The model to train when the flags name none, if the task has one."""

@@ -11,10 +11,9 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.questions import Answer, Question
 from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.dropout import DropoutKeys
-from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.encoder import Batch, is_among
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import ReaderConfig
-from wwm_tf.modeling.reader import BertReader
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
 from wwm_tf.tasks.reading.answers import AnswerFinder, Reading
 from wwm_tf.tasks.reading.windows import Window, locate, windows_of
@@ -30,13 +29,11 @@ class ReadingTask(FineTuningTask[Question, Reading]):
     def __init__(
         self, description: Description, head: ReaderConfig, finder: AnswerFinder, execution: Execution = PLAIN
     ) -> None:
-        super().__init__(description)
+        super().__init__(description, head, execution)
         description.check_takes_pairs()
-        self.model = BertReader(description.config, execution)
         self._head = head
         self._finder = finder
-        markers = description.settings.markers
-        self._marker_ids = markers.ids(self.tokenizer.vocabulary) if markers else []
+        self._marker_ids = description.marker_ids
 
     def encode(self, examples: Sequence[Question], for_training: bool = False) -> tuple[Rows, Decoder[Reading]]:
         located = list(map(locate, examples))
@@ -52,6 +49,15 @@ class ReadingTask(FineTuningTask[Question, Reading]):
         return tf.cast(batch["has_target"], tf.float32)
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
+        scores, positions = self._scores(batch, keys), tf.stack([batch["start_positions"], batch["end_positions"]], 1)
+        targets = tf.one_hot(positions, tf.shape(scores)[1], axis=1)
+        return {"loss": -tf.reduce_sum(targets * scores, axis=[1, 2]) / 2 * self.row_weights(batch), "scores": scores}
+
+    def predictions(self, batch: Batch) -> Batch:
+        return {"scores": self._scores(batch, None)}
+
+    def _scores(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
+        """The log-probabilities of starts and of ends, [batch, length, 2]."""
         logits = self.model(batch, keys)
         position = tf.range(tf.shape(logits)[1])
         # The passage lies between the two [SEP], and those say yes and no.
@@ -60,10 +66,8 @@ class ReadingTask(FineTuningTask[Question, Reading]):
         margin = int(self._head.says_yes_or_no)
         is_allowed = (position == 0) | ((position >= starts - margin) & (position < ends - 1 + margin))
         if self._marker_ids:
-            is_allowed &= tf.reduce_all(batch["input_ids"][:, :, None] != self._marker_ids, axis=-1)
-        scores = tf.nn.log_softmax(tf.where(is_allowed[:, :, None], logits, _RULED_OUT), axis=1)
-        targets = tf.one_hot(tf.stack([batch["start_positions"], batch["end_positions"]], 1), tf.size(position), axis=1)
-        return {"loss": -tf.reduce_sum(targets * scores, axis=[1, 2]) / 2 * self.row_weights(batch), "scores": scores}
+            is_allowed &= ~is_among(batch["input_ids"], self._marker_ids)
+        return tf.nn.log_softmax(tf.where(tf.expand_dims(is_allowed, 2), logits, _RULED_OUT), axis=1)
 
     def _row(self, window: Window, answer: Answer | None) -> dict[str, Any]:
         if answer and answer.is_yes_or_no and not self._head.says_yes_or_no:

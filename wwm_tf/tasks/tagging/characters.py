@@ -48,5 +48,11 @@ class TaggedCharacters:
         return end + len(list(marks))
 
 
+def without_untagged(text: str) -> str:
+    """Line ends stay."""
+    codes = characters.to_codes(text)
+    return characters.from_codes(codes[(_is_tagged(codes) > 0) | (codes == ord("\n"))])
+
+
 def _is_mark(character: str) -> bool:
     return not characters.strip_accents(character)

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 
+from wwm_tf import files
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description, Settings
 from wwm_tf.data.data_file import DataFile
@@ -15,17 +16,18 @@ from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
 from wwm_tf.tasks.fine_tuning.task import DataSet
-from wwm_tf.tasks.tagging import metrics, presets
+from wwm_tf.tasks.tagging import lexicons, metrics, presets
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.task import TaggingTask
 from wwm_tf.text import vocabulary
 from wwm_tf.text.characters import strip_accents
-from wwm_tf.text.tags import OUTSIDE, Entity, as_tag
+from wwm_tf.text.tags import OUTSIDE, Entity
 
 MAX_TAGS = 1000  # A CRF's work grows with their square.
 _RNN_SIZE = 128
+_EMBEDDING_SIZE, _EMBEDDING_SIZE_WITH_BIGRAMS = 128, 50
 # New layers over BERT would hardly move at BERT's own rate.
-_MULTIPLIERS_OVER_BERT = {names.CRF: 100.0, names.RNN: 30.0}
+_MULTIPLIERS_OVER_BERT = {names.CRF: 100.0, names.RNN: 30.0, names.LEXICON: 30.0}
 
 _log = logging.getLogger(__name__)
 
@@ -40,13 +42,17 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
     task_name: str | None
     head: str | None
     rnn_size: int | None
-    embedding_size: int
+    embedding_size: int | None
+    lexicon_encoder: str | None
+    lexicon_file: str | None
+    word_strategy: str | None
+    word_list_encoding: str
     crf_lr_multiplier: float | None
     rnn_lr_multiplier: float | None
 
     def recipe(self, description: Description) -> Recipe:
         if not description.config.is_bert:
-            return presets.WITHOUT_BERT
+            return presets.LEXICON_WITHOUT_BERT.get(self.lexicon_encoder or "", presets.WITHOUT_BERT)
         return presets.PRESETS.get(self.task_name or "", presets.OWN_DATA)
 
     def read(self, file: DataFile, head: TaggerConfig | None, needs_labels: bool) -> list[TaggedSentence]:
@@ -69,17 +75,32 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
             _log.warning(f"{left_out:,} entities overlap another, or hold only spaces. Training leaves them out.")
         if len(tags) >= MAX_TAGS:
             raise UserError(f"The training file needs {len(tags) + 1:,} tags. The limit is {MAX_TAGS:,}.")
-        head = self.head or ("crf" if description.config.is_bert else "bilstm_crf")
+        head = self.head or ("crf" if description.config.is_bert or self.lexicon_encoder else "bilstm_crf")
         types = {tag[2:] for tag in tags}
         _log.info("Head %s, with %d tags for %d types: %s.", head, len(tags) + 1, len(types), some_of(types, 12))
         labels = (OUTSIDE, *sorted(tags, key=lambda tag: (tag[2:], "BIMES".index(tag[0]))))
         return TaggerConfig(labels, head, (self.rnn_size or _RNN_SIZE) if head.startswith("bi") else None)
 
+    def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
+        head, lexicon = self.new_head(training, description), None
+        if encoder := self.lexicon_encoder:
+            paths = files.split_list(self.lexicon_file or "")
+            lists = [DataFile(path, self.word_list_encoding, "word_list_encoding") for path in paths]
+            texts = [sentence.text for sentence in training]
+            lexicon = lexicons.build(lists, texts, encoder, has_bigrams=not description.config.is_bert)
+            config = lexicons.config_of(lexicon, encoder, self.word_strategy or "longest", self.rnn_size)
+            head = dataclasses.replace(head, lexicon=config)
+        return dataclasses.replace(description.with_settings(head=head), lexicon=lexicon)
+
     def stored_head(self, head: TaggerConfig) -> TaggerConfig:
+        if self.lexicon_encoder not in (None, encoder := head.lexicon.encoder if head.lexicon else "none"):
+            raise UserError(
+                f"--lexicon_encoder={self.lexicon_encoder}, but the model has {encoder}. Leave the flag out."
+            )
+        if self.lexicon_file:
+            _log.info("--lexicon_file is not used without --do_train. The model keeps the words that it learnt with.")
         if self.head not in (None, head.head):
             raise UserError(f"--head={self.head}, but the model was trained with {head.head}. Leave the flag out.")
-        if odd := [label for label in head.labels if label != OUTSIDE and as_tag(label[:3]) != label[:3]]:
-            raise UserError(f"The model's labels are not BIO, BIOES or BMES tags: {some_of(odd)}.")
         return head
 
     def task(self, description: Description, head: TaggerConfig, execution: Execution) -> TaggingTask:
@@ -93,7 +114,7 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         entries = (*special, *sorted(entry for entry in known if not "\ud800" <= entry <= "\udfff"))
         config = BertConfig(
             len(entries),
-            self.embedding_size,
+            self.embedding_size or (_EMBEDDING_SIZE_WITH_BIGRAMS if self.lexicon_encoder else _EMBEDDING_SIZE),
             num_hidden_layers=0,
             num_attention_heads=1,
             hidden_dropout_prob=0.5,
@@ -102,7 +123,7 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         return Description("character embeddings", config, vocabulary.Vocabulary(entries), Settings(True))
 
     def rate_multipliers(self, description: Description) -> Mapping[str, float]:
-        given = {names.CRF: self.crf_lr_multiplier, names.RNN: self.rnn_lr_multiplier}
+        given = {names.CRF: self.crf_lr_multiplier, **dict.fromkeys((names.RNN, names.LEXICON), self.rnn_lr_multiplier)}
         defaults = _MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
         return defaults | {scope: factor for scope, factor in given.items() if factor is not None}
 

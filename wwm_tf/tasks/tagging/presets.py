@@ -11,6 +11,14 @@ _WEIBO_FILES = {
 
 OWN_DATA = Recipe(256, 5, 3e-5, 16)
 WITHOUT_BERT = Recipe(256, 20, 5e-3, 32)
+LEXICON_WITHOUT_BERT = {
+    "lattice": Recipe(256, 15, 5e-3, 32),
+    "wc_lstm": Recipe(256, 15, 5e-3, 32),
+    "multi_digraph": Recipe(256, 10, 1e-3, 32),
+    "cgn": Recipe(256, 15, 4e-3, 32),
+    "lgn": Recipe(256, 10, 3e-3, 32),
+    "soft_lexicon": Recipe(256, 15, 4e-3, 32),
+}
 PRESETS = {
     "msra": Recipe(256, 5, 3e-5),
     "peopledaily": Recipe(256, 3, 3e-5),

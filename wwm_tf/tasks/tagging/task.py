@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,19 +13,23 @@ import tensorflow as tf
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.rows import Rows
 from wwm_tf.data.tagged_sentences import TaggedSentence
-from wwm_tf.modeling.crf import Chain
+from wwm_tf.errors import UserError, some_of
+from wwm_tf.modeling.crf import Chain, Crf
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import TaggerConfig
-from wwm_tf.modeling.tagger import Tagger, character_counts
+from wwm_tf.modeling.tagger import character_counts
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
+from wwm_tf.tasks.tagging.lexicons import MATCHES_A_TOKEN, SentenceMatches
 from wwm_tf.text import inputs
-from wwm_tf.text.tags import Entity, Scheme
+from wwm_tf.text.tags import OUTSIDE, Entity, Scheme, as_tag
 from wwm_tf.training.predictor import Outputs
 
 _DECODED_AT_ONCE = 32_768  # Characters, padding included.
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,11 +42,21 @@ class _Windows:
 
 class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
     def __init__(self, description: Description, head: TaggerConfig, execution: Execution = PLAIN) -> None:
-        super().__init__(description)
-        self.model = Tagger(description.config, head, execution)
+        super().__init__(description, head, execution)
+        if odd := [label for label in head.labels if label != OUTSIDE and as_tag(label[:3]) != label[:3]]:
+            raise UserError(f"The model's labels are not BIO, BIOES or BMES tags: {some_of(odd)}.")
+        self._has_crf = head.head != "softmax"
+        self._lexicon = description.lexicon if head.lexicon else None
+        if self._lexicon and self._lexicon.vectors is not None:
+            self.model.lexicon.words.given.assign(self._lexicon.vectors)
         self._labels = head.labels
         self._label_ids = {label: index for index, label in enumerate(head.labels)}
         self._scheme = Scheme.of(head.labels)
+
+    @functools.cached_property
+    def crf(self) -> Crf:
+        """A quantised model sets it."""
+        return self.model.crf
 
     def encode(
         self, examples: Sequence[TaggedSentence], for_training: bool = False
@@ -56,9 +71,9 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         emissions, lengths = self.model(batch, keys), character_counts(batch)
         width = tf.shape(emissions)[1]
         tags = batch["tag_ids"][:, :width]
-        if self.model.crf:
+        if self._has_crf:
             # A window may begin or end inside an entity, where the scores for a sentence's edges do not hold.
-            chain = self.model.crf.chain()
+            chain = self.crf.chain()
             starts, ends = (tf.cast(batch[name], tf.float32)[:, None] for name in ("is_first", "is_last"))
             chain = chain._replace(starts=starts * chain.starts, ends=ends * chain.ends)
             losses = -chain.log_likelihood(emissions, lengths, tags)
@@ -68,10 +83,13 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         padding = [[0, 0], [0, tf.shape(batch["tag_ids"])[1] - width], [0, 0]]  # So that replicas agree in shape.
         return {"loss": losses, "emissions": tf.pad(emissions, padding)}
 
+    def predictions(self, batch: Batch) -> Batch:
+        return {"emissions": self.model(batch)}
+
     def _rows(self, examples: Sequence[TaggedSentence], sentences: list[_Windows]) -> Iterator[dict[str, Any]]:
         """Also notes each sentence's windows in `sentences`."""
         room = self.max_length - 2
-        overlap = room // 4
+        overlap, lost = room // 4, 0
         tokenized = self.tokenizer.tokenize_characters(example.text for example in examples)
         for example, tokens in zip(examples, tokenized, strict=True):
             characters = TaggedCharacters.of(example.text)
@@ -80,6 +98,7 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
             starts = inputs.window_starts(len(tokens), room, room - overlap)
             borders = [0, *firsts.searchsorted([start + overlap // 2 for start in starts[1:]]), len(firsts)]
             sentences.append(_Windows(characters, []))
+            matches = SentenceMatches.of(self._lexicon, example.text) if self._lexicon else None
             for start, (first_owned, end_owned) in zip(starts, itertools.pairwise(borders), strict=True):
                 first, end = firsts.searchsorted([start, start + room])
                 sentences[-1].owned.append(slice(first_owned - first, end_owned - first))
@@ -89,7 +108,14 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
                     "tag_ids": tag_ids[first:end],
                     "is_first": first == 0,
                     "is_last": end == len(firsts),
+                    **(matches.features(first, end, self.max_length) if matches else {}),
                 }
+            lost += int(matches.is_lost.sum()) if matches else 0
+        if lost:
+            _log.warning(
+                f"{lost:,} matches of the lexicon go unused: they fit in no window, or are the shortest in a window "
+                f"with over {MATCHES_A_TOKEN * self.max_length:,}. A larger --max_seq_length keeps more."
+            )
 
     def _tag_ids(self, example: TaggedSentence, characters: TaggedCharacters) -> list[int]:
         """An entity that the labels cannot spell still counts in recall, but not in the loss."""
@@ -103,8 +129,8 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
     def _decode(self, sentences: Sequence[_Windows], outputs: Sequence[Outputs]) -> list[list[Entity]]:
         rows = iter(outputs)
         emissions = [np.concatenate([next(rows)["emissions"][part] for part in item.owned]) for item in sentences]
-        if self.model.crf:
-            paths = _best_paths(Chain(*map(np.asarray, self.model.crf.chain())), emissions)
+        if self._has_crf:
+            paths = _best_paths(Chain(*map(np.asarray, self.crf.chain())), emissions)
         else:
             paths = [scores.argmax(axis=1).tolist() for scores in emissions]
         return [

@@ -1,0 +1,89 @@
+"""Streams texts through a model, and writes a line of JSON for each."""
+
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any
+
+import wwm_tf
+from wwm_tf import files, staging
+from wwm_tf.cli import startup
+from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
+from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, TableFlags
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.modeling.execution import PRECISIONS
+
+if TYPE_CHECKING:
+    from wwm_tf.serving.model import Model
+
+_TASKS = ("classify", "answer", "tag", "embed", "fill_mask")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _OwnFlags:
+    model: str = flag(REQUIRED, f"{MODEL_HELP} Or a quantised export.", positional=True)
+    input_file: str = flag("-", "A text on each line, JSON lines, or a table. - is standard input.", positional=True)
+    output_file: str = flag("-", "Where the results go. - is standard output.")
+    task: str | None = flag(None, "By default that of the model's head, or else embed.", choices=_TASKS)
+    input_encoding: str = flag("utf-8", "The input's encoding. gb18030 also reads GBK and GB2312.")
+    pooling: str = flag("mean", "How embed makes one vector of a text's.", choices=["mean", "cls"])
+    top_k: int = flag(5, "How many candidates fill_mask gives.", least=1)
+    max_seq_length: int | None = flag(None, "Tokens in a row. By default as the head was trained, or 512.", least=5)
+    precision: str = flag("float32", "Of the matrix products.", choices=PRECISIONS)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(TableFlags, DescriptionFlags, _OwnFlags):
+    pass
+
+
+def run(flags: Flags) -> None:
+    path = "/dev/stdin" if flags.input_file == "-" else flags.input_file
+    startup.import_tensorflow(uses_gpus=True)
+    from wwm_tf.data import streams
+    from wwm_tf.data.columns import ColumnFlags
+    from wwm_tf.tasks.fine_tuning.scores import as_json
+
+    with _output(flags.output_file, path) as output, contextlib.redirect_stdout(sys.stderr):
+        described_by = dataclasses.asdict(subset(DescriptionFlags, flags))
+        model = wwm_tf.load(flags.model, max_seq_length=flags.max_seq_length, precision=flags.precision, **described_by)
+        task = flags.task or next(name for name in _TASKS if name in model.methods)
+        model.check_has(task)
+        takes_pairs = model.takes_pairs if task == "classify" else task == "answer"
+        file, columns = DataFile(path, flags.input_encoding), subset(ColumnFlags, flags)
+        for group in streams.as_they_come(streams.read_queries(file, columns, takes_pairs, task == "answer")):
+            sides = list(zip(*(query.texts for query in group), strict=True))
+            for query, result in zip(group, _results(model, task, sides, flags), strict=True):
+                names = ("question",) if task == "answer" else ("text", "text_b")
+                given = {"line": query.line} | ({} if query.id is None else {"id": query.id})
+                output.write(as_json(given | dict(zip(names, query.texts, strict=False)) | result))
+            output.flush()
+
+
+def _results(model: "Model", task: str, sides: Sequence[Sequence[str]], flags: Flags) -> list[dict[str, Any]]:
+    if task == "classify":
+        return list(map(vars, model.classify(*sides)))
+    if task == "answer":
+        return [{"answer": (fields := dict(vars(answer))).pop("text")} | fields for answer in model.answer(*sides)]
+    if task == "tag":
+        return [{"entities": list(map(vars, entities))} for entities in model.tag(sides[0])]
+    if task == "embed":
+        return [{"embedding": row} for row in model.embed(sides[0], flags.pooling).astype(float).round(6).tolist()]
+    return [{"masks": [list(map(vars, mask)) for mask in masks]} for masks in model.fill_mask(sides[0], flags.top_k)]
+
+
+@contextlib.contextmanager
+def _output(path: str, input_path: str) -> Iterator[IO[str]]:
+    """A file gets its name only when it is whole."""
+    if path == "-":
+        yield sys.stdout
+        return
+    if files.canonical(path) == files.canonical(input_path) or (files.exists(path) and not files.is_regular(path)):
+        raise FlagError(f"--output_file={path}: is the input, a folder or a device. Name another file.")
+    with staging.folder_for(path) as folder:
+        with open(staged := os.path.join(folder, "predictions"), "w", encoding="utf-8") as stream:
+            yield stream
+        files.make_folder(os.path.dirname(path))
+        staging.publish(staged, path)

@@ -1,0 +1,38 @@
+"""Writes a model's serving forms into a new folder, all or nothing."""
+
+import os
+
+from wwm_tf import files, staging
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.locations import Weights
+from wwm_tf.errors import UserError
+from wwm_tf.modeling.execution import PLAIN, Execution
+from wwm_tf.serving import quantized, saved_model
+from wwm_tf.serving.keras_runtime import KerasRuntime
+
+SAVED_MODEL = "saved_model"
+
+
+def write(weights: Weights, description: Description, folder: str, only: str | None) -> list[str]:
+    """Returns what to tell the user."""
+    if files.is_remote(folder) or (files.exists(folder) and (not files.is_folder(folder) or files.names_in(folder))):
+        raise UserError(f"{folder}: is in use, or not local. Name a new folder.")
+    forms, remarks = [only] if only else [SAVED_MODEL, quantized.FOLDER], []
+    if quantized.FOLDER in forms and (obstacle := quantized.obstacle(description)):
+        if only:
+            raise UserError(obstacle)
+        forms.remove(quantized.FOLDER)
+        remarks.append(obstacle)
+    with staging.folder_for(folder) as staged:
+        for form in forms:
+            os.mkdir(inner := os.path.join(staged, form))
+            # LiteRT wants each tensor's shape to follow from the inputs' shapes, so there padding is computed.
+            execution = PLAIN if form == SAVED_MODEL else Execution(static_shapes=True)
+            services = KerasRuntime(weights, description, execution, None).services
+            (saved_model.write if form == SAVED_MODEL else quantized.write)(inner, services)
+            services.description.write(inner)
+            remarks.append(f"Wrote {os.path.join(folder, form)}, which can {' and '.join(services.names)}.")
+        files.make_folder(folder)
+        for form in forms:
+            os.rename(os.path.join(staged, form), os.path.join(folder, form))
+    return remarks

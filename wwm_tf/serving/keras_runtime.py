@@ -1,0 +1,36 @@
+"""Runs a model's computations in TensorFlow, on its first GPU or else the CPU."""
+
+from collections.abc import Iterator
+
+import tensorflow as tf
+
+from wwm_tf.checkpoints import loading, names
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.locations import Weights
+from wwm_tf.data.rows import Rows
+from wwm_tf.modeling.execution import Execution
+from wwm_tf.serving.services import Services
+from wwm_tf.training.devices import Devices
+from wwm_tf.training.predictor import Outputs, Predictor
+
+_BATCHES_BEFORE_TRACING = 8  # Tracing BERT-base costs about as much as a graph saves on twenty.
+
+
+class KerasRuntime:
+    def __init__(self, weights: Weights, description: Description, execution: Execution, length: int | None) -> None:
+        tensors = loading.read_tensors(weights)
+        description = loading.with_head(description, tensors)
+        self.services = services = Services(description, execution, length)
+        loaded = loading.load(
+            services.model, tensors, description.name, names.HEADS if description.settings.head else ()
+        )
+        if names.MASKED_LM in loaded.missing_heads or loaded.has_untrained_masked_lm_head:
+            services.names.remove("fill_mask")
+        devices = Devices(tf.distribute.get_strategy(), "GPU" if tf.config.get_visible_devices("GPU") else "CPU")
+        self._predictors = {
+            name: Predictor(services.computation(name), devices, services.length, eager_batches=_BATCHES_BEFORE_TRACING)
+            for name in services.names
+        }
+
+    def __call__(self, name: str, rows: Rows) -> Iterator[tuple[int, Outputs]]:
+        return self._predictors[name].each(rows)

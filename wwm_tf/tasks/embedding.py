@@ -1,0 +1,59 @@
+"""One vector for each text. A long text is read in pieces, and all of them count."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.data.rows import Rows
+from wwm_tf.errors import UserError
+from wwm_tf.modeling.encoder import Batch, BertEncoder, is_among
+from wwm_tf.text import inputs
+from wwm_tf.training.predictor import Outputs
+
+POOLINGS = ("mean", "cls")
+
+
+class Embedder:
+    def __init__(self, description: Description, length: int) -> None:
+        self._tokenizer, self._room = description.tokenizer(), length - 2
+        self._size = description.config.hidden_size
+        self._marker_ids = description.marker_ids
+
+    def encode(self, texts: Sequence[str]) -> tuple[Rows, np.ndarray]:
+        """The rows, and for each its text's number and how many tokens it has for the mean."""
+        rows, owners = [], []
+        for number, tokens in enumerate(self._tokenizer.tokenize_each(texts)):
+            for start in inputs.window_starts(len(tokens), self._room, self._room):
+                piece = tokens[start : start + self._room]
+                rows.append(inputs.joined(self._tokenizer.vocabulary, piece))
+                owners.append((number, len(piece.text_places) + 2))
+        return Rows(rows), np.array(owners)
+
+    def padded(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
+        """One batch, of each text's first piece."""
+        if not texts:
+            raise UserError("A batch needs at least one text.")
+        rows, owners = self.encode(texts)
+        firsts = np.flatnonzero(np.diff(owners[:, 0], prepend=-1))
+        batch = rows.batch(tf.constant(firsts, tf.int32), int(rows.lengths.max()))
+        return {name: feature.numpy() for name, feature in batch.items()}
+
+    def predictions(self, encoder: BertEncoder, batch: Batch) -> Batch:
+        """The mean takes in [CLS] and [SEP], but no marker."""
+        token_states, layout = encoder.last_states(batch)
+        states, is_counted = tf.cast(layout.to_grid(token_states), tf.float32), layout.is_real
+        if self._marker_ids:
+            is_counted &= ~is_among(batch["input_ids"][:, : layout.length], self._marker_ids)
+        weights = tf.expand_dims(tf.cast(is_counted, tf.float32), 2)
+        return {"mean": tf.reduce_sum(states * weights, axis=1) / tf.reduce_sum(weights, axis=1), "cls": states[:, 0]}
+
+    def decode(self, owners: np.ndarray, outputs: Iterable[tuple[int, Outputs]], pooling: str) -> np.ndarray:
+        """[texts, hidden]"""
+        texts, sizes = owners.T
+        shares = (sizes / np.bincount(texts, sizes)[texts]).astype(np.float32)
+        vectors = np.zeros([texts[-1] + 1, self._size], np.float32)
+        for row, output in outputs:
+            vectors[texts[row]] += shares[row] * output[pooling]
+        return vectors

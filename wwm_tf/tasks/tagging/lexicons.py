@@ -1,0 +1,155 @@
+"""Makes a tagger's lexicon from word lists and the training text, and finds its words in each window."""
+
+import collections
+import dataclasses
+import itertools
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+
+from wwm_tf.checkpoints import lexicon_files
+from wwm_tf.data.data_file import DataFile
+from wwm_tf.data.word_lists import WordList, read_word_list
+from wwm_tf.errors import UserError, some_of
+from wwm_tf.modeling.head_configs import LEXICON_ENCODERS, LexiconConfig
+from wwm_tf.tasks.tagging.characters import without_untagged
+from wwm_tf.text import segmenters
+from wwm_tf.text.lexicon import Lexicon, bigrams_of, normalized
+from wwm_tf.text.matcher import Matcher
+
+MAX_GAZETTEERS = 30  # Each is a bit of one number.
+MAX_WORD_LENGTH = 64
+MAX_VECTOR_NUMBERS = 500_000_000  # They are one tensor, of at most 2 GB.
+MATCHES_A_TOKEN = 4  # Real lists give under two. A graph's work grows with their square.
+# What is rarer gets no vector of its own, and so teaches the model what to make of those that training never showed.
+MIN_COUNT = 2
+
+_log = logging.getLogger(__name__)
+
+
+def matched_text(text: str) -> str:
+    """One character for each that gets a tag."""
+    return normalized(without_untagged(text).replace("\n", ""))
+
+
+def build(files: Sequence[DataFile], texts: Sequence[str], encoder: str, has_bigrams: bool) -> Lexicon:
+    """With no files, the words are those that the segmenter finds in the training `texts`."""
+    if len(files) > MAX_GAZETTEERS:
+        raise UserError(f"--lexicon_file names {len(files)} files. The limit is {MAX_GAZETTEERS}.")
+    lists = [read_word_list(file) for file in files] or [_segmented(texts)]
+    shortest = 1 if encoder == "soft_lexicon" else 2
+    gazetteers: dict[str, int] = collections.defaultdict(int)
+    vectors: dict[str, np.ndarray] = {}
+    for number, listed in enumerate(lists):
+        words = normalized(without_untagged("\n".join(listed.words))).split("\n")
+        if too_long := sum(len(word) > MAX_WORD_LENGTH for word in words):
+            _log.warning(f"Left out {too_long:,} words of over {MAX_WORD_LENGTH} characters.")
+        for place, word in enumerate(words):
+            if shortest <= len(word) <= MAX_WORD_LENGTH:
+                gazetteers[word] |= 1 << number
+                if listed.vectors is not None and encoder != "multi_digraph":
+                    vectors.setdefault(word, listed.vectors[place])
+
+    words, sentences = list(gazetteers), list(map(matched_text, texts))
+    counts = np.zeros(len(words), np.int32)
+    for found in map(Matcher(words, overlapping=True), sentences) if words else ():
+        np.add.at(counts, found[:, 0], 1)
+    if not counts.any():
+        origin = some_of([file.path for file in files]) if files else "The default word list"
+        which = "of two or more characters " * (shortest > 1)
+        raise UserError(f"{origin}: no word {which}occurs in the training text. Pass another --lexicon_file.")
+    _log.info(
+        f"The lexicon has {len(words):,} words, {len(vectors):,} of them with vectors. {np.count_nonzero(counts):,} "
+        f"occur in training, {counts.sum() / len(texts):.1f} times a sentence."
+    )
+    order = np.argsort(-counts, kind="stable")
+    words = [words[place] for place in order.tolist()]
+    bigrams = collections.Counter(itertools.chain.from_iterable(map(bigrams_of, sentences if has_bigrams else ())))
+    return Lexicon(
+        words,
+        np.array([*gazetteers.values()], np.int32)[order],
+        counts[order],
+        [bigram for bigram, count in bigrams.most_common() if count >= MIN_COUNT],
+        _unit_vectors(words, vectors) if vectors else None,
+    )
+
+
+def config_of(lexicon: Lexicon, encoder: str, strategy: str, size: int | None) -> LexiconConfig:
+    return LexiconConfig(
+        encoder,
+        strategy,
+        size or LEXICON_ENCODERS[encoder],
+        words=len(lexicon.words),
+        trained_words=int((lexicon.counts >= MIN_COUNT).sum()),
+        vector_size=0 if lexicon.vectors is None else lexicon.vectors.shape[1],
+        gazetteers=int(lexicon.gazetteers.max()).bit_length(),
+        bigrams=len(lexicon.bigrams),
+        longest_word=max(map(len, lexicon.words)),
+        most_at_a_character=_most_at_a_character(lexicon) if encoder == "lattice" else 0,
+        digest=lexicon_files.digest(lexicon),
+    )
+
+
+@dataclasses.dataclass
+class SentenceMatches:
+    """Hands each window its part of a sentence's matches, and notes those that none got."""
+
+    lexicon: Lexicon
+    found: np.ndarray  # [matches, 3], in the order of their starts
+    bigram_ids: list[int]
+    is_lost: np.ndarray  # [matches]
+
+    @classmethod
+    def of(cls, lexicon: Lexicon, sentence: str) -> "SentenceMatches":
+        text = matched_text(sentence)
+        found = lexicon.matches(text)
+        found = found[np.argsort(found[:, 1], kind="stable")]
+        return cls(lexicon, found, lexicon.bigram_ids(text), np.ones(len(found), bool))
+
+    def features(self, first: int, end: int, max_length: int) -> dict[str, Sequence[int] | np.ndarray]:
+        """For the window of these characters. If it has too many matches, the longest stay."""
+        words, starts, ends = self.found.T
+        near = np.arange(*starts.searchsorted([first, end]))
+        whole = near[ends[near] <= end]
+        kept = whole[np.argsort(starts[whole] - ends[whole], kind="stable")[: MATCHES_A_TOKEN * max_length]]
+        self.is_lost[kept] = False
+        return {
+            "match_starts": starts[kept] - first,
+            "match_sizes": ends[kept] - starts[kept],
+            "match_words": words[kept],
+            "match_gazetteers": self.lexicon.gazetteers[words[kept]],
+            "match_counts": self.lexicon.counts[words[kept]],
+            "bigram_ids": self.bigram_ids[first:end],
+        }
+
+
+def _segmented(texts: Sequence[str]) -> WordList:
+    """The words are cut from the text as it is written, though the segmenter sees a simplified copy."""
+    text = "\n".join(texts)
+    written = normalized(text)
+    starts = [*segmenters.word_starts(text, segmenters.load("jieba")).tolist(), len(text)]
+    counts = collections.Counter("".join(written[start:end].split()) for start, end in itertools.pairwise(starts))
+    return WordList([word for word, count in counts.items() if count >= MIN_COUNT])
+
+
+def _unit_vectors(words: list[str], vectors: dict[str, np.ndarray]) -> np.ndarray:
+    """Files differ in scale, so each vector is given length one. A word without one has zeros."""
+    width, *others = sorted({len(vector) for vector in vectors.values()})
+    if others:
+        raise UserError(f"--lexicon_file: one file's vectors have {width} numbers, and another's {others[0]}.")
+    if len(words) * width > MAX_VECTOR_NUMBERS:
+        raise UserError(f"--lexicon_file: over {MAX_VECTOR_NUMBERS:,} numbers in vectors. Keep the commonest words.")
+    zeros = np.zeros(width, np.float32)
+    table = np.array([vectors.get(word, zeros) for word in words])
+    table /= np.maximum(np.linalg.norm(table, axis=1, keepdims=True), 1e-12)
+    return table
+
+
+def _most_at_a_character(lexicon: Lexicon) -> int:
+    """The words that end at one character all lie inside the longest of them, and so do those that start at one."""
+    most, at_once = 1, 50_000
+    for first in range(0, len(lexicon.words), at_once):
+        _, starts, ends = lexicon.matches("\n".join(lexicon.words[first : first + at_once])).T
+        most = max(most, np.bincount(starts).max(), np.bincount(ends).max())
+    return int(most)
