@@ -12,6 +12,8 @@ from wwm_tf.cli import main, startup
 # A CUDA build of PyTorch comes with Triton, which crashes if it is loaded after TensorFlow.
 if importlib.util.find_spec("triton"):
     importlib.import_module("triton")
+# Tiny models spend their time being compiled, not being run.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true")
 startup.import_tensorflow()
 
 import examples  # noqa: E402

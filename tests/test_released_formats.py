@@ -6,14 +6,33 @@ from pathlib import Path
 import pytest
 from helpers import read_results
 
+import wwm_tf
+
 RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.mark.parametrize("runner", ["run_classifier", "run_squad", "run_ner"])
+@pytest.mark.parametrize("runner", ["run_classifier", "run_squad", "run_ner", "lexicon"])
 def test_fine_tuned_models_still_open(cli, runner):
     folder = RELEASED / "0.2.0" / runner
-    cli(runner, init_checkpoint=folder, eval_file=next(folder.glob("dev.*")), output_dir="out")
+    cli(
+        runner.replace("lexicon", "run_ner"),
+        init_checkpoint=folder,
+        eval_file=next(folder.glob("dev.*")),
+        output_dir="out",
+    )
     assert read_results("out") == pytest.approx(read_results(folder), abs=1e-5)
+
+
+@pytest.mark.parametrize("recipe", ["markbert", "chinesebert", "exbert"])
+def test_the_variants_records_and_models_still_open(cli, recipe):
+    folder = RELEASED / "0.2.0" / recipe
+    cli("run_pretraining", "--do_eval", eval_file=folder / "records", init_checkpoint=folder, output_dir="out")
+    assert read_results("out") == pytest.approx(read_results(folder), abs=1e-5)
+
+
+def test_a_quantised_model_still_opens():
+    small, exact = (wwm_tf.load(RELEASED / "0.2.0" / name).classify("好吃") for name in ("quantized", "run_classifier"))
+    assert small.probabilities == pytest.approx(exact.probabilities, abs=0.01)
 
 
 def test_packed_records_still_open(cli):
