@@ -8,15 +8,20 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import torch
-from helpers import VOCABULARY, extracted_states, read_checkpoint, write_lines
+from helpers import TINY_CONFIG, VOCABULARY, extracted_states, read_checkpoint, write_json, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
 from wwm_tf.checkpoints import loading, locations
-from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.description import Description, Settings
 from wwm_tf.data.corpus import Corpus
+from wwm_tf.data.questions import Answer, Question
 from wwm_tf.data.vocabulary_extension import Extender
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.modeling.pretrainer import BertPretrainer
+from wwm_tf.tasks.reading.answers import AnswerFinder
+from wwm_tf.tasks.reading.task import ReadingTask
 from wwm_tf.text.vocabulary import Vocabulary
 
 EXTENDER = Extender(VOCABULARY, 0, True)
@@ -163,3 +168,24 @@ def test_the_three_modes(cli, tiny, mode):
         assert still["cls/predictions/output_bias_ADD"][1] == pytest.approx(biases[parts].mean())
         cli("create_pretraining_data", output_file="records", **create)
         assert "cuts the added words" in cli.fails("run_pretraining", "--do_train", **flags)
+
+
+def test_the_originals_two_config_flags_resume_a_new_model_and_give_it_no_quirks(cli, tiny):
+    sizes = {"vocab_size": 0, "hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 2}
+    configs = {"bert_config_file": str(tiny.config), "extension_config_file": write_json("extension.json", sizes)}
+    flags = {"recipe": "exbert", "input_file": tiny.records, "output_dir": "out", "train_batch_size": 2} | configs
+    cli("run_pretraining", "--do_train", "--notrain_extension_only", num_train_steps=1, **flags)
+    assert "Resuming" in cli("run_pretraining", "--do_train", "--notrain_extension_only", num_train_steps=2, **flags)
+    config = Description.read(
+        "", locations.find_weights("out"), configs["bert_config_file"], None, "extension.json"
+    ).config
+    assert (config.extension_hidden_size, config.has_exbert_quirks) == (4, False)
+
+
+def test_an_answer_can_end_inside_an_added_word():
+    config = BertConfig(**TINY_CONFIG, added_vocab_size=1)
+    model = Description("", config, EXTENDER.tokenizer(["葡萄"]).vocabulary, Settings(True, max_seq_length=16))
+    task = ReadingTask(model, ReaderConfig(), AnswerFinder(False, False, 5))
+    rows, _ = task.encode([Question("1", "吃", "吃葡萄", (Answer("吃葡", 0),))])
+    batch = rows.batch(tf.constant([0]), 16)
+    assert list(map(VOCABULARY.token, batch["input_ids"][0, 3 : batch["end_positions"][0] + 1].numpy())) == ["吃", "葡"]

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from wwm_tf.checkpoints.description import Description, Settings
 from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.questions import read_questions
+from wwm_tf.data.questions import Question, read_questions
 from wwm_tf.data.synonyms import read_synonyms
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.head_configs import ReaderConfig
@@ -52,6 +52,24 @@ def test_parts_of_speech_have_the_originals_ids():
 def test_a_list_limits_the_markers_to_its_words_however_the_segmenter_cuts_them():
     tokenizer = VariantTokenizer(VOCABULARY, True, Markers(words=("书馆开", "AB", "书")))
     assert shown(tokenizer.tokenize("图书馆开门看书 ab")) == "图书馆开|门看书|a##b|"
+    assert shown(tokenizer.tokenize("aba 书")) == "a##b##a书|"
+
+
+def test_markers_take_no_room_from_a_question():
+    ((window,),) = windows_of([Question("", "我们在图书馆。", "书")], PLAIN, 48, ReaderConfig(max_query_length=6))
+    assert shown(window.question) == "我们|在|图书馆|"
+
+
+def test_stand_ins_follow_frequency_and_are_never_the_other_script(cli):
+    VOCABULARY.write("vocab.txt")
+    write_lines("text", ["权利 全力 全力 全力 全力 中国 中國"] * 200)
+    flags = {"recipe": "markbert", "max_seq_length": 32, "segmenter": "whitespace", "vocab_file": "vocab.txt"}
+    flags |= {"input_file": "text", "output_file": "records", "replaced_word_prob": 1, "unmarked_prob": 0}
+    cli("create_pretraining_data", sound_alikes_file=write_lines("words", ["权力"]), **flags)
+    text = "".join(map(VOCABULARY.token, unmasked_ids(records := read_records("records")).ravel()))
+    assert text.count("权力") < 0.02 * text.count("权利")
+    assert (records["marker_labels"] == 2).sum() == sum(map(text.count, ("权利", "权力", "全力")))
+    assert "would get no marker" in cli.fails("create_pretraining_data", marked_words_file="words", **flags)
 
 
 @given(st.lists(st.text("我们图书馆，。ab \t\n\u200b\ud83d한é", max_size=12), max_size=4))

@@ -81,10 +81,12 @@ class Description:
             raise UserError(f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file.")
         # Where a config says only "gelu", the weights keep the form that they came with.
         gelu_form = ("erf" if weights.is_pytorch else "tanh") if weights else None
+        variant: dict[str, Any] = {}  # Likewise, a plain config does not undo a variant.
         if own_config_file and own_config_file != config_file:
             with contextlib.suppress(UserError):  # It may be the broken one that the flag replaces.
-                gelu_form = _read_config(own_config_file, gelu_form).gelu_form
-        config = _read_config(config_file, gelu_form)
+                own = _read_config(own_config_file, gelu_form)
+                gelu_form, variant = own.gelu_form, own.variant_fields
+        config = _read_config(config_file, gelu_form).extended(variant)
         # Our own exBERTs describe their extension, so one that needs this file is the original program's.
         if extension_config_file and not config.is_extended:
             config = config.extended(read_extension_sizes(extension_config_file) | {"has_exbert_quirks": True})
@@ -131,14 +133,14 @@ class Description:
     def marker_ids(self) -> list[int]:
         return self.settings.markers.ids(self.known_vocabulary) if self.settings.markers else []
 
-    def tokenizer(self) -> Tokenizer:
+    def tokenizer(self, may_join_words: bool = True) -> Tokenizer:
         config, markers = self.config, self.settings.markers
         return VariantTokenizer(
             self.known_vocabulary,
             self.lower_cases,
             markers.for_raw_text() if markers else None,
             reads_pinyin=config.glyph_size > 0,
-            joins_words=config.joins_words,
+            joins_words=config.joins_words and may_join_words,
         )
 
 

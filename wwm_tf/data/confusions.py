@@ -15,7 +15,7 @@ from wwm_tf.data import blocks, synonyms, word_lists
 from wwm_tf.data.data_file import DataFile
 from wwm_tf.data.token_store import TokenStore
 from wwm_tf.errors import UserError
-from wwm_tf.text import characters, pinyin
+from wwm_tf.text import characters, pinyin, segmenters
 from wwm_tf.text.vocabulary import Vocabulary
 
 CLASSES = ("normal", "sound_alike", "synonym")
@@ -45,11 +45,13 @@ class StandIns:
 
     words: np.ndarray
     others: np.ndarray
+    totals: np.ndarray  # [pairs + 1], the running sum of the others' weights
 
     def draw(self, keys: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """One for each key, or zero where there is none."""
         first, end = self.words.searchsorted(keys), self.words.searchsorted(keys, side="right")
-        chosen = first + (random.random(len(keys)) * (end - first)).astype(np.int64)
+        low, high = self.totals[first], self.totals[end]
+        chosen = self.totals.searchsorted(low + (random.random(len(keys)) * (high - low)).astype(np.int64), "right") - 1
         return np.append(self.others, np.uint64(0))[np.where(end > first, chosen, -1)]
 
 
@@ -68,17 +70,25 @@ class ConfusionSources:
 
     def stand_ins(self, store: TokenStore, vocabulary: Vocabulary, marker_ids: Sequence[int]) -> list[StandIns]:
         """Sound-alikes, then synonyms, for the corpus's marked words."""
-        spelling = _Spelling(vocabulary)
-        words = spelling.words(_marked_keys(store, marker_ids))
+        spelling, (keys, frequencies) = _Spelling(vocabulary), _marked_keys(store, marker_ids)
+        words = spelling.words(keys)
         listed = word_lists.read_word_list(self.sound_alikes_file).words if self.sound_alikes_file else []
-        tables = [
+        pairs = [
             spelling.table(_sound_alikes(words, listed) if self.uses_sound_alikes else ()),
             spelling.table(synonyms.read_synonyms(self.synonyms_file, set(words)) if self.synonyms_file else ()),
+        ]
+        # Common words stand in more often. Otherwise a word's rarity alone would tell that it was put in.
+        weights = collections.Counter(dict(zip(keys.tolist(), frequencies.tolist(), strict=True)))
+        tables = [
+            StandIns(firsts, others, np.cumsum([0, *(weights[key] + 1 for key in others.tolist())]))
+            for firsts, others in pairs
         ]
         counts = [len(np.unique(table.words)) for table in tables]
         if self.synonyms_file and not counts[1]:
             raise UserError(f"{self.synonyms_file}: gives no word of the corpus a synonym of its own length.")
         _log.info(f"Of {len(words):,} distinct words, {counts[0]:,} have a sound-alike and {counts[1]:,} a synonym.")
+        if not any(counts):
+            _log.warning("No word can be replaced, so detection has nothing to learn. Pass --sound_alikes_file.")
         return tables
 
 
@@ -98,25 +108,30 @@ class _Spelling:
         known = ids[np.isin(ids, [*self._characters]).all(axis=1)]
         return ["".join(map(self._characters.__getitem__, word)) for word in known.tolist()]
 
-    def table(self, pairs: Iterable[tuple[str, str]]) -> StandIns:
-        usable = (pair for pair in pairs if pair[0] != pair[1] and len(pair[0]) == len(pair[1]))
+    def table(self, pairs: Iterable[tuple[str, str]]) -> np.ndarray:
+        """[2, pairs] keys, sorted. The same word in the other script is no error, and so no stand-in."""
+        known = "".join(self._ids)
+        plain = str.maketrans(known, segmenters.simplified(known))
+        alike = ((word, other) for word, other in pairs if len(word) == len(other))
+        usable = ((word, other) for word, other in alike if word.translate(plain) != other.translate(plain))
         keys = np.array([(self._key(word), self._key(other)) for word, other in usable], np.uint64).reshape(-1, 2)
-        return StandIns(*np.unique(keys[keys.all(axis=1)], axis=0).T.copy())
+        return np.unique(keys[keys.all(axis=1)], axis=0).T.copy()
 
     def _key(self, word: str) -> int:
         ids = [self._ids.get(character, 0) for character in word]
         return sum(index << _ID_BITS * place for place, index in enumerate(ids)) if all(ids) else 0
 
 
-def _marked_keys(store: TokenStore, marker_ids: Sequence[int]) -> np.ndarray:
+def _marked_keys(store: TokenStore, marker_ids: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct ones of a sample, and how often each occurs."""
     found = []
     for index in np.linspace(0, store.blocks - 1, min(store.blocks, _SAMPLED_BLOCKS)).astype(int):
         block = store.block(index)
         ids, word_starts = blocks.ids_of(block), np.flatnonzero(blocks.levels_of(block))
         ends = np.flatnonzero(np.isin(ids, marker_ids))
         starts = word_starts[word_starts.searchsorted(ends) - 1]
-        found.append(np.unique(keys_of(ids, starts, ends - starts)))
-    return np.unique(np.concatenate(found))
+        found.append(keys_of(ids, starts, ends - starts))
+    return np.unique(np.concatenate(found), return_counts=True)
 
 
 def _sound_alikes(words: list[str], listed: list[str]) -> Iterable[tuple[str, str]]:
@@ -129,4 +144,4 @@ def _sound_alikes(words: list[str], listed: list[str]) -> Iterable[tuple[str, st
         start += len(word) + 1
     own = set(words)
     groups = (group for sound, group in by_sound.items() if all(sound))
-    return ((word, other) for group in groups for word in group if word in own for other in group)
+    return ((word, other) for group in groups for word in group if word in own for other in group if other != word)

@@ -113,12 +113,18 @@ def _tokenize(
             counts["tokens"] += len(marked)
             counts["words"] += int(np.count_nonzero(blocks.levels_of(marked)))
             counts["unknown"] += int(np.count_nonzero(blocks.ids_of(marked) == settings.vocabulary.ids[UNK]))
+            if settings.markers and not counts["has_markers"]:
+                counts["has_markers"] = int(
+                    np.isin(blocks.ids_of(marked), settings.markers.ids(settings.vocabulary)).any()
+                )
             yield marked
 
 
 def _check_text(corpus: Corpus, counts: Statistics, settings: blocks.TextSettings) -> None:
     if not counts["tokens"]:
         raise UserError(f"{some_of(corpus.paths)}: holds no text.")
+    if settings.markers and not counts["has_markers"]:
+        raise UserError(f"{some_of(corpus.paths)}: holds no word of --marked_words_file, so it would get no marker.")
     if settings.segmenter == "whitespace" and counts["tokens"] > _MAX_TOKENS_A_WORD * counts["words"]:
         raise UserError(
             f"{some_of(corpus.paths)}: has a space only every {counts['tokens'] // counts['words']} tokens. "

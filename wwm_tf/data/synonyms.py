@@ -13,7 +13,7 @@ from wwm_tf.errors import UserError
 NEIGHBOURS, MIN_COSINE = 5, 0.5
 _MAX_VECTORS = 200_000  # These files list the commonest words first.
 _QUERIES_AT_ONCE = 256
-_WORDNET = re.compile(r"(\d{8}-[nvars])[\t,; ]+(\w+:)?(\w+)[\t,; ]+(.+)", re.IGNORECASE)
+_WORDNET = re.compile(r'"?(\d{8}-[nvars])[\t,;" ]+(\w+:)?(\w+)[\t,;" ]+([^\t,;"]+).*', re.IGNORECASE)
 _CILIN = re.compile(r"[A-L][a-z]\d\d[A-Z]\d\d([=#@])[\s,;]*(.*)", re.IGNORECASE)
 
 

@@ -16,7 +16,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _VECTOR_ROW = re.compile(rf"[^ \t]+(?:[ \t]+{_NUMBER}){{2}}(?:[ \t].*)?")
 _SIZES = re.compile(r"(\d+)[ \t]+(\d+)", re.ASCII)
 # A word, then maybe a count, then anything after a separator. Only a count tells that a space is a separator.
-_COUNTED = re.compile(r'"?(.+?)"?\s*[\s,;，]\s*"?(\d+(?:\.\d+)?)"?(?:[\s,;，].*)?')
+_COUNTED = re.compile(r'"?([^\t]+?)"?\s*[\s,;，]\s*"?(\d+(?:\.\d+)?)"?(?:[\s,;，].*)?')
 _FIRST_CELL = re.compile(r'"([^"]+)"|[^\t,;]*')
 _TITLES = frozenset({"word", "words", "term", "token", "词", "词语", "词汇", "词条"})
 _SAMPLED_LINES = 20

@@ -99,6 +99,10 @@ class BertConfig:
         """The original exBERT cut its added words by BERT's rules, and so never met a Chinese one."""
         return self.added_vocab_size > 0 and not self.has_exbert_quirks
 
+    @property
+    def variant_fields(self) -> dict[str, Any]:
+        return {name: value for name in _VARIANT_FIELDS if (value := getattr(self, name))}
+
     def extended(self, sizes: Mapping[str, Any]) -> "BertConfig":
         return dataclasses.replace(self, **sizes)
 

@@ -15,6 +15,7 @@ PLAIN_MARKER = "[unused1]"
 TAG_MARKERS = {tag: f"[unused{6 + index}]" for index, tag in enumerate(parts_of_speech.TAGS)}
 MAX_MARKED_WORDS = 200_000  # The list is kept in every side file.
 _NO_MARKER = -1
+_is_letter = characters.CharacterTable(lambda character: character.isalpha() and not characters.is_ideograph(character))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +43,8 @@ class MarkerInserter:
         self._ids = dict(zip([None, *TAG_MARKERS], markers.ids(vocabulary), strict=False))
         if markers.ltp_model and not os.path.exists(markers.ltp_model):
             raise UserError(
-                f"{markers.ltp_model}: the LTP model that placed the markers is gone. Put it back, or pass "
-                f"--markers={markers.kind} to have jieba place them."
+                f"{markers.ltp_model}: the LTP model that placed the markers is gone. Put it back, or "
+                f"fine-tune with --markers={markers.kind} to have jieba place them."
             )
         ltp_model = markers.ltp_model or segmenters.PUBLISHED_LTP_MODEL
         is_ltp = markers.segmenter == "ltp"
@@ -84,6 +85,11 @@ class MarkerInserter:
             return starts, marker_ids
         # A listed word is one word, however the segmenter cut it. Its last part tells its class.
         _, firsts, ends = self._listed(characters.folded(text)).T
+        # AI is not in air: no word begins or ends between two letters.
+        is_letter = np.pad(_is_letter(characters.to_codes(text)) > 0, 1)
+        is_between = is_letter[:-1] & is_letter[1:]
+        is_whole = ~is_between[firsts] & ~is_between[ends]
+        firsts, ends = firsts[is_whole], ends[is_whole]
         inside = ranges(firsts + 1, ends - firsts - 1)
         merged = np.union1d(np.setdiff1d(starts, inside), [*firsts, *ends]).astype(np.int64)
         listed_ids = np.full(len(merged), _NO_MARKER)

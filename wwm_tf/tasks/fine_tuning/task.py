@@ -31,9 +31,11 @@ Decoder = Callable[[Sequence[Outputs]], list[Prediction]]
 class FineTuningTask(abc.ABC, Generic[Example, Prediction]):
     """A model with its head: how examples become its rows, its loss, and how its outputs become predictions."""
 
+    may_join_words = True  # Whether an exBERT's added Chinese words are single tokens.
+
     def __init__(self, description: Description, head: HeadConfig, execution: Execution) -> None:
         assert description.settings.max_seq_length
-        self.tokenizer = description.tokenizer()
+        self.tokenizer = description.tokenizer(self.may_join_words)
         self.max_length = description.settings.max_seq_length
         self._build = functools.partial(models.build, description.config, head, execution)
 

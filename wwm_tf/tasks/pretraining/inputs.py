@@ -47,6 +47,8 @@ def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
     """Refuses records that pass for held out but are not, and says so where that cannot be told."""
     if scored.format.next_sentence != training.format.next_sentence:
         raise UserError(f"Only one of {training.name} and {scored.name} holds sentence pairs. Make them alike.")
+    if scored.format.markers != training.format.markers:
+        raise UserError(f"{training.name} and {scored.name} differ in their markers. Make them alike.")
     if scored.format.has_marker_labels != training.format.has_marker_labels:
         raise UserError(f"Only one of {training.name} and {scored.name} has replaced words. Make them alike.")
     if {file.fingerprint for file in training.files} & {file.fingerprint for file in scored.files}:

@@ -1,6 +1,7 @@
 """The model that a pre-training run starts from, as its flags and its recipe decide."""
 
 import dataclasses
+import logging
 
 from wwm_tf import files
 from wwm_tf.checkpoints import loading, locations, names
@@ -15,6 +16,8 @@ from wwm_tf.training import recipes
 from wwm_tf.training.growth import ExtensionGrowth, GlyphGrowth
 from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.starting_point import ModelPaths, StartingPoint
+
+_log = logging.getLogger(__name__)
 
 
 def starting_point(
@@ -39,6 +42,11 @@ def starting_point(
         growth = ExtensionGrowth(sizes, _vocabulary(paths, records))
         return StartingPoint.for_training(plain, folder).grown(growth)
     start = StartingPoint.for_training(paths, folder, new_model)
+    if paths.init_checkpoint and (
+        options.extension_size or (options.glyph_files and start.description.config.glyph_size)
+    ):
+        flag = "extension_size" if options.extension_size else "glyph_files"
+        _log.warning("--%s is not used: %s has that part already.", flag, paths.init_checkpoint)
     if recipe.reads_pinyin and not start.description.config.glyph_size:
         return start.grown(GlyphGrowth(files.split_list(options.glyph_files or "")))
     return start

@@ -58,7 +58,8 @@ def summarize(metrics: dict[str, float]) -> dict[str, float]:
     """Balanced accuracy is the mean recall of the classes that occur, so that always guessing one cannot look good."""
     recalls = {f"{name}_recall": metrics[f"{name}_recall"] for name in CLASSES if metrics.get(f"{name}_share")}
     rest = {name: value for name, value in metrics.items() if not name.startswith(CLASSES)}
-    return rest | recalls | ({"replaced_word_balanced_accuracy": statistics.fmean(recalls.values())} if recalls else {})
+    balanced = {"replaced_word_balanced_accuracy": statistics.fmean(recalls.values())} if len(recalls) > 1 else {}
+    return rest | recalls | balanced
 
 
 def _marker_classes(batch: Batch) -> tf.Tensor:

@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 
 class ReadingTask(FineTuningTask[Question, Reading]):
+    may_join_words = False  # An answer may begin or end inside one.
+
     def __init__(
         self, description: Description, head: ReaderConfig, finder: AnswerFinder, execution: Execution = PLAIN
     ) -> None:

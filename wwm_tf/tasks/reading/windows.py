@@ -61,7 +61,8 @@ def windows_of(
     passages = list(dict.fromkeys(question.passage for question in questions))
     tokens_of = dict(zip(passages, tokenizer.tokenize_each(passages), strict=True))
     for question, asked in zip(questions, tokenizer.tokenize_each(item.text for item in questions), strict=True):
-        asked = asked[: min(head.max_query_length, (length - 3) // 2)]
+        end = next(iter(asked.text_places[head.max_query_length :]), len(asked))  # Markers do not count.
+        asked = asked[: min(end, (length - 3) // 2)]
         tokens, room = tokens_of[question.passage], length - 3 - len(asked)
         windows = []
         for start in inputs.window_starts(len(tokens.ids), room, head.doc_stride):
