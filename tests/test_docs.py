@@ -40,7 +40,7 @@ def write_users_files():
         os.mkdir(folder)
     Description("", config, Vocabulary(tuple(entries)), Settings()).write("base")
     google_format.write("base/bert_model.ckpt", {name: value + 0.01 for name, value in weights.by_name(model).items()})
-    write_lines("corpus/text.txt", [demo_corpus()])
+    write_lines("corpus/text.txt", [demo_corpus(), *(text for text, _ in examples.sentences(60))])
     np.save("a.npy", np.random.default_rng(0).integers(256, size=[SIZE, 24, 24], dtype=np.uint8))
     labelled = [(text, str(int(label == examples.GOOD))) for text, label in examples.reviews(8)]
     for split in ("train", "dev", "test"):

@@ -75,6 +75,8 @@ def test_a_batch_gives_what_the_equations_give_each_sentence(tmp_path, encoder, 
     assert np.isfinite(together).all()
     for text, emissions in zip(TEXTS, together, strict=False):
         np.testing.assert_allclose(emissions[: len(text)], by_the_equations(task, lexicon, config, text), atol=2e-5)
+    many = task.model(batch_of(task, TEXTS * 8)).numpy()  # oneDNN has other kernels for other sizes.
+    np.testing.assert_allclose(many[-6:], together, atol=2e-5)
     for row in (0, 4):
         alone = task.model(batch_of(task, [TEXTS[row]], width=9))[0]
         np.testing.assert_allclose(alone, together[row, : len(TEXTS[row])], atol=2e-5)

@@ -61,6 +61,11 @@ def test_over_markbert_with_vectors_it_resumes_and_survives_a_bundle(cli, flags,
     flags |= {"lexicon_encoder": "soft_lexicon", "learning_rate": 0.001}
     assert "130 of them with vectors" in cli(RUN, **flags | {"num_train_epochs": 0.2})
     assert "Resuming" in cli(RUN, **flags | {"num_train_epochs": 0.4})
+    other = write_lines("other", [word.replace("0.5", "0.7") for word in words])
+    assert "another head" in cli.fails(RUN, **flags | {"lexicon_file": other})
+    further = {"init_checkpoint": "out", "train_file": flags["eval_file"], "learning_rate": 0, "num_train_epochs": 0.1}
+    cli(RUN, output_dir="further", eval_file=flags["eval_file"], **further)
+    assert read_results("further")["eval_loss"] == read_results("out")["eval_loss"]
     assert "no class for a soft_lexicon head" in cli("convert_to_pytorch", "out", "bundle")
     cli(RUN, init_checkpoint="bundle", output_dir="again", eval_file=flags["eval_file"])
     assert read_results("again") == read_results("out") | {"global_step": 0}

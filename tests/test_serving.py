@@ -18,11 +18,12 @@ from helpers import extracted_states, read_json_lines, write_json, write_lines
 import wwm_tf
 from wwm_tf.cli import main
 from wwm_tf.data import streams
-from wwm_tf.data.columns import ColumnFlags
+from wwm_tf.data.columns import ColumnFlags, Expected
 from wwm_tf.data.data_file import DataFile
 
 TEXTS = ["小林住杭州。", "好吃", "", "的了在是 ktv 难吃，阿明去青山镇"]
 MASKED = ["今晚[MASK]雨[mask]。", "[MASK]"]
+SINGLE = Expected(False, ("a", "b"), False)
 PASSAGE = "的了苏州在"
 SERVE = """
 import json, sys, tensorflow as tf
@@ -88,6 +89,7 @@ def test_what_a_model_cannot_do_is_said(models):
         (lambda: classifier.classify(["好", float("nan")]), "Text 1 is of type float"),
         (lambda: base.fill_mask("好"), r"has no \[MASK\]"),
         (lambda: base.fill_mask("好" * 40 + "[MASK]"), "beyond the model's 32 positions"),
+        (lambda: base.embed({"text": "好"}), "not a dict"),
         (lambda: base.embed("好", "max"), "pooling must be"),
         (lambda: wwm_tf.load(models["answer"]).answer(["谁", "谁"], ["我"]), "2 texts cannot be paired with 1"),
         (lambda: wwm_tf.load("./nowhere"), "no such file"),
@@ -115,6 +117,7 @@ def test_predict_streams_every_kind_of_model(cli, models):
     bad = write_lines("bad", ['{"text": "好"}', '{"txt": "好"}'])
     assert 'bad:2: has no "text"' in cli.fails("predict", models["tag"], bad, output_file="out")
     assert Path("out").read_text() == before
+    assert "bad:1: has no [MASK]" in cli.fails("predict", models["fill_mask"], "bad", task="fill_mask")
     assert "is the input" in cli.fails("predict", models["tag"], "in", output_file="in")
 
 
@@ -125,13 +128,27 @@ def test_predict_streams_every_kind_of_model(cli, models):
         ("excel.csv", ["\ufeffID,Text,Label", '1,"好,吃",a', ",,", "2,难吃,b"]),
         ("semicolons.csv", ["Reviews;", "text;label", "好,吃;a", "难吃;b"]),
         ("one_column.csv", ["TEXT", '"好,吃"', "难吃"]),
+        ("chinese.csv", ["评论", '"好,吃"', "难吃"]),
+        ("piped", ["id,text", '1,"好,吃"', "2,难吃"]),
+        ("labelled.txt", ["a\t好,吃", "b\t难吃"]),
         ("sheet.tsv", ["label\ttext_a", '1\t"好,吃"', "0\t难吃"]),
         ("lines.jsonl", ['{"Text": "好,吃", "label": "a"}', "", '{"text": "难吃"}']),
     ],
 )
 def test_a_stream_is_read_as_people_save_it(tmp_path, name, lines):
     file = DataFile(write_lines(tmp_path / name, lines, newline="\r\n"))
-    assert [query.texts for query in streams.read_queries(file, ColumnFlags(), False, False)] == [("好,吃",), ("难吃",)]
+    assert [query.texts for query in streams.QueryReader(file, ColumnFlags(), SINGLE)] == [("好,吃",), ("难吃",)]
+
+
+def test_plain_text_loses_no_line_and_json_never_falls_back_on_another_field(tmp_path):
+    def texts(lines):
+        reader = streams.QueryReader(DataFile(write_lines(tmp_path / "in", lines)), ColumnFlags(), SINGLE)
+        return [query.texts[0] for query in reader]
+
+    for lines in (["今天", "Text, images", "text,label"], ["content", "好"], ["Text, images and video", '"好']):
+        assert texts(lines) == lines
+    with pytest.raises(wwm_tf.UserError, match='in:1: has no "text"'):
+        texts(['{"text": 666, "source": "weibo"}'])
 
 
 def test_a_pipe_is_answered_before_it_ends_and_never_read_far_ahead(tmp_path):
@@ -144,7 +161,9 @@ def test_a_pipe_is_answered_before_it_ends_and_never_read_far_ahead(tmp_path):
             print("哪里\t杭州" if answered.wait(20) else "late\tlate", file=stream)
 
     threading.Thread(target=write, daemon=True).start()
-    groups = streams.as_they_come(streams.read_queries(DataFile(str(pipe)), ColumnFlags(), True, True))
+    groups = streams.as_they_come(
+        streams.QueryReader(DataFile(str(pipe)), ColumnFlags(), Expected(False, (), True), True)
+    )
     assert next(groups) == [streams.Query(1, ("谁", "我"))]
     answered.set()
     assert list(groups) == [[streams.Query(2, ("哪里", "杭州"))]]
@@ -184,7 +203,7 @@ def test_the_other_heads_are_exported_whole(cli, models):
     exact, small = (wwm_tf.load(path).fill_mask(MASKED, 1) for path in (models["fill_mask"], "fill_mask"))
     assert small[0][1][0].probability == pytest.approx(exact[0][1][0].probability, rel=0.05)
 
-    batch = wwm_tf.load("tag").inputs("的杭州") | {"character_positions": np.array([[1, 2, 3, 0]], np.int32)}
+    batch = wwm_tf.load("tag").inputs("的杭州")
     served = tf.saved_model.load("tag/saved_model")
     labels = json.loads(Path("tag/saved_model/wwm_tf.json").read_text())["head"]["labels"]
     assert [labels[tag] for tag in served.signatures["tag"](**batch)["tag_ids"][0]] == ["O", "B-LOC", "E-LOC"]

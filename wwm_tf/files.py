@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from wwm_tf.errors import UserError
 
+STANDARD_INPUT = "/dev/stdin"
 MAX_SMALL_FILE_BYTES = 64 << 20  # Configs, vocabularies and side files are read whole.
 
 
@@ -87,6 +88,8 @@ def remove(path: str) -> None:
 
 
 def open_binary(path: str) -> IO[bytes]:
+    if path == STANDARD_INPUT:  # It may be a socket, which cannot be opened by its name.
+        return open(0, "rb", closefd=False)
     if not exists(path):
         raise UserError(f"{path}: no such file.")
     return io.BufferedReader(_RemoteReader(path), 1 << 20) if is_remote(path) else open(path, "rb")

@@ -50,6 +50,8 @@ def find_weights(path: str) -> Weights:
     """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
     if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
         return weights
+    if {"saved_model", "saved_model.pb", "quantized", "model.tflite"} & set(files.names_in(path)):
+        raise UserError(f"{path}: is an export for serving. Name the model that it was made from.")
     raise UserError(f"{path}: holds no checkpoint: no *.index, {SAFETENSORS_FILE} or {PYTORCH_FILE}.")
 
 

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 import wwm_tf
@@ -13,9 +13,11 @@ from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, TableFlags
 from wwm_tf.data.data_file import DataFile
+from wwm_tf.errors import UserError
 from wwm_tf.modeling.execution import PRECISIONS
 
 if TYPE_CHECKING:
+    from wwm_tf.data.streams import Query
     from wwm_tf.serving.model import Model
 
 _TASKS = ("classify", "answer", "tag", "embed", "fill_mask")
@@ -40,10 +42,10 @@ class Flags(TableFlags, DescriptionFlags, _OwnFlags):
 
 
 def run(flags: Flags) -> None:
-    path = "/dev/stdin" if flags.input_file == "-" else flags.input_file
+    path = files.STANDARD_INPUT if flags.input_file == "-" else flags.input_file
     startup.import_tensorflow(uses_gpus=True)
     from wwm_tf.data import streams
-    from wwm_tf.data.columns import ColumnFlags
+    from wwm_tf.data.columns import ColumnFlags, Expected
     from wwm_tf.tasks.fine_tuning.scores import as_json
 
     with _output(flags.output_file, path) as output, contextlib.redirect_stdout(sys.stderr):
@@ -51,15 +53,25 @@ def run(flags: Flags) -> None:
         model = wwm_tf.load(flags.model, max_seq_length=flags.max_seq_length, precision=flags.precision, **described_by)
         task = flags.task or next(name for name in _TASKS if name in model.methods)
         model.check_has(task)
-        takes_pairs = model.takes_pairs if task == "classify" else task == "answer"
+        expected = Expected(False, takes_pairs=task == "answer")
+        if task == "classify":
+            expected = Expected(False, model.labels, model.takes_pairs)
         file, columns = DataFile(path, flags.input_encoding), subset(ColumnFlags, flags)
-        for group in streams.as_they_come(streams.read_queries(file, columns, takes_pairs, task == "answer")):
+        queries = streams.QueryReader(file, columns, expected, are_questions=task == "answer")
+        for group in streams.as_they_come(_masked(queries, path) if task == "fill_mask" else queries):
             sides = list(zip(*(query.texts for query in group), strict=True))
             for query, result in zip(group, _results(model, task, sides, flags), strict=True):
                 names = ("question",) if task == "answer" else ("text", "text_b")
                 given = {"line": query.line} | ({} if query.id is None else {"id": query.id})
                 output.write(as_json(given | dict(zip(names, query.texts, strict=False)) | result))
             output.flush()
+
+
+def _masked(queries: Iterable["Query"], path: str) -> Iterator["Query"]:
+    for query in queries:
+        if "[MASK]" not in query.texts[0].upper():
+            raise UserError(f"{path}:{query.line}: has no [MASK]. Write one for each hidden character.")
+        yield query
 
 
 def _results(model: "Model", task: str, sides: Sequence[Sequence[str]], flags: Flags) -> list[dict[str, Any]]:

@@ -29,45 +29,90 @@ class Query:
     id: Any = None
 
 
-def read_queries(file: DataFile, flags: ColumnFlags, takes_pairs: bool | None, are_questions: bool) -> Iterator[Query]:
-    """Plain lines, JSON lines or a table. Only a file is sampled: a pipe's first line must tell which."""
-    lines = file.each_line()
-    head, wanted = [], _SAMPLED_LINES if files.is_regular(file.path) else 1
-    for line in lines:
-        head.append(line)
-        if not (wanted := wanted - bool(line.strip())):
-            break
-    if not any(map(str.strip, head)):
-        return
-    lines, sampled = itertools.chain(head, lines), sum(bool(line.strip()) for line in head)
-    if is_json(head):
-        yield from _from_json(file, lines, flags, takes_pairs, are_questions)
-        return
+@dataclasses.dataclass(frozen=True)
+class QueryReader:
+    """Reads plain lines, JSON lines or a table. Only a file is sampled: a pipe's first line must tell which."""
 
-    def is_header(cells: list[str]) -> bool:
-        return flags.is_header(cells) or bool(are_questions and flags.header is not False and _question_columns(cells))
+    file: DataFile
+    flags: ColumnFlags
+    expected: Expected
+    are_questions: bool = False
 
-    separator, skipped = tables.separator_and_title(file, head, is_header, may_be_one_column=not takes_pairs)
-    has_header = flags.header or is_header(next(tables.each_row(file, head, separator, skipped), Row("", [""])).cells)
-    is_table = has_header or flags.given or takes_pairs or plain_ending(file.path) in (".csv", ".tsv")
-    if not (is_table or (takes_pairs is None and "\t" in "".join(head))):
-        yield from (Query(number, (line,)) for number, line in enumerate(lines, 1) if line.strip())
-        return
+    def __iter__(self) -> Iterator[Query]:
+        rest = self.file.each_line()
+        head, wanted = [], _SAMPLED_LINES if files.is_regular(self.file.path) else 1
+        for line in rest:
+            head.append(line)
+            if not (wanted := wanted - bool(line.strip())):
+                break
+        if any(map(str.strip, head)):
+            lines = itertools.chain(head, rest)
+            yield from self._from_json(lines) if is_json(head) else self._from_text(head, lines)
 
-    rows = tables.each_row(file, lines, separator, skipped)
-    header = next(rows).cells if has_header else None
-    if not (sample := list(itertools.islice(rows, max(sampled - 1, 1)))):
-        return
-    width = len(header or sample[0].cells)
-    sample = [tables.fitted(row, width, separator) for row in sample]
-    columns = _columns(file.path, header, sample, flags, takes_pairs, are_questions)
-    names = list(map(plain_name, header or ()))
-    for row in itertools.chain(sample, (tables.fitted(row, width, separator) for row in rows)):
-        own_id = row.cells[names.index("id")] if "id" in names else None
-        yield Query(int(row.place.rpartition(":")[2]), tuple(row.cells[column] for column in columns), own_id)
+    def _from_text(self, head: list[str], lines: Iterable[str]) -> Iterator[Query]:
+        file, filled = self.file, [line for line in head if line.strip()]
+        # Where the file may be plain text, nothing above a likely header is given up as a title.
+        sample = head if self._is_named_table else head[: head.index(filled[0]) + 1]
+        separator, skipped = tables.separator_and_title(file, sample, self._is_header, may_be_one_column=True)
+        first = next(filter(str.strip, head[skipped:]))
+        has_header = self.flags.header or self._is_header(tables.loose_cells(first, separator))
+        has_columns = self.expected.takes_pairs or (self.expected.labels and all("\t" in line for line in filled))
+        if not (self._is_named_table or has_header or has_columns):
+            yield from (Query(number, (line,)) for number, line in enumerate(lines, 1) if line.strip())
+            return
+
+        rows = tables.each_row(file, lines, separator, skipped)
+        header = next(rows).cells if has_header else None
+        if not (sampled := list(itertools.islice(rows, max(len(filled) - 1, 1)))):
+            raise UserError(f"{file}: has a header, but no rows. If that line is a text, pass --noheader.")
+        width, names = len(header or sampled[0].cells), list(map(plain_name, header or ()))
+        columns = self._columns(file.path, header, [tables.fitted(row, width, separator) for row in sampled])
+        for row in (tables.fitted(row, width, separator) for row in itertools.chain(sampled, rows)):
+            own_id = row.cells[names.index("id")] if "id" in names else None
+            yield Query(int(row.place.rpartition(":")[2]), tuple(row.cells[column] for column in columns), own_id)
+
+    def _from_json(self, lines: Iterable[str]) -> Iterator[Query]:
+        keys: list[str] = []
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            place = f"{self.file}:{number}"
+            try:
+                entries = {plain_name(key): value for key, value in json.loads(line, strict=False).items()}
+            except (AttributeError, RecursionError, ValueError):
+                raise UserError(f"{place}: not a JSON object on one line. The runners read other layouts.") from None
+            if not keys:
+                cells = [value if isinstance(value, str) else "" for value in entries.values()]
+                keys = [[*entries][column] for column in self._columns(place, [*entries], [Row(place, cells)])]
+            if missing := [key for key in keys if not isinstance(entries.get(key), str)]:
+                raise UserError(f'{place}: has no "{missing[0]}" text.')
+            yield Query(number, tuple(entries[key] for key in keys), entries.get("id"))
+
+    @property
+    def _is_named_table(self) -> bool:
+        return bool(self.flags.given or self.flags.header) or plain_ending(self.file.path) in (".csv", ".tsv")
+
+    def _is_header(self, cells: list[str]) -> bool:
+        if self.flags.header is False:
+            return False
+        names_columns = self.flags.is_header(cells) or bool(self.are_questions and _question_columns(cells))
+        if self._is_named_table:
+            return names_columns or (len(cells) == 1 and self.flags.is_role(cells[0]))
+        return names_columns and (len(cells) > 1 or cells[0].lower() == "text") and " " not in "".join(cells)
+
+    def _columns(self, origin: str, header: list[str] | None, sample: Sequence[Row]) -> list[int]:
+        if self.are_questions and header and not self.flags.given:
+            if not (named := _question_columns(header)):
+                raise UserError(f'{origin}: a reader needs a "question" and a "context".')
+            return named
+        found, takes_pairs = find_columns(origin, header, sample, self.flags, self.expected), self.expected.takes_pairs
+        if takes_pairs not in (None, "text_b" in found):
+            wanted = "a question and a passage" if self.are_questions else "two texts" if takes_pairs else "one text"
+            raise UserError(f"{origin}: the model takes {wanted} a row. Check the tabs, --header and --text_column.")
+        return [found[role] for role in ("text", "text_b") if role in found]
 
 
-def as_they_come(queries: Iterator[Query]) -> Iterator[list[Query]]:
+def as_they_come(queries: Iterable[Query]) -> Iterator[list[Query]]:
     """In groups that are large while the input keeps up, and that never wait for a pipe that pauses."""
     waiting: queue.Queue[Query | Exception | None] = queue.Queue(64)
 
@@ -99,46 +144,6 @@ def as_they_come(queries: Iterator[Query]) -> Iterator[list[Query]]:
         yield group
     if item:
         raise item
-
-
-def _from_json(
-    file: DataFile, lines: Iterable[str], flags: ColumnFlags, takes_pairs: bool | None, are_questions: bool
-) -> Iterator[Query]:
-    keys: list[str] = []
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        place = f"{file}:{number}"
-        try:
-            entries = {plain_name(key): value for key, value in json.loads(line, strict=False).items()}
-        except (AttributeError, RecursionError, ValueError):
-            raise UserError(f"{place}: not a JSON object on one line. The runners read other layouts.") from None
-        if not keys:
-            texts = {key: value for key, value in entries.items() if isinstance(value, str)}
-            columns = _columns(place, [*texts], [Row(place, [*texts.values()])], flags, takes_pairs, are_questions)
-            keys = [[*texts][column] for column in columns]
-        if missing := [key for key in keys if not isinstance(entries.get(key), str)]:
-            raise UserError(f'{place}: has no "{missing[0]}" text.')
-        yield Query(number, tuple(entries[key] for key in keys), entries.get("id"))
-
-
-def _columns(
-    origin: str,
-    header: list[str] | None,
-    sample: Sequence[Row],
-    flags: ColumnFlags,
-    takes_pairs: bool | None,
-    are_questions: bool,
-) -> list[int]:
-    if are_questions and header and not flags.given:
-        if not (named := _question_columns(header)):
-            raise UserError(f'{origin}: a reader needs a "question" and a "context".')
-        return named
-    found = find_columns(origin, header, sample, flags, Expected(False, takes_pairs=takes_pairs))
-    if takes_pairs not in (None, "text_b" in found):
-        wanted = "a question and a passage" if are_questions else "two texts" if takes_pairs else "one text"
-        raise UserError(f"{origin}: the model takes {wanted} a row. Check the tabs, --header and --text_column.")
-    return [found[role] for role in ("text", "text_b") if role in found]
 
 
 def _question_columns(cells: Sequence[str]) -> list[int] | None:

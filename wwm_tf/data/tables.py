@@ -61,7 +61,7 @@ def separator_and_title(
 ) -> tuple[str, int]:
     """The separator, and how many lines stand above the header."""
     sample = [(index, line) for index, line in enumerate(lines[: 20 * _SAMPLE_LINES]) if line.strip()][:_SAMPLE_LINES]
-    cells = {mark: [_loose_cells(line, mark) for _, line in sample] for mark in _SEPARATORS}
+    cells = {mark: [loose_cells(line, mark) for _, line in sample] for mark in _SEPARATORS}
     for position, (index, _) in enumerate(sample[: _TITLE_LINES + 1]):
         for mark, rows in cells.items():
             is_under_title = all(sum(map(bool, row)) < 2 or len(row) != len(rows[position]) for row in rows[:position])
@@ -78,7 +78,7 @@ def separator_and_title(
     return "," if is_csv else "\t", 0
 
 
-def _loose_cells(line: str, separator: str) -> list[str]:
+def loose_cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator))]
 
 

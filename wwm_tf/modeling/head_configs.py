@@ -46,6 +46,7 @@ class LexiconConfig:
     longest_word: int
     most_at_a_character: int  # How many words can start, or end, at one. Only the lattice needs to know.
     digest: str
+    vector_digest: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)

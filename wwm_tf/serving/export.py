@@ -1,6 +1,7 @@
 """Writes a model's serving forms into a new folder, all or nothing."""
 
 import os
+import shutil
 
 from wwm_tf import files, staging
 from wwm_tf.checkpoints.description import Description
@@ -34,5 +35,5 @@ def write(weights: Weights, description: Description, folder: str, only: str | N
             remarks.append(f"Wrote {os.path.join(folder, form)}, which can {' and '.join(services.names)}.")
         files.make_folder(folder)
         for form in forms:
-            os.rename(os.path.join(staged, form), os.path.join(folder, form))
+            shutil.move(os.path.join(staged, form), os.path.join(folder, form))
     return remarks

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -61,6 +61,11 @@ class Model:
         head = self._services.description.settings.head
         return head.takes_pairs if isinstance(head, ClassifierConfig) else False
 
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """A classifier's labels or a tagger's tags."""
+        return getattr(self._services.description.settings.head, "labels", ())
+
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
         return self._services.description.tokenizer()
@@ -74,8 +79,14 @@ class Model:
         return self._services.model.encoder
 
     def inputs(self, texts: str | Iterable[str]) -> dict[str, np.ndarray]:
-        """A padded batch for the encoder, or for a SavedModel. Each text is cut to max_seq_length."""
-        return self._services.embedder.padded(_listed(texts))
+        """A padded batch for the encoder or for an export. A tagger's has all that its signature takes."""
+        listed, services, name = _listed(texts), self._services, "tag" if "tag" in self.methods else "embed"
+        sentences: list[Any] = list(map(TaggedSentence, listed))
+        rows, _ = services.task.encode(sentences) if name == "tag" else services.embedder.encode(listed)
+        if not len(rows) == len(listed) > 0:
+            raise UserError(f"A batch takes one text or more, each of at most {services.length - 2} tokens.")
+        batch = rows.batch(np.arange(len(rows)), int(rows.lengths.max()))
+        return {feature: batch[feature].numpy() for feature in services.inputs(name)}
 
     @overload
     def fill_mask(self, texts: str, top_k: int = 5) -> list[list[Candidate]]: ...  # type: ignore[overload-overlap]
@@ -186,6 +197,8 @@ def _like(texts: object, results: Any) -> Any:
 
 
 def _listed(texts: str | Iterable[str]) -> list[str]:
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):  # Either would give its keys.
+        raise UserError(f"Texts are a str or a list of them, not a {type(texts).__name__}. Pass one of its columns.")
     listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str | bytes) else [texts]
     for number, text in enumerate(listed):
         if not isinstance(text, str):  # Such as the NaN that stands for a table's empty cell.

@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.rows import Rows
-from wwm_tf.errors import UserError
 from wwm_tf.modeling.encoder import Batch, BertEncoder, is_among
 from wwm_tf.text import inputs
 from wwm_tf.training.predictor import Outputs
@@ -30,15 +29,6 @@ class Embedder:
                 rows.append(inputs.joined(self._tokenizer.vocabulary, piece))
                 owners.append((number, len(piece.text_places) + 2))
         return Rows(rows), np.array(owners)
-
-    def padded(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
-        """One batch, of each text's first piece."""
-        if not texts:
-            raise UserError("A batch needs at least one text.")
-        rows, owners = self.encode(texts)
-        firsts = np.flatnonzero(np.diff(owners[:, 0], prepend=-1))
-        batch = rows.batch(tf.constant(firsts, tf.int32), int(rows.lengths.max()))
-        return {name: feature.numpy() for name, feature in batch.items()}
 
     def predictions(self, encoder: BertEncoder, batch: Batch) -> Batch:
         """The mean takes in [CLS] and [SEP], but no marker."""

@@ -47,7 +47,10 @@ class _GraphAttention(ScopedLayer):
 
     def call(self, nodes: tf.Tensor, graph: tf.Tensor) -> tf.Tensor:
         values = tf.stack(tf.split(tf.einsum("bni,io->bno", nodes, self.kernel), self._heads, axis=-1), axis=1)
-        looking, seen = tf.unstack(tf.matmul(values, self.scorer), 2, axis=-1)  # [batch, heads, nodes]
+        # Not matmul: oneDNN's reads stray memory when it broadcasts a single head over the batch.
+        looking, seen = tf.unstack(
+            tf.einsum("bhni,hio->bhno", values, self.scorer), 2, axis=-1
+        )  # [batch, heads, nodes]
         weights = masked_softmax(tf.nn.leaky_relu(looking[..., None] + seen[:, :, None], _SLOPE), graph[:, None])
         return tf.nn.elu(tf.concat(tf.unstack(tf.matmul(weights, values), self._heads, axis=1), axis=-1))
 

@@ -25,8 +25,9 @@ class Matches:
 
     @classmethod
     def of(cls, inputs: Batch, lengths: tf.Tensor, width: tf.Tensor | int, static_shapes: bool) -> "Matches":
+        spare = [[0, 0], [0, int(not static_shapes)]]  # A served batch may come with no column at all.
         count = None if static_shapes else _at_least_one(tf.reduce_sum(tf.sign(inputs["match_sizes"]), axis=1))
-        firsts, sizes, words, gazetteers, counts = (inputs[name][:, :count] for name in FEATURES)
+        firsts, sizes, words, gazetteers, counts = (tf.pad(inputs[name], spare)[:, :count] for name in FEATURES)
         return cls(firsts, sizes, words, gazetteers, counts, lengths, width, static_shapes)
 
     @property

@@ -52,7 +52,8 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
 
     def recipe(self, description: Description) -> Recipe:
         if not description.config.is_bert:
-            return presets.LEXICON_WITHOUT_BERT.get(self.lexicon_encoder or "", presets.WITHOUT_BERT)
+            lexicon = description.settings.lexicon
+            return presets.LEXICON_WITHOUT_BERT[lexicon.encoder] if lexicon else presets.WITHOUT_BERT
         return presets.PRESETS.get(self.task_name or "", presets.OWN_DATA)
 
     def read(self, file: DataFile, head: TaggerConfig | None, needs_labels: bool) -> list[TaggedSentence]:
@@ -82,6 +83,9 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         return TaggerConfig(labels, head, (self.rnn_size or _RNN_SIZE) if head.startswith("bi") else None)
 
     def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
+        if self._goes_on_with(training, description):
+            _log.info("Keeping the model's tags, lexicon and lexicon encoder.")
+            return description
         head, lexicon = self.new_head(training, description), None
         if encoder := self.lexicon_encoder:
             paths = files.split_list(self.lexicon_file or "")
@@ -91,6 +95,20 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
             config = lexicons.config_of(lexicon, encoder, self.word_strategy or "longest", self.rnn_size)
             head = dataclasses.replace(head, lexicon=config)
         return dataclasses.replace(description.with_settings(head=head), lexicon=lexicon)
+
+    def _goes_on_with(self, training: Sequence[TaggedSentence], description: Description) -> bool:
+        """Whether the model is a lexicon tagger that the flags and the data ask nothing new of."""
+        head, lexicon = description.settings.head, description.settings.lexicon
+        if not (lexicon and isinstance(head, TaggerConfig)) or self.lexicon_file:
+            return False
+        given = (self.head, self.lexicon_encoder, self.word_strategy, self.rnn_size)
+        own = (head.head, lexicon.encoder, lexicon.strategy, lexicon.size)
+        types = {entity.type for sentence in training for entity in sentence.entities or ()}
+        if all(flag in (None, value) for flag, value in zip(given, own, strict=True)):
+            if types <= {label[2:] for label in head.labels}:
+                return True
+            _log.warning("The data has entity types that the model lacks, so its lexicon and its head are not kept.")
+        return False
 
     def stored_head(self, head: TaggerConfig) -> TaggerConfig:
         if self.lexicon_encoder not in (None, encoder := head.lexicon.encoder if head.lexicon else "none"):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 import itertools
 import logging
 from collections.abc import Sequence
@@ -88,6 +89,7 @@ def config_of(lexicon: Lexicon, encoder: str, strategy: str, size: int | None) -
         longest_word=max(map(len, lexicon.words)),
         most_at_a_character=_most_at_a_character(lexicon) if encoder == "lattice" else 0,
         digest=lexicon_files.digest(lexicon),
+        vector_digest=None if lexicon.vectors is None else hashlib.sha256(lexicon.vectors.data).hexdigest()[:16],
     )
 
 
