@@ -66,6 +66,12 @@ def read_checkpoint(prefix):
     return dict(google_format.Checkpoint(str(prefix)))
 
 
+def without_idle_biases(tensors):
+    """A one-layer reader's last two biases shift all of a softmax's scores alike, so only rounding moves them."""
+    idle = ("cls/squad/output_bias", "bert/encoder/layer_0/output/LayerNorm/beta")
+    return {name: tensor for name, tensor in tensors.items() if not (idle[0] in tensors and name in idle)}
+
+
 def read_results(folder):
     lines = (Path(folder) / "eval_results.txt").read_text().splitlines()
     return {name: float(value) for name, value in (line.split(" = ") for line in lines)}

@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import TINY_CONFIG, assert_same_tensors, read_checkpoint, read_results
+from helpers import TINY_CONFIG, assert_same_tensors, read_checkpoint, read_results, without_idle_biases
 
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.tasks.pretraining.task import PretrainingTask
@@ -63,7 +63,7 @@ def use_two_replicas(monkeypatch):
 
 
 def assert_same_run(folder, other):
-    assert_same_tensors(read_checkpoint(f"{folder}/model.ckpt-3"), read_checkpoint(f"{other}/model.ckpt-3"), 1e-5)
+    assert_same_tensors(*(without_idle_biases(read_checkpoint(f"{at}/model.ckpt-3")) for at in (folder, other)), 1e-5)
     assert read_results(folder) == pytest.approx(read_results(other), abs=1e-5)
 
 

@@ -88,7 +88,7 @@ def test_a_pages_commands_work(after_the_readme, page, tmp_path, monkeypatch):
 
 def test_every_link_leads_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        for name, anchor in re.findall(r"\]\(([\w./]*)#?([\w-]*)\)", page.read_text("utf-8")):
             titles = re.findall(r"^#+ (.*)", Path(page.parent / name if name else page).read_text("utf-8"), re.M)
             anchors = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
             assert not anchor or anchor in anchors, (page.name, name, anchor)

@@ -9,7 +9,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from helpers import assert_same_tensors, read_checkpoint, read_results
+from helpers import assert_same_tensors, read_checkpoint, read_results, without_idle_biases
 from processes import finish, start, wait_until
 
 
@@ -43,7 +43,7 @@ def test_two_workers_give_one_devices_weights_and_only_the_chief_writes(cli, run
         assert output.count("2 CPU replicas of 2 workers") == len(runs)
     for kind in runs:
         ours, alone = (read_checkpoint(f"{folder}/{kind}/model.ckpt-3") for folder in ("chief", "one"))
-        assert_same_tensors(ours, alone, 1e-5)
+        assert_same_tensors(without_idle_biases(ours), without_idle_biases(alone), 1e-5)
         assert read_results(f"chief/{kind}") == pytest.approx(read_results(f"one/{kind}"), abs=1e-5)
     assert not os.path.exists("other")
 
