@@ -86,7 +86,7 @@ def test_json_fields(tmp_path):
         ("a.txt", "", r"a\.txt: holds no text"),
         ("a.txt", "\n \n\n", r"a\.txt: holds no text"),
         ("a.txt", BLOCKS.encode()[:-3], r"a\.txt:6: not UTF-8, or cut short"),
-        ("a.gz", gzip.compress(BLOCKS.encode())[:-12], r"a\.gz: cut short"),
+        ("a.gz", gzip.compress(BLOCKS.encode(), mtime=0)[:-12], r"a\.gz: cut short"),
         ("a.tar", b"corpus.txt" + bytes(500) + BLOCKS.encode(), r"a\.tar: not utf-8 text. Unpack"),
         ("a.gz", BLOCKS, r"a\.gz: cut short or damaged"),
         ("a", JSON_LINES[:-9], r"a:2: not a whole JSON object"),
