@@ -153,7 +153,7 @@ def test_weights_that_overflow_in_the_last_update_are_not_saved(cli, flags, monk
 
     def overflowing(self, steps):
         result = train(self, steps)
-        self._task.model.masked_lm.bias.assign_add(tf.fill([TINY_CONFIG["vocab_size"]], np.inf))
+        self._task.model.masked_lm.biases[0].assign_add(tf.fill([TINY_CONFIG["vocab_size"]], np.inf))
         return result
 
     monkeypatch.setattr(Trainer, "train", overflowing)
