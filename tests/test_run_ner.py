@@ -135,5 +135,5 @@ def test_a_tagger_without_bert_resumes_and_is_refused_elsewhere(cli, flags):
     assert "Resuming" in cli(RUN, **flags | {"num_train_epochs": 0.2})
     assert "another head" in cli.fails(RUN, **flags | {"head": "crf"})
     assert "no class" in cli.fails("convert_to_pytorch", "out", "bundle")
-    assert "only run_ner.py" in cli.fails("fill_mask", "out", "在[MASK]州")
+    assert "It can tag." in cli.fails("fill_mask", "out", "在[MASK]州")
     assert "is a tagger" in cli.fails("run_classifier", output_dir="out", predict_file=flags["eval_file"])
