@@ -1,4 +1,4 @@
-"""Prints the tables of docs/measurements.md. All of it takes about 75 minutes and 20 GB of disk on two cores."""
+"""Prints the tables of docs/measurements.md. It needs about 20 GB of disk."""
 
 import argparse
 import functools

@@ -13,7 +13,7 @@ from wwm_tf.serving.services import Services
 from wwm_tf.training.devices import Devices
 from wwm_tf.training.predictor import Outputs, Predictor
 
-_BATCHES_BEFORE_TRACING = 8  # Tracing BERT-base costs about as much as a graph saves on twenty.
+_BATCHES_BEFORE_TRACING = 8  # A small job should not wait for a trace.
 
 
 class KerasRuntime:

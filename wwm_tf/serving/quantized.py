@@ -24,7 +24,7 @@ from wwm_tf.tasks.tagging.task import TaggingTask
 from wwm_tf.training.predictor import Outputs, like_lengths
 
 FOLDER, FILE = "quantized", "model.tflite"
-_POSITIONS = 512  # In a batch. More would only fall out of the processor's cache.
+_POSITIONS = 512  # In a batch, padding included.
 
 
 def obstacle(description: Description) -> str | None:

@@ -22,7 +22,7 @@ from wwm_tf.text.matcher import Matcher
 MAX_GAZETTEERS = 30  # Each is a bit of one number.
 MAX_WORD_LENGTH = 64
 MAX_VECTOR_NUMBERS = 500_000_000  # They are one tensor, of at most 2 GB.
-MATCHES_A_TOKEN = 4  # Real lists give under two. A graph's work grows with their square.
+MATCHES_A_TOKEN = 4  # A graph's work grows with their square.
 # What is rarer gets no vector of its own, and so teaches the model what to make of those that training never showed.
 MIN_COUNT = 2
 
