@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 from wwm_tf import files
 from wwm_tf.errors import UserError
@@ -17,10 +17,16 @@ _PREFIX = ".wwm_tf-"
 
 def write(path: str, content: str | bytes) -> None:
     """Replaces a small file in one step."""
+    with new_file(path) as stream:
+        stream.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def new_file(path: str) -> Iterator[IO[bytes]]:
+    """A file that gets its name only when it is whole."""
     with folder_for(path) as folder:
-        staged = os.path.join(folder, "file")
-        with open(staged, "wb") as stream:
-            stream.write(content.encode() if isinstance(content, str) else content)
+        with open(staged := os.path.join(folder, "file"), "wb") as stream:
+            yield stream
         publish(staged, path)
 
 
@@ -60,6 +66,7 @@ def publish(staged: str, path: str) -> None:
     """Moves a finished file from a staging folder to its name."""
     if files.is_remote(path):  # Not every file system replaces a file whole when it is copied over.
         folder, name = os.path.split(path)
+        files.make_folder(folder)
         files.gfile().copy(staged, hidden := os.path.join(folder, _PREFIX + name), overwrite=True)
         files.gfile().rename(hidden, path, overwrite=True)
     else:

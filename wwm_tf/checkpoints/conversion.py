@@ -92,9 +92,7 @@ def _architecture(description: Description, loaded: loading.Loaded) -> dict[str,
 
 
 def _load(source: Weights, description: Description) -> tuple[Description, tf_keras.Model, loading.Loaded]:
-    """The description comes back with the head that the tensors show."""
-    tensors = loading.read_tensors(source)
-    description = loading.with_head(description, tensors)
+    description, tensors = loading.read_model(source, description)
     detects_words = f"{names.REPLACED_WORD}output_bias" in tensors
     model = models.build(description.config, description.settings.head, detects_words=detects_words)
     loaded = loading.load(model, tensors, description.name, names.HEADS if description.settings.head else ())

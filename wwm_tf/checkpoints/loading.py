@@ -32,7 +32,13 @@ def read_tensors(stored: Weights) -> Mapping[str, np.ndarray]:
     return pytorch_format.read(stored.path) if stored.is_pytorch else google_format.Checkpoint(stored.path)
 
 
-def with_head(description: Description, stored: Mapping[str, np.ndarray]) -> Description:
+def read_model(stored: Weights, description: Description) -> tuple[Description, Mapping[str, np.ndarray]]:
+    """The tensors, and the description with the head that they show."""
+    tensors = read_tensors(stored)
+    return _with_head(description, tensors), tensors
+
+
+def _with_head(description: Description, stored: Mapping[str, np.ndarray]) -> Description:
     """Google's fine-tuned checkpoints do not describe their heads, so the tensors must tell."""
     if description.settings.head:
         return description

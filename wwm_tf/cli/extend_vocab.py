@@ -1,7 +1,6 @@
 """Adds a domain's words to a vocabulary, for exBERT."""
 
 import dataclasses
-import os
 
 from wwm_tf import files
 from wwm_tf.cli import startup
@@ -61,7 +60,6 @@ def run(flags: Flags) -> None:
 
     extended = extender.tokenizer(entries)
     counts = extender.token_counts(corpus, extended) if corpus else None
-    files.make_folder(os.path.dirname(flags.output_file))
     extended.vocabulary.write(flags.output_file)
     print(f"{flags.output_file}: {len(entries):,} entries added, such as {' '.join(entries[:12])}.")
     if counts and counts[0]:

@@ -6,6 +6,7 @@ import wwm_tf
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags
+from wwm_tf.text import masks
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -14,16 +15,13 @@ class Flags(DescriptionFlags):
     text: str = flag(REQUIRED, "Text with one [MASK] for each hidden character.", positional=True)
     top_k: int = flag(5, "How many candidates to print for each.", least=1)
 
-    def __post_init__(self) -> None:
-        if "[MASK]" not in self.text.upper():
-            raise FlagError("The text has no [MASK]. Write one for each hidden character: '今晚[MASK]雨'.")
-
 
 def run(flags: Flags) -> None:
     try:  # In an ASCII locale, Python hands over the bytes of Chinese text undecoded.
         text = flags.text.encode(errors="surrogateescape").decode()
     except UnicodeError:
         raise FlagError("The text is not UTF-8. Set the terminal's encoding, and LANG to match.") from None
+    masks.parts_around(text, "The text")
     startup.import_tensorflow()
     model = wwm_tf.load(flags.model, **dataclasses.asdict(subset(DescriptionFlags, flags)))
     for number, candidates in enumerate(model.fill_mask(text, flags.top_k), 1):

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
@@ -13,8 +12,8 @@ from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, TableFlags
 from wwm_tf.data.data_file import DataFile
-from wwm_tf.errors import UserError
 from wwm_tf.modeling.execution import PRECISIONS
+from wwm_tf.text import masks
 
 if TYPE_CHECKING:
     from wwm_tf.data.streams import Query
@@ -63,14 +62,13 @@ def run(flags: Flags) -> None:
             for query, result in zip(group, _results(model, task, sides, flags), strict=True):
                 names = ("question",) if task == "answer" else ("text", "text_b")
                 given = {"line": query.line} | ({} if query.id is None else {"id": query.id})
-                output.write(as_json(given | dict(zip(names, query.texts, strict=False)) | result))
+                output.write(as_json(given | dict(zip(names, query.texts, strict=False)) | result).encode())
             output.flush()
 
 
 def _masked(queries: Iterable["Query"], path: str) -> Iterator["Query"]:
     for query in queries:
-        if "[MASK]" not in query.texts[0].upper():
-            raise UserError(f"{path}:{query.line}: has no [MASK]. Write one for each hidden character.")
+        masks.parts_around(query.texts[0], f"{path}:{query.line}")
         yield query
 
 
@@ -83,19 +81,12 @@ def _results(model: "Model", task: str, sides: Sequence[Sequence[str]], flags: F
         return [{"entities": list(map(vars, entities))} for entities in model.tag(sides[0])]
     if task == "embed":
         return [{"embedding": row} for row in model.embed(sides[0], flags.pooling).astype(float).round(6).tolist()]
-    return [{"masks": [list(map(vars, mask)) for mask in masks]} for masks in model.fill_mask(sides[0], flags.top_k)]
+    return [{"masks": [list(map(vars, mask)) for mask in found]} for found in model.fill_mask(sides[0], flags.top_k)]
 
 
-@contextlib.contextmanager
-def _output(path: str, input_path: str) -> Iterator[IO[str]]:
-    """A file gets its name only when it is whole."""
+def _output(path: str, input_path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
     if path == "-":
-        yield sys.stdout
-        return
+        return contextlib.nullcontext(sys.stdout.buffer)
     if files.canonical(path) == files.canonical(input_path) or (files.exists(path) and not files.is_regular(path)):
         raise FlagError(f"--output_file={path}: is the input, a folder or a device. Name another file.")
-    with staging.folder_for(path) as folder:
-        with open(staged := os.path.join(folder, "predictions"), "w", encoding="utf-8") as stream:
-            yield stream
-        files.make_folder(os.path.dirname(path))
-        staging.publish(staged, path)
+    return staging.new_file(path)

@@ -4,7 +4,7 @@ import tensorflow as tf
 import tf_keras
 
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.encoder import Batch, BertEncoder
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
@@ -24,4 +24,4 @@ class BertClassifier(tf_keras.Model):
         """Logits, [batch, labels]."""
         first = tf.zeros_like(inputs["input_ids"][:, :1])  # The position of [CLS].
         pooled = self.pooler(self.encoder.states_at(inputs, first, PaddedLayout(first == 0), keys))
-        return self.classes(dropout(pooled, self.encoder.config.hidden_dropout_prob, keys.next() if keys else None))
+        return self.classes(dropped(pooled, self.encoder.config, keys))

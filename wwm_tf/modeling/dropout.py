@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from wwm_tf.modeling.config import BertConfig
+
 
 class DropoutKeys:
     """Hands each dropout site of one forward pass a key of its own."""
@@ -16,6 +18,11 @@ class DropoutKeys:
     def next(self) -> tf.Tensor:
         self._sites += 1
         return _fold(self._key, self._sites)  # [2]
+
+
+def dropped(states: tf.Tensor, config: BertConfig, keys: DropoutKeys | None) -> tf.Tensor:
+    """Hidden states after dropout, at a new site."""
+    return dropout(states, config.hidden_dropout_prob, keys.next() if keys else None)
 
 
 def dropout(values: tf.Tensor, rate: float, key: tf.Tensor | None) -> tf.Tensor:

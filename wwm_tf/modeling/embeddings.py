@@ -5,7 +5,7 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.layers import Dense, LayerNorm, ScopedLayer
 from wwm_tf.modeling.layout import CompactLayout, Layout
 from wwm_tf.text import pinyin
@@ -43,7 +43,7 @@ class Embeddings(ScopedLayer):
         else:
             positions = layout.flatten(tf.broadcast_to(tf.range(layout.length), [layout.batch, layout.length]))
         states = tokens + segments + tf.gather(self.positions, positions)
-        return dropout(self.norm(states), self.config.hidden_dropout_prob, keys.next() if keys else None)
+        return dropped(self.norm(states), self.config, keys)
 
     def _word_states(self, ids: tf.Tensor) -> tf.Tensor:
         if self.added_words is None:

@@ -9,7 +9,7 @@ from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.embeddings import Embeddings
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.layers import ScopedLayer
-from wwm_tf.modeling.layout import LENGTH_MULTIPLE, CompactLayout, Layout, PaddedLayout, round_up
+from wwm_tf.modeling.layout import LENGTH_MULTIPLE, Layout, layout_of, round_up
 from wwm_tf.modeling.transformer import ExtendedLayer, TransformerLayer
 
 Batch = dict[str, tf.Tensor]
@@ -63,7 +63,7 @@ class BertEncoder(ScopedLayer):
         return last_layer(readers, wanted, context, layout, offsets, last_layer.draw_keys(keys), False)
 
     def layout(self, is_real: tf.Tensor) -> Layout:
-        return PaddedLayout(is_real) if self.execution.static_shapes else CompactLayout(is_real)
+        return layout_of(is_real, self.execution.static_shapes)
 
     def _trimmed(self, is_real: tf.Tensor) -> tf.Tensor:
         """Cuts off the columns that are padding in every row."""

@@ -22,7 +22,7 @@ class ScopedLayer(tf_keras.layers.Layer):
         self.config = config
         self.scope = scope
 
-    def variable(self, name: str, *shape: int, value: float = 0.0, is_trained: bool = True) -> tf.Variable:
+    def variable(self, name: str, *shape: int, value: float | np.ndarray = 0.0, is_trained: bool = True) -> tf.Variable:
         """Matrices get their values later, from a checkpoint or `weights.randomize`."""
         filled = tf.constant_initializer(value)
         return self.add_weight(f"{self.scope}/{name}".lstrip("/"), shape, initializer=filled, trainable=is_trained)

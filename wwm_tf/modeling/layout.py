@@ -101,6 +101,10 @@ class CompactLayout:
 Layout = PaddedLayout | CompactLayout
 
 
+def layout_of(is_real: tf.Tensor, static_shapes: bool) -> Layout:
+    return PaddedLayout(is_real) if static_shapes else CompactLayout(is_real)
+
+
 def _cells(grid: tf.Tensor) -> tf.Tensor:
     return tf.reshape(grid, [-1, *grid.shape[2:]])
 

@@ -5,16 +5,17 @@ import tf_keras
 
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.crf import Crf
-from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.dropout import DropoutKeys, dropout, dropped
 from wwm_tf.modeling.encoder import Batch, BertEncoder
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import LexiconConfig, TaggerConfig
 from wwm_tf.modeling.heads import ClassHead
 from wwm_tf.modeling.layers import ScopedLayer
+from wwm_tf.modeling.layout import layout_of
 from wwm_tf.modeling.lexicon import encoders
-from wwm_tf.modeling.lexicon.base import SCOPE, dropped
+from wwm_tf.modeling.lexicon.base import SCOPE
 from wwm_tf.modeling.lexicon.matches import Matches
-from wwm_tf.modeling.recurrent import BidirectionalRnn
+from wwm_tf.modeling.recurrent import BidirectionalRnn, Gru, Lstm
 
 _HIDDEN_CHARACTER_RATE = 0.05
 
@@ -57,7 +58,7 @@ class Tagger(tf_keras.Model):
             self.lexicon = encoders.BY_NAME[head.lexicon.encoder](config, head.lexicon, size, len(head.labels))
             size = self.lexicon.output_size
         elif head.rnn_size:
-            kind = tf_keras.layers.LSTM if head.head == "bilstm_crf" else tf_keras.layers.GRU
+            kind = Lstm if head.head == "bilstm_crf" else Gru
             self.rnn, size = BidirectionalRnn(config, "rnn", size, head.rnn_size, kind), 2 * head.rnn_size
         self.tags = ClassHead(config, "", len(head.labels), size)
         self.crf = Crf(config, head.labels) if head.head != "softmax" else None
@@ -83,7 +84,8 @@ class Tagger(tf_keras.Model):
             states = self.bigrams(states, inputs["bigram_ids"][:, :width])
         states = dropped(states, config, keys)
         if self.rnn:
-            states = dropped(self.rnn(states, lengths), config, keys)
+            characters = layout_of(tf.sequence_mask(lengths, width), self._static_shapes)
+            states = dropped(self.rnn(states, characters), config, keys)
         if self.lexicon:
             matches = Matches.of(inputs, lengths, width, self._static_shapes)
             states = dropped(self.lexicon(states, matches, keys), config, keys)

@@ -6,8 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from wwm_tf.modeling import fusion
+from wwm_tf.modeling.attention import attend
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.layers import Dense, ResidualOutput, ScopedLayer, activate
 from wwm_tf.modeling.layout import Layout
 
@@ -62,9 +63,8 @@ class TransformerLayer(ScopedLayer):
             context_layout.split_heads(keys, heads),
             transpose_b=True,
         )
-        scores = tf.cast(scores, tf.float32) + score_offsets
-        weights = _attention_weights(scores, config.attention_probs_dropout_prob, first_key, fuse)
-        attended = tf.matmul(tf.cast(weights, keys.dtype), context_layout.split_heads(self.value(context), heads))
+        values = context_layout.split_heads(self.value(context), heads)
+        attended = attend(scores, score_offsets, values, config.attention_probs_dropout_prob, first_key, fuse)
         states = self.attention_output(reader_layout.merge_heads(attended, heads), readers, second_key, fuse)
         inner = fusion.run(activate, fuse)(self.intermediate(states), config=config)
         return self.feed_forward_output(inner, states, third_key, fuse)
@@ -92,23 +92,3 @@ class ExtendedLayer(ScopedLayer):
 
 def _gated(logits: tf.Tensor, base: tf.Tensor, extension: tf.Tensor) -> tf.Tensor:
     return extension + tf.sigmoid(logits) * (base - extension)
-
-
-def _attention_weights(scores: tf.Tensor, rate: float, key: tf.Tensor | None, fuse: bool) -> tf.Tensor:
-    if not fuse:
-        return dropout(tf.nn.softmax(scores), rate, key)
-
-    # Not fusion.fused: XLA's softmax is slower than TensorFlow's, and only its gradient gains by compiling.
-    @tf.custom_gradient
-    def apply(scores: tf.Tensor) -> tuple[tf.Tensor, fusion.Chain]:
-        weights = tf.stop_gradient(tf.nn.softmax(scores))
-        dropped = fusion.compiled(dropout)(weights, rate, key)
-        return dropped, lambda upstream: fusion.compiled(_score_gradient)(upstream, weights, dropped)
-
-    return apply(scores)
-
-
-def _score_gradient(upstream: tf.Tensor, weights: tf.Tensor, dropped: tf.Tensor) -> tf.Tensor:
-    """Back through dropout and softmax. `dropped` is the weights times the mask, so no mask is needed."""
-    products = upstream * dropped
-    return products - weights * tf.reduce_sum(products, axis=-1, keepdims=True)

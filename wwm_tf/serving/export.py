@@ -4,6 +4,7 @@ import os
 import shutil
 
 from wwm_tf import files, staging
+from wwm_tf.checkpoints import loading
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError
@@ -24,12 +25,13 @@ def write(weights: Weights, description: Description, folder: str, only: str | N
             raise UserError(obstacle)
         forms.remove(quantized.FOLDER)
         remarks.append(obstacle)
+    description, tensors = loading.read_model(weights, description)
     with staging.folder_for(folder) as staged:
         for form in forms:
             os.mkdir(inner := os.path.join(staged, form))
             # LiteRT wants each tensor's shape to follow from the inputs' shapes, so there padding is computed.
             execution = PLAIN if form == SAVED_MODEL else Execution(static_shapes=True)
-            services = KerasRuntime(weights, description, execution, None).services
+            services = KerasRuntime(description, tensors, execution, None).services
             (saved_model.write if form == SAVED_MODEL else quantized.write)(inner, services)
             services.description.write(inner)
             remarks.append(f"Wrote {os.path.join(folder, form)}, which can {' and '.join(services.names)}.")

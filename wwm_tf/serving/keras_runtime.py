@@ -1,12 +1,12 @@
 """Runs a model's computations in TensorFlow, on its first GPU or else the CPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
+import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints import loading, names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.serving.services import Services
@@ -17,9 +17,9 @@ _BATCHES_BEFORE_TRACING = 8  # A small job should not wait for a trace.
 
 
 class KerasRuntime:
-    def __init__(self, weights: Weights, description: Description, execution: Execution, length: int | None) -> None:
-        tensors = loading.read_tensors(weights)
-        description = loading.with_head(description, tensors)
+    def __init__(
+        self, description: Description, tensors: Mapping[str, np.ndarray], execution: Execution, length: int | None
+    ) -> None:
         self.services = services = Services(description, execution, length)
         loaded = loading.load(
             services.model, tensors, description.name, names.HEADS if description.settings.head else ()

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from wwm_tf.checkpoints import locations
+from wwm_tf.checkpoints import loading, locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.labelled_texts import LabelledText
 from wwm_tf.data.questions import Question
@@ -22,6 +22,7 @@ from wwm_tf.serving.keras_runtime import KerasRuntime
 from wwm_tf.serving.quantized import QuantizedRuntime
 from wwm_tf.tasks.embedding import POOLINGS
 from wwm_tf.tasks.reading.answers import Reading
+from wwm_tf.tasks.tagging.task import with_texts
 from wwm_tf.text.tokenizer import Tokenizer
 
 _TEXTS_AT_ONCE = 4096  # Enough to find rows of like length, and few enough to bound the memory.
@@ -44,8 +45,8 @@ class Model:
             description = Description.read(path, locations.Weights(file, is_pytorch=False), *described_by)
             return cls(QuantizedRuntime(file, description, length))
         weights = locations.find_weights(path)
-        description = Description.read(path, weights, *described_by)
-        return cls(KerasRuntime(weights, description, Execution(precision=precision), length))
+        description, tensors = loading.read_model(weights, Description.read(path, weights, *described_by))
+        return cls(KerasRuntime(description, tensors, Execution(precision=precision), length))
 
     def __repr__(self) -> str:
         return f"<wwm_tf model {self._services.description.name}: {', '.join(self.methods)}>"
@@ -128,10 +129,7 @@ class Model:
             kind = "pairs: pass second_texts" if self.takes_pairs else "single texts: leave second_texts out"
             raise UserError(f"{self._services.description.name}: was trained on {kind}.")
         pairs = _paired(texts, "" if second_texts is None else second_texts)
-        results = [
-            Classification(label := max(chances, key=chances.__getitem__), chances[label], chances)
-            for chances in self._predict("classify", [LabelledText(*pair) for pair in pairs])
-        ]
+        results = self._predict("classify", [LabelledText(*pair) for pair in pairs])
         return results if _is_many(second_texts) else _like(texts, results)
 
     @overload
@@ -152,11 +150,8 @@ class Model:
     def tag(self, texts: str | Iterable[str]) -> Any:
         self.check_has("tag")
         listed = _listed(texts)
-        results = [
-            [NamedEntity(item.start, item.end, item.type, text[item.start : item.end]) for item in entities]
-            for text, entities in zip(listed, self._predict("tag", list(map(TaggedSentence, listed))), strict=True)
-        ]
-        return _like(texts, results)
+        found = self._predict("tag", list(map(TaggedSentence, listed)))
+        return _like(texts, list(map(with_texts, found, listed)))
 
     def check_has(self, method: str) -> None:
         if method in self.methods:

@@ -75,7 +75,7 @@ class QuantizedRuntime:
             loading.load(services.task.crf, pytorch_format.read_safetensors(path), path, ["crf/"])
 
     def __call__(self, name: str, rows: Rows) -> Iterator[tuple[int, Outputs]]:
-        for numbers in like_lengths(rows, lambda width: max(_POSITIONS // width, 1)):
+        for numbers in like_lengths(rows.lengths, lambda width: max(_POSITIONS // width, 1)):
             batch = rows.batch(tf.constant(numbers, tf.int32), int(rows.lengths[numbers[0]]))
             with self._lock:
                 arrays = self._runners[name](

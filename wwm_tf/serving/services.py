@@ -14,7 +14,6 @@ from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.tasks.classification.task import ClassificationTask
 from wwm_tf.tasks.embedding import Embedder
 from wwm_tf.tasks.fill_mask import MaskFiller
-from wwm_tf.tasks.reading import presets
 from wwm_tf.tasks.reading.answers import AnswerFinder
 from wwm_tf.tasks.reading.task import ReadingTask
 from wwm_tf.tasks.tagging.task import TaggingTask
@@ -43,9 +42,7 @@ class Services:
         if isinstance(head, ClassifierConfig):
             return ClassificationTask(description, head, self._execution)
         if isinstance(head, ReaderConfig):
-            longest = head.max_answer_length or presets.MAX_ANSWER_LENGTHS["cmrc2018"]
-            finder = AnswerFinder(head.may_abstain, head.says_yes_or_no, longest)
-            return ReadingTask(description, head, finder, self._execution)
+            return ReadingTask(description, head, AnswerFinder.of(head), self._execution)
         assert head
         return TaggingTask(description, head, self._execution)
 

@@ -1,15 +1,14 @@
 """Writes chosen layers' states for each token of each line, in the format of Google's extract_features.py."""
 
+import contextlib
 import itertools
-import os
-import tempfile
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import orjson
 import tensorflow as tf
 
-from wwm_tf import files, progress, staging
+from wwm_tf import progress, staging
 from wwm_tf.checkpoints import loading
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
@@ -67,20 +66,16 @@ class FeatureExtractor:
             raise UserError(f"{source}: is empty.")
         lines, cut = enumerate(read_lines(source.path, source.encoding)), 0
         # The other workers only help to compute.
-        folder_for_it = staging.folder_for(path) if self._is_chief else tempfile.TemporaryDirectory()
-        with folder_for_it as folder, progress.bar("Extracting", total, "line") as bar:
-            with open(staged := os.path.join(folder, "features"), "wb") as stream:
-                while group := dict(itertools.islice(lines, self._group_size)):
-                    rows, cuts = zip(*self._rows(list(group.values())), strict=True)
-                    outputs = self._predictor(Rows(rows), shows_progress=False)
-                    for index, row, output in zip(group, rows, outputs, strict=True):
-                        if self._is_chief:
-                            stream.write(self._line(index, row["input_ids"], output["states"]))
-                    cut += sum(cuts)
-                    bar.update(len(group))
-            if self._is_chief:
-                files.make_folder(os.path.dirname(path))
-                staging.publish(staged, path)
+        destination = staging.new_file(path) if self._is_chief else contextlib.nullcontext()
+        with destination as stream, progress.bar("Extracting", total, "line") as bar:
+            while group := dict(itertools.islice(lines, self._group_size)):
+                rows, cuts = zip(*self._rows(list(group.values())), strict=True)
+                outputs = self._predictor(Rows(rows), shows_progress=False)
+                for index, row, output in zip(group, rows, outputs, strict=True):
+                    if stream:
+                        stream.write(self._line(index, row["input_ids"], output["states"]))
+                cut += sum(cuts)
+                bar.update(len(group))
         return total, cut
 
     def _rows(self, lines: Sequence[str]) -> Iterator[tuple[dict[str, np.ndarray], bool]]:

@@ -1,6 +1,5 @@
 """Predicts the tokens behind each [MASK] of a text."""
 
-import re
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,12 +7,11 @@ import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.data.rows import Rows
-from wwm_tf.errors import UserError
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.layout import PaddedLayout
 from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.results import Candidate
-from wwm_tf.text import inputs
+from wwm_tf.text import inputs, masks
 from wwm_tf.text.vocabulary import MASK
 from wwm_tf.training.predictor import Outputs
 
@@ -27,10 +25,7 @@ class MaskFiller:
         self._tokenizer = description.with_settings(markers=None).tokenizer()
 
     def row(self, text: str) -> dict[str, np.ndarray]:
-        """Here, unlike in a corpus, [MASK] is the mask token."""
-        vocabulary, parts = self._tokenizer.vocabulary, re.split(re.escape(MASK), text, flags=re.IGNORECASE)
-        if len(parts) == 1:
-            raise UserError(f"{text[:20]!r} has no {MASK}. Write one for each hidden character.")
+        vocabulary, parts = self._tokenizer.vocabulary, masks.parts_around(text, repr(text[:20]))
         tokens = self._tokenizer.tokenize(_STAND_IN.join(parts))
         self._config.check_length(len(tokens) + 2, f"The text that starts {text[:20]!r}")
         is_masked = np.isin(tokens.spans[:, 0], np.cumsum([len(part) + 1 for part in parts[:-1]]) - 1)
@@ -45,9 +40,11 @@ class MaskFiller:
     def predictions(self, model: BertPretrainer, batch: Batch) -> Batch:
         """probabilities, [batch, masks, vocabulary]"""
         positions = batch["masked_lm_positions"]
-        masks = PaddedLayout(positions >= 0)
-        logits = model.masked_lm(model.encoder.states_at(batch, positions, masks), model.encoder.embeddings.word_tables)
-        return {"probabilities": masks.to_grid(tf.nn.softmax(logits))}
+        wanted = PaddedLayout(positions >= 0)
+        logits = model.masked_lm(
+            model.encoder.states_at(batch, positions, wanted), model.encoder.embeddings.word_tables
+        )
+        return {"probabilities": wanted.to_grid(tf.nn.softmax(logits))}
 
     def decode(
         self, counts: Sequence[int], outputs: Iterable[tuple[int, Outputs]], top_k: int

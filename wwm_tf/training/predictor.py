@@ -13,11 +13,11 @@ from wwm_tf.training.devices import Devices
 Outputs = dict[str, np.ndarray]  # One row's. A sequence is as long as its batch was wide.
 
 
-def like_lengths(rows: Rows, batch_size: Callable[[int], int]) -> Iterator[np.ndarray]:
+def like_lengths(lengths: np.ndarray, batch_size: Callable[[int], int]) -> Iterator[np.ndarray]:
     """The row numbers of each batch, longest first. `batch_size` is told the first one's length."""
-    waiting = np.argsort(-rows.lengths, kind="stable")
+    waiting = np.argsort(-lengths, kind="stable")
     while len(waiting):
-        chosen, waiting = np.split(waiting, [batch_size(int(rows.lengths[waiting[0]]))])
+        chosen, waiting = np.split(waiting, [batch_size(int(lengths[waiting[0]]))])
         yield chosen
 
 
@@ -63,7 +63,7 @@ class Predictor:
             fitting = self._devices.positions // (self._max_length if is_static else length)
             return self._batch_size or max(fitting, 1) * replicas
 
-        for chosen in like_lengths(rows, size_for):
+        for chosen in like_lengths(rows.lengths, size_for):
             width = self._max_length if is_static else int(rows.lengths[chosen[0]])
             spare = -len(chosen) % (size_for(width) if is_static else replicas)
             yield np.pad(chosen, (0, spare), constant_values=len(rows)).reshape(replicas, -1), width

@@ -82,8 +82,8 @@ class StartingPoint:
             raise UserError(f"{folder.path}: holds no model. Pass --do_train, or --init_checkpoint.")
         description = paths.describe(name, stored)
         _log.info("Using the model in %s: %s.", "--output_dir" if own else "--init_checkpoint", name)
-        tensors = loading.read_tensors(stored)
-        return cls(loading.with_head(description, tensors), name, tensors, bool(own), None)
+        description, tensors = loading.read_model(stored, description)
+        return cls(description, name, tensors, bool(own), None)
 
     def grown(self, growth: Growth) -> "StartingPoint":
         description = growth.describe(self.description)

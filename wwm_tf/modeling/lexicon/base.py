@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys, dropout
+from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.head_configs import LexiconConfig
 from wwm_tf.modeling.layers import ScopedLayer
 from wwm_tf.modeling.lexicon.matches import Matches, as_float
@@ -53,10 +53,6 @@ class WordVectors(ScopedLayer):
 
 def length_rows(matches: Matches) -> tf.Tensor:
     return tf.clip_by_value(matches.sizes, 1, LONGEST_TOLD) - 1
-
-
-def dropped(states: tf.Tensor, config: BertConfig, keys: DropoutKeys | None) -> tf.Tensor:
-    return dropout(states, config.hidden_dropout_prob, keys.next() if keys else None)
 
 
 def both_ways(

@@ -3,10 +3,10 @@
 import tensorflow as tf
 
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.head_configs import LexiconConfig
 from wwm_tf.modeling.layers import ScopedLayer
-from wwm_tf.modeling.lexicon.base import SCOPE, LexiconEncoder, WordVectors, dropped
+from wwm_tf.modeling.lexicon.base import SCOPE, LexiconEncoder, WordVectors
 from wwm_tf.modeling.lexicon.matches import Matches, masked_softmax
 from wwm_tf.modeling.recurrent import BidirectionalRnn
 
@@ -29,7 +29,7 @@ class Cgn(LexiconEncoder):
         self.output_size = size + len(GRAPHS) * tags
 
     def call(self, states: tf.Tensor, matches: Matches, keys: DropoutKeys | None) -> tf.Tensor:
-        characters = self.lstm(states, matches.lengths)
+        characters = self.lstm(states, matches.layout)
         nodes = tf.concat([dropped(characters, self.config, keys), self.words(matches, keys)], axis=1)
         outputs = [
             upper(lower(nodes, graph), graph)[:, : matches.width]

@@ -8,7 +8,7 @@ from wwm_tf.modeling.head_configs import LexiconConfig
 from wwm_tf.modeling.layers import Dense, LayerNorm, ScopedLayer
 from wwm_tf.modeling.lexicon.base import LONGEST_TOLD, SCOPE, LexiconEncoder, WordVectors, both_ways, length_rows
 from wwm_tf.modeling.lexicon.matches import Matches, as_float, masked_softmax
-from wwm_tf.modeling.recurrent import DIRECTIONS, rnn
+from wwm_tf.modeling.recurrent import DIRECTIONS, Lstm
 
 ROUNDS, HEADS, HEAD_SIZE, SLOPE = 4, 10, 20, 0.01
 _SMALL_SIZE = 10  # Of a role's embedding, and of a length's.
@@ -31,7 +31,7 @@ class Lgn(LexiconEncoder):
 class _Direction(ScopedLayer):
     def __init__(self, config: BertConfig, scope: str, inputs: int, size: int) -> None:
         super().__init__(config, scope)
-        self.lstm = rnn(scope, inputs, size)
+        self.lstm = Lstm(config, scope, inputs, size)
         self.roles = self.variable("roles", _ROLES, _SMALL_SIZE)
         self.lengths = self.variable("lengths", LONGEST_TOLD, _SMALL_SIZE)
         self.dummy = self.variable("dummy_edge", 2 * size + _SMALL_SIZE)
@@ -47,7 +47,8 @@ class _Direction(ScopedLayer):
 
     def call(self, states: tf.Tensor, edges: tf.Tensor, matches: Matches) -> tf.Tensor:
         """The nodes at first and after each round: [batch, characters, rounds + 1, size]."""
-        nodes, is_node, is_edge = self.lstm(states), matches.is_character[:, None], matches.is_real[:, None]
+        nodes = self.lstm(states, matches.layout)
+        is_node, is_edge = matches.is_character[:, None], matches.is_real[:, None]
         whole = _mean(nodes, is_node) + _mean(edges, is_edge)  # [batch, 1, size]
         # An edge looks at a copy of each node for each role, and sees those that its word has.
         members = tf.linalg.matrix_transpose(tf.concat(matches.roles(), axis=1))

@@ -5,6 +5,7 @@ import dataclasses
 import tensorflow as tf
 
 from wwm_tf.modeling.encoder import Batch
+from wwm_tf.modeling.layout import Layout, layout_of
 
 FEATURES = ("match_starts", "match_sizes", "match_words", "match_gazetteers", "match_counts")
 _UNSEEN_SCORE = -1e9
@@ -41,6 +42,11 @@ class Matches:
     @property
     def is_character(self) -> tf.Tensor:
         return tf.range(self.width) < self.lengths[:, None]
+
+    @property
+    def layout(self) -> Layout:
+        """Of the characters."""
+        return layout_of(self.is_character, self.static_shapes)
 
     def between(self, firsts: tf.Tensor, lasts: tf.Tensor) -> tf.Tensor:
         """The mask of the characters in these inclusive ranges, of which each word has one."""

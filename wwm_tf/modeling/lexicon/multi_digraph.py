@@ -3,10 +3,11 @@
 import tensorflow as tf
 
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.head_configs import LexiconConfig
 from wwm_tf.modeling.layers import Dense
-from wwm_tf.modeling.lexicon.base import SCOPE, LexiconEncoder, dropped
+from wwm_tf.modeling.layout import layout_of
+from wwm_tf.modeling.lexicon.base import SCOPE, LexiconEncoder
 from wwm_tf.modeling.lexicon.matches import Matches, as_float
 from wwm_tf.modeling.recurrent import BidirectionalRnn
 
@@ -29,19 +30,23 @@ class MultiDigraph(LexiconEncoder):
         self.output_size = 2 * size
 
     def call(self, states: tf.Tensor, matches: Matches, keys: DropoutKeys | None) -> tf.Tensor:
-        terminals = tf.tile(self.terminals[None], [tf.shape(states)[0], 1, 1])
-        nodes = tf.concat([self.first_states(states), terminals], axis=1)
+        characters, terminals = matches.layout, tf.tile(self.terminals[None], [tf.shape(states)[0], 1, 1])
+        is_node = tf.pad(matches.is_character, [[0, 0], [0, terminals.shape[1]]], constant_values=True)
+        layout = layout_of(is_node, matches.static_shapes)  # Only the passing of messages needs the grid.
+        first_states = characters.to_grid(self.first_states(characters.flatten(states)))
+        nodes = layout.flatten(tf.concat([first_states, terminals], axis=1))
         graphs = [graph for edges in self._edges(matches) for graph in (edges, tf.linalg.matrix_transpose(edges))]
         shares = tf.unstack(tf.sigmoid(self.contributions))
         for _ in range(_ROUNDS):
             received = [
-                tf.matmul(share * graph, message(nodes))
+                share * layout.flatten(tf.matmul(graph, layout.to_grid(message(nodes))))
                 for share, graph, message in zip(shares, graphs, self.messages, strict=True)
             ]
             updates, resets = tf.split(tf.sigmoid(self.gates(tf.concat([*received, nodes], axis=-1))), 2, axis=-1)
             nodes += updates * (tf.tanh(self.candidate(tf.concat([*received, resets * nodes], axis=-1))) - nodes)
         lower, upper = self.lstms
-        return upper(dropped(lower(nodes[:, : matches.width], matches.lengths), self.config, keys), matches.lengths)
+        states = lower(layout.to_grid(nodes)[:, : matches.width], characters)
+        return upper(dropped(states, self.config, keys), characters)
 
     def _edges(self, matches: Matches) -> list[tf.Tensor]:
         """Between neighbours, then for each gazetteer: [batch, to, from], ones and zeros."""

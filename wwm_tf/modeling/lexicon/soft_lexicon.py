@@ -29,4 +29,4 @@ class SoftLexicon(LexiconEncoder):
             is_empty = as_float(~tf.reduce_any(members, axis=-1, keepdims=True))
             pools.append(tf.matmul(weights, words) + is_empty * self.no_word)
             total += tf.reduce_sum(weights, axis=-1, keepdims=True) + is_empty
-        return self.lstm(tf.concat([states, _POOLS * tf.concat(pools, axis=-1) / total], axis=-1), matches.lengths)
+        return self.lstm(tf.concat([states, _POOLS * tf.concat(pools, axis=-1) / total], axis=-1), matches.layout)

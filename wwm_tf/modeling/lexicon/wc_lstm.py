@@ -8,7 +8,7 @@ from wwm_tf.modeling.head_configs import LexiconConfig
 from wwm_tf.modeling.layers import ScopedLayer
 from wwm_tf.modeling.lexicon.base import SCOPE, WORD_SIZE, LexiconEncoder, WordVectors, both_ways
 from wwm_tf.modeling.lexicon.matches import Matches, as_float, masked_softmax
-from wwm_tf.modeling.recurrent import DIRECTIONS, rnn
+from wwm_tf.modeling.recurrent import DIRECTIONS, Lstm
 
 _DECISIVE = 1000.0  # A lead in score after which softmax leaves the others exactly nothing.
 
@@ -32,13 +32,13 @@ class _Direction(ScopedLayer):
         if lexicon.strategy == "attention":
             self.kernel = self.variable("attention/kernel", WORD_SIZE, WORD_SIZE)
             self.query = self.variable("attention/query_kernel", WORD_SIZE, 1)
-        self.lstm = rnn(scope, inputs + WORD_SIZE, lexicon.size)
+        self.lstm = Lstm(config, scope, inputs + WORD_SIZE, lexicon.size)
 
     def call(self, states: tf.Tensor, words: tf.Tensor, matches: Matches) -> tf.Tensor:
         ends = matches.at(matches.lasts)
         summaries = tf.matmul(masked_softmax(self._scores(words, matches)[:, None], ends), words)
         summaries = tf.where(tf.reduce_any(ends, axis=-1, keepdims=True), summaries, self.no_word)
-        return self.lstm(tf.concat([states, summaries], axis=-1))
+        return self.lstm(tf.concat([states, summaries], axis=-1), matches.layout)
 
     def _scores(self, words: tf.Tensor, matches: Matches) -> tf.Tensor:
         """[batch, matches]. Every strategy is a softmax over some score."""

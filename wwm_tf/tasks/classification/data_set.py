@@ -11,9 +11,10 @@ from wwm_tf.data.labelled_texts import LabelledText
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
+from wwm_tf.results import Classification
 from wwm_tf.tasks.classification import metrics
 from wwm_tf.tasks.classification.presets import Preset
-from wwm_tf.tasks.classification.task import ClassificationTask, Probabilities
+from wwm_tf.tasks.classification.task import ClassificationTask
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores, as_json, in_label_order
 from wwm_tf.tasks.fine_tuning.task import DataSet
@@ -24,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class ClassificationData(DataSet[LabelledText, Probabilities, ClassifierConfig]):
+class ClassificationData(DataSet[LabelledText, Classification, ClassifierConfig]):
     head_type = ClassifierConfig
     deciding_metric = "eval_accuracy"
 
@@ -83,21 +84,16 @@ class ClassificationData(DataSet[LabelledText, Probabilities, ClassifierConfig])
     def task(self, description: Description, head: ClassifierConfig, execution: Execution) -> ClassificationTask:
         return ClassificationTask(description, head, execution)
 
-    def score(self, examples: Sequence[LabelledText], predictions: Sequence[Probabilities]) -> Scores | None:
+    def score(self, examples: Sequence[LabelledText], predictions: Sequence[Classification]) -> Scores | None:
         wanted = [example.label for example in examples if example.label]
-        return metrics.score(wanted, list(map(_best_label, predictions))) if wanted else None
+        return metrics.score(wanted, [result.label for result in predictions]) if wanted else None
 
     def prediction_files(
-        self, examples: Sequence[LabelledText], predictions: Sequence[Probabilities], head: ClassifierConfig
+        self, examples: Sequence[LabelledText], predictions: Sequence[Classification], head: ClassifierConfig
     ) -> Mapping[str, str]:
         named = []
-        for example, probabilities in zip(examples, predictions, strict=True):
-            label = _best_label(probabilities)
+        for example, result in zip(examples, predictions, strict=True):
             texts = {"text": example.text} | ({} if example.text_b is None else {"text_b": example.text_b})
-            named.append(as_json({**texts, "label": label, "probability": round(probabilities[label], 6)}))
-        table = ("\t".join(f"{value:.8g}" for value in row.values()) + "\n" for row in predictions)
+            named.append(as_json({**texts, "label": result.label, "probability": round(result.probability, 6)}))
+        table = ("\t".join(f"{value:.8g}" for value in result.probabilities.values()) + "\n" for result in predictions)
         return {"predictions.jsonl": "".join(named), "test_results.tsv": "".join(table)}
-
-
-def _best_label(probabilities: Probabilities) -> str:
-    return max(probabilities, key=probabilities.__getitem__)

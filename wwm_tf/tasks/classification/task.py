@@ -13,16 +13,15 @@ from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
+from wwm_tf.results import Classification
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
 from wwm_tf.text import inputs
 from wwm_tf.training.predictor import Outputs
 
-Probabilities = dict[str, float]  # By label, in the model's order.
-
 _log = logging.getLogger(__name__)
 
 
-class ClassificationTask(FineTuningTask[LabelledText, Probabilities]):
+class ClassificationTask(FineTuningTask[LabelledText, Classification]):
     def __init__(self, description: Description, head: ClassifierConfig, execution: Execution = PLAIN) -> None:
         super().__init__(description, head, execution)
         self._labels = head.labels
@@ -30,7 +29,7 @@ class ClassificationTask(FineTuningTask[LabelledText, Probabilities]):
 
     def encode(
         self, examples: Sequence[LabelledText], for_training: bool = False
-    ) -> tuple[Rows, Decoder[Probabilities]]:
+    ) -> tuple[Rows, Decoder[Classification]]:
         return Rows(self._rows(examples)), self._decode
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
@@ -54,5 +53,6 @@ class ClassificationTask(FineTuningTask[LabelledText, Probabilities]):
         if cut:
             _log.info(f"{cut:,} of {len(examples):,} examples are cut to --max_seq_length={self.max_length}.")
 
-    def _decode(self, outputs: Sequence[Outputs]) -> list[Probabilities]:
-        return [dict(zip(self._labels, row["probabilities"].tolist(), strict=True)) for row in outputs]
+    def _decode(self, outputs: Sequence[Outputs]) -> list[Classification]:
+        by_label = (dict(zip(self._labels, row["probabilities"].tolist(), strict=True)) for row in outputs)
+        return [Classification(best := max(row, key=row.__getitem__), row[best], row) for row in by_label]

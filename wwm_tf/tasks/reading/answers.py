@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wwm_tf.data.questions import NO, YES
+from wwm_tf.modeling.head_configs import ReaderConfig
+from wwm_tf.tasks.reading import presets
 from wwm_tf.tasks.reading.windows import Window
 
 
@@ -41,6 +43,12 @@ class AnswerFinder:
     max_answer_length: int
     n_best_size: int = 20
     null_score_diff_threshold: float = 0.0
+
+    @classmethod
+    def of(cls, head: ReaderConfig, task_name: str | None = None) -> "AnswerFinder":
+        """A reader that another program trained does not say how long its answers may be."""
+        usual_length = presets.MAX_ANSWER_LENGTHS[presets.METRICS[task_name or "cmrc2018"]]
+        return cls(head.may_abstain, head.says_yes_or_no, head.max_answer_length or usual_length)
 
     def read(self, passage: str, windows: Sequence[Window], scores: Sequence[np.ndarray]) -> Reading:
         """`scores` holds each window's log-probabilities, [length, 2]."""

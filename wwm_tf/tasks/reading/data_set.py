@@ -59,23 +59,19 @@ class ReadingData(DataSet[Question, Reading, ReaderConfig]):
         return self.stored_head(head)
 
     def stored_head(self, head: ReaderConfig) -> ReaderConfig:
-        metric = presets.METRICS[self.task_name or "cmrc2018"]
         return ReaderConfig(
             head.may_abstain if self.version_2_with_negative is None else self.version_2_with_negative,
             head.says_yes_or_no,
             self.doc_stride or head.doc_stride,
             self.max_query_length or head.max_query_length,
-            self.max_answer_length or head.max_answer_length or presets.MAX_ANSWER_LENGTHS[metric],
+            self.max_answer_length or head.max_answer_length,
         )
 
     def task(self, description: Description, head: ReaderConfig, execution: Execution) -> ReadingTask:
-        assert head.max_answer_length
-        finder = AnswerFinder(
-            head.may_abstain,
-            head.says_yes_or_no,
-            head.max_answer_length,
-            self.n_best_size,
-            self.null_score_diff_threshold,
+        finder = dataclasses.replace(
+            AnswerFinder.of(head, self.task_name),
+            n_best_size=self.n_best_size,
+            null_score_diff_threshold=self.null_score_diff_threshold,
         )
         return ReadingTask(description, head, finder, execution)
 

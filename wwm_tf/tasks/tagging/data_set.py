@@ -18,7 +18,7 @@ from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
 from wwm_tf.tasks.fine_tuning.task import DataSet
 from wwm_tf.tasks.tagging import lexicons, metrics, presets
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
-from wwm_tf.tasks.tagging.task import TaggingTask
+from wwm_tf.tasks.tagging.task import TaggingTask, with_texts
 from wwm_tf.text import vocabulary
 from wwm_tf.text.characters import strip_accents
 from wwm_tf.text.tags import OUTSIDE, Entity
@@ -155,6 +155,6 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
     ) -> Mapping[str, str]:
         lines = []
         for sentence, entities in zip(examples, predictions, strict=True):
-            found = [dataclasses.asdict(item) | {"text": sentence.text[item.start : item.end]} for item in entities]
+            found = list(map(vars, with_texts(entities, sentence.text)))
             lines.append(as_json({"text": sentence.text, "entities": found}))
         return {"predictions.jsonl": "".join(lines)}

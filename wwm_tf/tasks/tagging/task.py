@@ -20,12 +20,13 @@ from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.modeling.tagger import character_counts
+from wwm_tf.results import NamedEntity
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.lexicons import MATCHES_A_TOKEN, SentenceMatches
 from wwm_tf.text import inputs
 from wwm_tf.text.tags import OUTSIDE, Entity, Scheme, as_tag
-from wwm_tf.training.predictor import Outputs
+from wwm_tf.training.predictor import Outputs, like_lengths
 
 _DECODED_AT_ONCE = 32_768  # Characters, padding included.
 
@@ -139,15 +140,17 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         ]
 
 
+def with_texts(entities: Sequence[Entity], sentence: str) -> list[NamedEntity]:
+    return [NamedEntity(item.start, item.end, item.type, sentence[item.start : item.end]) for item in entities]
+
+
 def _best_paths(chain: Chain, emissions: Sequence[np.ndarray]) -> list[list[int]]:
     """Decodes sentences of like length together."""
     paths: dict[int, list[int]] = {}
-    tags = len(chain.transitions)
-    waiting = np.argsort([-len(scores) for scores in emissions], kind="stable")
-    while len(waiting):
-        width = max(len(emissions[waiting[0]]), 1)
-        chosen, waiting = np.split(waiting, [max(_DECODED_AT_ONCE // width, 1)])
-        lengths = np.array([len(emissions[number]) for number in chosen], np.int32)
+    tags, all_lengths = len(chain.transitions), np.array([*map(len, emissions)], np.int32)
+    for chosen in like_lengths(all_lengths, lambda longest: max(_DECODED_AT_ONCE // max(longest, 1), 1)):
+        lengths = all_lengths[chosen]
+        width = max(lengths[0], 1)
         grid = np.zeros([len(chosen), width, tags], np.float32)
         grid[np.arange(width) < lengths[:, None]] = np.concatenate([emissions[number] for number in chosen])
         with tf.device("CPU:0"):
