@@ -1,6 +1,7 @@
 """Small layers whose variables carry the names of Google's checkpoints."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import tensorflow as tf
@@ -38,11 +39,13 @@ class Dense(ScopedLayer):
         super().__init__(config, scope)
         self.kernel = self.variable("kernel", inputs, outputs)
         self.bias = self.variable("bias", outputs, value=bias)
+        self.prepare: Callable[[tf.Tensor], tf.Tensor] = lambda states: states  # Quantising rescales the inputs.
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(self.product(states), tf.cast(self.bias, states.dtype))
 
     def product(self, states: tf.Tensor) -> tf.Tensor:
+        states = self.prepare(states)
         kernel, axes = tf.cast(self.kernel, states.dtype), "abc"[: len(states.shape) - 1]
         # With more axes, matmul would compute the kernel's gradient once for each row of the batch.
         return tf.matmul(states, kernel) if axes == "a" else tf.einsum(f"{axes}i,io->{axes}o", states, kernel)

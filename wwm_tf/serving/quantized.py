@@ -18,7 +18,7 @@ from wwm_tf.modeling import weights
 from wwm_tf.modeling.crf import Crf
 from wwm_tf.modeling.execution import PLAIN
 from wwm_tf.modeling.head_configs import TaggerConfig
-from wwm_tf.serving import saved_model
+from wwm_tf.serving import saved_model, smoothing
 from wwm_tf.serving.services import Services
 from wwm_tf.tasks.tagging.task import TaggingTask
 from wwm_tf.training.predictor import Outputs, like_lengths
@@ -35,10 +35,13 @@ def obstacle(description: Description) -> str | None:
 
 
 def write(folder: str, services: Services) -> None:
+    """It changes the weights of `services`."""
+    smoothing.smooth(services.model.encoder, services.description.known_vocabulary)
     with tempfile.TemporaryDirectory(dir=folder) as source:
         saved_model.save(source, services, {name: services.computation(name) for name in services.names})
         converter = tf.lite.TFLiteConverter.from_saved_model(source, services.names)
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter._experimental_disable_fuse_mul_and_fc = True  # Or it would undo the smoothing.
         content = converter.convert()
     with open(os.path.join(folder, FILE), "wb") as stream:
         stream.write(content)
