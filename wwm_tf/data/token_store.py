@@ -43,7 +43,10 @@ class TokenStore:
 
     def read(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         """These ranges of marked tokens, end to end. A memory map would grow with the corpus; this does not."""
-        sizes, offsets = (lengths * self.dtype.itemsize).tolist(), (starts * self.dtype.itemsize).tolist()
+        firsts = np.flatnonzero(starts != np.append(-1, (starts + lengths)[:-1]))  # One read takes ranges that abut.
+        sizes, offsets = (
+            (part * self.dtype.itemsize).tolist() for part in (np.add.reduceat(lengths, firsts), starts[firsts])
+        )
         with open(self.path, "rb") as stream:
             content = b"".join(map(os.pread, itertools.repeat(stream.fileno()), sizes, offsets))
         return np.frombuffer(content, self.dtype)
