@@ -56,9 +56,10 @@ def test_recomputing_changes_neither_loss_nor_gradients_with_dropout_on(batch, s
     assert_all_close(step(recomputed, batch), loss_and_gradients(kept, batch))
 
 
-@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_half_precision_keeps_float32_losses_and_nearly_the_same_gradients(batch, precision):
+@pytest.mark.parametrize(("precision", "fuses"), [("bfloat16", False), ("bfloat16", True), ("float16", False)])
+def test_half_precision_keeps_float32_losses_and_nearly_the_same_gradients(batch, precision, fuses):
     task = make_task(precision=precision)
+    task.model.encoder.fuses = fuses
     assert task.model.encoder(batch)[-1].dtype == precision
     half, full = loss_and_gradients(task, batch), loss_and_gradients(make_task(), batch)
     assert {tensor.dtype for tensor in half} == {tf.float32}

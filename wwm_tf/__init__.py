@@ -3,6 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
+from wwm_tf import heavy_imports
 from wwm_tf.errors import UserError
 from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
 
@@ -25,8 +26,8 @@ def load(
     extension_config_file: _Path | None = None,
 ) -> "Model":
     """Opens whatever --init_checkpoint takes, or a quantised export. The keywords are the flags of the same names."""
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow reads it at import, and leaves it off on AMD.
-    from wwm_tf.serving.model import Model
+    with heavy_imports.importing_tensorflow():
+        from wwm_tf.serving.model import Model
 
     described_by = [path and os.path.expanduser(path) for path in (bert_config_file, vocab_file, extension_config_file)]
     return Model.load(os.path.expanduser(model), described_by, max_seq_length, precision)

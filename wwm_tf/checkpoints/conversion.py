@@ -1,5 +1,6 @@
 """Writes a model out as a PyTorch bundle or in Google's released layout, and checks what it wrote."""
 
+import contextlib
 import importlib.util
 import logging
 import os
@@ -39,11 +40,14 @@ _log = logging.getLogger(__name__)
 
 
 def to_pytorch(source: Weights, description: Description, folder: str) -> None:
-    pytorch_format.import_torch(f"Writing {locations.PYTORCH_FILE}")
-    if not description.config.is_bert:
+    sizes = description.config
+    if not sizes.is_bert:
         raise UserError(f"{description.name}: is a tagger without BERT. transformers has no class for any part of it.")
+    can_check = importlib.util.find_spec("transformers") and not (sizes.glyph_size or sizes.is_extended)
+    probing = transformers_check.started_probe() if can_check else contextlib.nullcontext()
     lower_cases = description.lower_cases
-    with export_folder.replacing(folder, source) as staged:
+    with export_folder.replacing(folder, source) as staged, probing as probe:
+        pytorch_format.import_torch(f"Writing {locations.PYTORCH_FILE}")
         description, model, loaded = _load(source, description)
         description.with_settings(do_lower_case=lower_cases).write(staged)
         config = description.config.to_transformers_dict() | _architecture(description, loaded)
@@ -66,10 +70,8 @@ def to_pytorch(source: Weights, description: Description, folder: str) -> None:
 
         for name in (locations.SAFETENSORS_FILE, locations.PYTORCH_FILE):
             _check_copy(Weights(os.path.join(staged, name), is_pytorch=True), description, loaded, folder)
-        if importlib.util.find_spec("transformers") and not (
-            description.config.glyph_size or description.config.is_extended
-        ):
-            transformers_check.check(staged, model, description.with_settings(markers=None), folder)
+        if probe:
+            transformers_check.check(probe, staged, model, description.with_settings(markers=None), folder)
 
 
 def to_tensorflow(source: Weights, description: Description, folder: str) -> None:
@@ -110,7 +112,7 @@ def _check_copy(copy: Weights, description: Description, loaded: loading.Loaded,
     wrong = [
         name
         for name, tensor in loaded.tensors.items()
-        if name not in tensors or not np.array_equal(tensors[name], tensor, equal_nan=True)
+        if name not in tensors or not pytorch_format.are_equal(tensors[name], tensor)
     ]
     described = Description.read(folder, copy)
     if described.vocabulary != description.vocabulary:

@@ -37,7 +37,7 @@ def read(path: str) -> dict[str, np.ndarray]:
         if alias in state:
             tensor = state.pop(alias)
             # An unused decoder bias of zeros is what some releases of transformers leave in a file.
-            if not np.array_equal(state.setdefault(name, tensor), tensor, equal_nan=True) and tensor.any():
+            if not are_equal(state.setdefault(name, tensor), tensor) and tensor.any():
                 raise UserError(f"{path}: {alias} differs from {name}. BERT ties them; this model does not.")
     tensors = dict(names.to_google(name, tensor) for name, tensor in state.items())
     folder = os.path.dirname(path)
@@ -57,22 +57,34 @@ def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
     rest = {name: tensor for name, tensor in tensors.items() if name != names.SPELLINGS}
     for file, scopes in ((TAGGER_FILE, apart), (DETECTION_FILE, names.REPLACED_WORD)):
         if head := {name: rest.pop(name) for name in tensors if name.startswith(scopes)}:
-            with open(os.path.join(folder, file), "wb") as stream:
-                stream.write(safetensors.numpy.save(head))
+            write_safetensors(os.path.join(folder, file), head)
     arrays = dict(names.to_pytorch(name, tensor) for name, tensor in rest.items())
     state = {name: torch.from_numpy(array) for name, array in arrays.items()}
     if "cls.predictions.bias" in state:
         state |= {alias: state[name] for alias, name in names.TIED.items() if name in state}
     if "cls.predictions.bias_ADD" in state:  # exBERT's decoders have no bias of their own.
         del state["cls.predictions.decoder.bias"]
-    # Both go through Python's files, whose errors say when the disk is full.
-    with open(os.path.join(folder, SAFETENSORS_FILE), "wb") as stream:
-        stream.write(safetensors.numpy.save(arrays, metadata={"format": "pt"}))
-    with open(os.path.join(folder, PYTORCH_FILE), "wb") as stream:
+    write_safetensors(os.path.join(folder, SAFETENSORS_FILE), arrays, {"format": "pt"})
+    with open(os.path.join(folder, PYTORCH_FILE), "wb") as stream:  # Its errors say when the disk is full.
         try:
             torch.save(state, stream)
         except RuntimeError as error:  # Raised while closing the archive, on top of the real cause.
             raise error.__context__ or error from None
+
+
+def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
+    """NaN equals NaN, but looking for it is slow."""
+    return np.array_equal(first, second) or np.array_equal(first, second, equal_nan=True)
+
+
+def write_safetensors(path: str, arrays: dict[str, np.ndarray], metadata: dict[str, str] | None = None) -> None:
+    with open(path, "wb"):
+        usual_mode = os.stat(path).st_mode  # The library would let only its owner read the file.
+    try:
+        safetensors.numpy.save_file(arrays, path, metadata)
+    except safetensors.SafetensorError as error:
+        raise OSError(None, first_line(error).rpartition(": ")[2].partition(" (os error")[0], path) from None
+    os.chmod(path, usual_mode)
 
 
 def read_safetensors(path: str) -> dict[str, np.ndarray]:

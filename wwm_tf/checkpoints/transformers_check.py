@@ -1,9 +1,11 @@
 """Checks that transformers, loading a bundle, computes what our model does."""
 
+import contextlib
 import json
 import logging
 import subprocess
 import sys
+from collections.abc import Iterator
 
 import numpy as np
 import tf_keras
@@ -19,14 +21,26 @@ _TOLERANCE = 1e-4
 _log = logging.getLogger(__name__)
 
 
-def check(staged: str, model: tf_keras.Model, description: Description, folder: str) -> None:
+@contextlib.contextmanager
+def started_probe() -> Iterator[subprocess.Popen[str]]:
+    """It takes seconds to import transformers, which it can spend while the bundle is being written."""
     # -P keeps the script's folder off the module path, where its neighbours could hide other packages.
-    command = [sys.executable, "-P", transformers_probe.__file__, staged]
-    probe = subprocess.run(command, input=json.dumps(_PROBE_TEXT), capture_output=True, text=True, errors="replace")
+    command, pipe = [sys.executable, "-P", transformers_probe.__file__], subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, errors="replace") as probe:
+        try:
+            yield probe
+        finally:
+            probe.kill()
+
+
+def check(
+    probe: subprocess.Popen[str], staged: str, model: tf_keras.Model, description: Description, folder: str
+) -> None:
+    output, errors = probe.communicate(json.dumps([staged, _PROBE_TEXT]))
     if probe.returncode:
-        cause = (probe.stderr.strip().splitlines() or [f"exit status {probe.returncode}"])[-1]
+        cause = (errors.strip().splitlines() or [f"exit status {probe.returncode}"])[-1]
         raise UserError(f"{folder}: transformers could not load the bundle ({cause}). Nothing was saved.")
-    theirs = json.loads(probe.stdout.splitlines()[-1])
+    theirs = json.loads(output.splitlines()[-1])
     our_ids = description.tokenizer().tokenize(_PROBE_TEXT).ids[: description.config.max_position_embeddings - 2]
     if theirs["ids"][1:-1] != our_ids.tolist():
         raise UserError(f"{folder}: transformers tokenizes {_PROBE_TEXT!r} differently. Nothing was saved.")

@@ -1,4 +1,4 @@
-"""Prints, as JSON, the ids, states and logits that transformers gets from a bundle for the text on standard input.
+"""Prints, as JSON, the ids, states and logits that transformers gets for the bundle and text on standard input.
 
 It runs as a process of its own. With a CUDA build of PyTorch, transformers imports Triton, and loading that
 after TensorFlow crashes the process.
@@ -8,11 +8,13 @@ import json
 import sys
 
 
-def main(folder: str) -> None:
+def main() -> None:
     import torch
     import transformers
+    import transformers.models.bert.modeling_bert  # Before the wait for the bundle.
 
-    encoded = transformers.AutoTokenizer.from_pretrained(folder)(json.load(sys.stdin), truncation=True)
+    folder, text = json.load(sys.stdin)
+    encoded = transformers.AutoTokenizer.from_pretrained(folder)(text, truncation=True)
     architecture = transformers.AutoConfig.from_pretrained(folder).architectures[0]
     model = getattr(transformers, architecture).from_pretrained(folder)
     with torch.no_grad():
@@ -26,4 +28,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -1,12 +1,14 @@
 """Starts TensorFlow: sets what it reads at import, and keeps its chatter from the user."""
 
 import contextlib
+import gc
 import logging
 import os
 import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from wwm_tf import heavy_imports
 from wwm_tf.cli.flags import subset
 
 if TYPE_CHECKING:
@@ -20,12 +22,14 @@ _log = logging.getLogger(__name__)
 
 def import_tensorflow(uses_gpus: bool = False, is_quiet: bool = True) -> None:
     """Only a runner gets the GPUs. The rest would take a running job's memory, and compute less exactly there."""
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # TensorFlow leaves it off on AMD's AVX2 processors.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, for nothing.
-    with muted(is_quiet):
+    is_first = "tensorflow" not in sys.modules
+    with muted(is_quiet), heavy_imports.importing_tensorflow():
         import tensorflow as tf
 
+        if is_first:
+            gc.freeze()  # Its modules last as long as the process, so no later collection need look at them.
         if not uses_gpus:
             tf.config.set_visible_devices([], "GPU")
     if not _WANTS_LOGS:

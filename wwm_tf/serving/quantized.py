@@ -5,7 +5,6 @@ import tempfile
 import threading
 from collections.abc import Iterator
 
-import safetensors.numpy
 import tensorflow as tf
 
 from wwm_tf import files
@@ -46,8 +45,8 @@ def write(folder: str, services: Services) -> None:
     with open(os.path.join(folder, FILE), "wb") as stream:
         stream.write(content)
     if crf := getattr(services.model, "crf", None):
-        with open(os.path.join(folder, locations.TAGGER_FILE), "wb") as stream:
-            stream.write(safetensors.numpy.save({name: value.numpy() for name, value in weights.by_name(crf).items()}))
+        scores = {name: variable.numpy() for name, variable in weights.by_name(crf).items()}
+        pytorch_format.write_safetensors(os.path.join(folder, locations.TAGGER_FILE), scores)
 
 
 def find(path: str) -> str | None:
