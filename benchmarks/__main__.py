@@ -7,7 +7,18 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import commands, data_creation, fine_tuning, lexicon, measure, pretraining, scale, serving, variants
+from benchmarks import (
+    commands,
+    data_creation,
+    fine_tuning,
+    growth,
+    lexicon,
+    measure,
+    pretraining,
+    scale,
+    serving,
+    variants,
+)
 from wwm_tf.checkpoints.locations import find_weights
 
 PARTS: dict[str, Callable[[Path, Path], None]] = {
@@ -19,6 +30,7 @@ PARTS: dict[str, Callable[[Path, Path], None]] = {
     "variants": variants.run,
     "lexicon": lexicon.run,
     "serving": serving.run,
+    "growth": growth.run,
     "commands": commands.run,
 }
 

@@ -1,4 +1,5 @@
 import dataclasses
+import gc
 import importlib.util
 import json
 import os
@@ -26,6 +27,14 @@ tf.config.set_logical_device_configuration(
 )
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def collected():
+    """Left to itself, the collector searches every graph that TensorFlow still holds, for a third of the run."""
+    yield
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import dataclasses
 import logging
 import os
 import random
@@ -11,8 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_lexicon_encoders import batch_of, new_task
 
+from wwm_tf.checkpoints.description import Description, Settings
 from wwm_tf.data.data_file import DataFile
+from wwm_tf.data.tagged_sentences import TaggedSentence
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.tasks.tagging import lexicons
+from wwm_tf.tasks.tagging.data_set import TaggingData
 from wwm_tf.text.tags import Entity
 
 RUN = "run_ner"
@@ -66,9 +72,21 @@ def test_over_markbert_with_vectors_it_resumes_and_survives_a_bundle(cli, flags,
     further = {"init_checkpoint": "out", "train_file": flags["eval_file"], "learning_rate": 0, "num_train_epochs": 0.1}
     cli(RUN, output_dir="further", eval_file=flags["eval_file"], **further)
     assert read_results("further")["eval_loss"] == read_results("out")["eval_loss"]
+    assert "Pass them again" in cli.fails(RUN, output_dir="smaller", rnn_size=4, **further)
     assert "no class for a soft_lexicon head" in cli("convert_to_pytorch", "out", "bundle")
     cli(RUN, init_checkpoint="bundle", output_dir="again", eval_file=flags["eval_file"])
     assert read_results("again") == read_results("out") | {"global_step": 0}
+
+
+@pytest.mark.parametrize("change", [{"head": "softmax"}, {"rnn_size": 3}, {"lexicon_encoder": "wc_lstm"}])
+def test_a_new_encoder_over_a_lexicon_tagger_keeps_its_word_lists(tmp_path, change):
+    _, lexicon, config = new_task(tmp_path, "multi_digraph")
+    settings = Settings(head=TaggerConfig(("O", "S-A"), "crf", lexicon=config))
+    earlier = Description("earlier", BertConfig(1), None, settings, lexicon)
+    data = TaggingData(**dict.fromkeys(field.name for field in dataclasses.fields(TaggingData)) | change)
+    new = data.with_new_head([TaggedSentence("我住青山", (Entity(0, 1, "A"),))], earlier)
+    lists, new_lists = (dict(zip(item.words, item.gazetteers, strict=True)) for item in (lexicon, new.lexicon))
+    assert new_lists == lists and new.settings.lexicon.encoder == change.get("lexicon_encoder", "multi_digraph")
 
 
 def test_bad_flags_and_lists_are_named(cli, flags):

@@ -17,7 +17,7 @@ from helpers import extracted_states, read_json_lines, write_json, write_lines
 
 import wwm_tf
 from wwm_tf.cli import main
-from wwm_tf.data import streams
+from wwm_tf.data import grouping, streams
 from wwm_tf.data.columns import ColumnFlags, Expected
 from wwm_tf.data.data_file import DataFile
 
@@ -117,8 +117,42 @@ def test_predict_streams_every_kind_of_model(cli, models):
     bad = write_lines("bad", ['{"text": "好"}', '{"txt": "好"}'])
     assert 'bad:2: has no "text"' in cli.fails("predict", models["tag"], bad, output_file="out")
     assert Path("out").read_text() == before
-    assert "bad:1: has no [MASK]" in cli.fails("predict", models["fill_mask"], "bad", task="fill_mask")
+    assert "bad:1: '好' has no [MASK]" in cli.fails("predict", models["fill_mask"], "bad", task="fill_mask")
     assert "is the input" in cli.fails("predict", models["tag"], "in", output_file="in")
+
+
+def test_a_text_that_the_model_refuses_is_named_after_the_results_before_it(cli, tiny, capfd):
+    lines = write_lines("in", [*MASKED, *MASKED, "雨" * 40 + "[MASK]", *MASKED])
+    assert main.run(["predict", str(tiny.model), lines, "--task=fill_mask"]) == 1
+    output, errors = capfd.readouterr()
+    assert [json.loads(line)["line"] for line in output.splitlines()] == [1, 2, 3, 4]
+    assert errors.startswith("error: in:5: ")
+
+
+@pytest.mark.parametrize("command", ["predict", "extract_features"])
+def test_an_output_follows_a_link_and_never_replaces_a_pipe(cli, tiny, command):
+    flags = {"model" if command == "predict" else "init_checkpoint": tiny.model, "input_file": write_lines("in", "好")}
+    os.symlink(write_lines("target", ["old"]), "link")
+    cli(command, output_file="link", **flags)
+    assert Path("link").is_symlink() and len(read_json_lines("target")) == 1
+    os.mkfifo("pipe")
+    assert "a pipe" in cli.fails(command, output_file="pipe", **flags) and Path("pipe").is_fifo()
+
+
+def test_one_odd_line_does_not_decide_how_the_others_are_read(tmp_path):
+    def texts(lines, takes_pairs=False):
+        file, expected = DataFile(write_lines(tmp_path / "in", lines)), Expected(False, ("a", "b"), takes_pairs)
+        return [query.texts for query in streams.QueryReader(file, ColumnFlags(), expected)]
+
+    assert texts(["iPhone12\t苹果手机"], True) == [("iPhone12", "苹果手机")]
+    assert texts(["好\t吃", "难吃", "还行"]) == [("好\t吃",), ("难吃",), ("还行",)]
+    for lines, takes_pairs, message in [
+        (["很好\ta", "不好\tb", "一般"], False, "in:3: has 1 columns"),
+        (['{"uid": "x-y", "body": ""}', '{"uid": "x-z", "body": "很好"}'], False, "cannot tell which column"),
+        (['{"text": "好"}', '{"text": "好", "text_b": "吃"}'], None, 'in:2: has a "text_b"'),
+    ]:
+        with pytest.raises(wwm_tf.UserError, match=message):
+            texts(lines, takes_pairs)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +195,7 @@ def test_a_pipe_is_answered_before_it_ends_and_never_read_far_ahead(tmp_path):
             print("哪里\t杭州" if answered.wait(20) else "late\tlate", file=stream)
 
     threading.Thread(target=write, daemon=True).start()
-    groups = streams.as_they_come(
+    groups = grouping.as_they_come(
         streams.QueryReader(DataFile(str(pipe)), ColumnFlags(), Expected(False, (), True), True)
     )
     assert next(groups) == [streams.Query(1, ("谁", "我"))]
@@ -169,7 +203,7 @@ def test_a_pipe_is_answered_before_it_ends_and_never_read_far_ahead(tmp_path):
     assert list(groups) == [[streams.Query(2, ("哪里", "杭州"))]]
 
     source = iter([streams.Query(0, ("好",))] * 10_000)
-    next(streams.as_they_come(source))
+    next(grouping.as_they_come(source))
     assert source.__length_hint__() > 7000
 
 

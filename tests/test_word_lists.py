@@ -1,13 +1,14 @@
 import pytest
 from helpers import write_lines
 
+from wwm_tf.data import word_lists
 from wwm_tf.data.data_file import DataFile
 from wwm_tf.data.word_lists import read_word_list
 from wwm_tf.errors import UserError
 
 
 def read(tmp_path, lines, **saving):
-    return read_word_list(DataFile(write_lines(tmp_path / "list", lines, **saving)))
+    return read_word_list(DataFile(write_lines(tmp_path / "list", lines, **saving)), word_lists.MAX_WORDS)
 
 
 @pytest.mark.parametrize("saving", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}, {"newline": "\r"}])
@@ -51,7 +52,18 @@ def test_a_bad_file_names_its_line(tmp_path, lines, expected):
 def test_the_real_lists(reference):
     places = read_word_list(DataFile(str(reference / "data/lexicons/THUOCL_diming.txt")))
     assert (places.words[0], places.counts[0]) == ("中国", 1932582) and len(places.words) > 44_000
-    assert read_word_list(DataFile(str(reference / "data/lexicons/w2v_model_wiki_char.vec"))).vectors.shape == (
+    assert read_word_list(DataFile(str(reference / "data/lexicons/w2v_model_wiki_char.vec")), 10**6).vectors.shape == (
         500,
         300,
     )
+
+
+def test_too_many_numbers_are_refused_by_the_header_unless_few_vectors_are_wanted(tmp_path, monkeypatch):
+    rows = ["北京 0.5 1.5", "上海 2.5 3.5", "杭州 4.5 5.5"]
+    monkeypatch.setattr(word_lists, "MAX_VECTOR_NUMBERS", 5)
+    for lines in (["3 2", rows[0]], rows):
+        file = DataFile(write_lines(tmp_path / "list", lines))
+        with pytest.raises(UserError, match="over 5 numbers"):
+            read_word_list(file, 3)
+    assert read_word_list(file, 2).vectors.tolist() == [[0.5, 1.5], [2.5, 3.5]]
+    assert vars(read_word_list(file)) == {"words": ["北京", "上海", "杭州"], "counts": None, "vectors": None}

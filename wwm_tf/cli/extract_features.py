@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from wwm_tf import files
+from wwm_tf import files, staging
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
 from wwm_tf.cli.marker_flags import MarkerFlags
@@ -41,8 +41,7 @@ def run(flags: Flags) -> None:
     devices = startup.connect_devices(dataclasses.replace(flags, precision=flags.precision or "float32"), {})
     from wwm_tf.tasks.features import FeatureExtractor
 
-    if files.canonical(flags.output_file) == files.canonical(flags.input_file) or files.is_folder(flags.output_file):
-        raise FlagError(f"--output_file={flags.output_file}: is the input file or a folder. Name another file.")
+    output_file = staging.checked_output(flags.output_file, flags.input_file)
     if files.exists(flags.input_file) and not files.is_regular(flags.input_file):
         raise FlagError(f"--input_file={flags.input_file}: is a folder or a pipe. Name a file.")
     weights, description = flags.locate(flags.init_checkpoint)
@@ -53,7 +52,7 @@ def run(flags: Flags) -> None:
     layers = layers or [-1 - back for back in range(min(_DEFAULT_LAYERS, config.num_hidden_layers))]
     length = flags.max_seq_length or min(_DEFAULT_LENGTH * (2 if markers else 1), config.max_position_embeddings)
     extractor = FeatureExtractor(weights, description, layers, length, devices, flags.batch_size)
-    lines, cut = extractor.write(DataFile(flags.input_file, flags.input_encoding), flags.output_file)
+    lines, cut = extractor.write(DataFile(flags.input_file, flags.input_encoding), output_file)
     print(
         f"Wrote {lines:,} lines to {flags.output_file}."
         + f" {cut:,} were cut to --max_seq_length={length}." * bool(cut)

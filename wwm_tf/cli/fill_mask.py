@@ -21,7 +21,7 @@ def run(flags: Flags) -> None:
         text = flags.text.encode(errors="surrogateescape").decode()
     except UnicodeError:
         raise FlagError("The text is not UTF-8. Set the terminal's encoding, and LANG to match.") from None
-    masks.parts_around(text, "The text")
+    masks.parts_around(text)
     startup.import_tensorflow()
     model = wwm_tf.load(flags.model, **dataclasses.asdict(subset(DescriptionFlags, flags)))
     for number, candidates in enumerate(model.fill_mask(text, flags.top_k), 1):

@@ -3,23 +3,22 @@
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 import wwm_tf
 from wwm_tf import files, staging
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import REQUIRED, FlagError, flag, subset
+from wwm_tf.cli.flags import REQUIRED, flag, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, TableFlags
 from wwm_tf.data.data_file import DataFile
+from wwm_tf.errors import UserError
 from wwm_tf.modeling.execution import PRECISIONS
-from wwm_tf.text import masks
+from wwm_tf.serving import methods
 
 if TYPE_CHECKING:
     from wwm_tf.data.streams import Query
     from wwm_tf.serving.model import Model
-
-_TASKS = ("classify", "answer", "tag", "embed", "fill_mask")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,9 +26,9 @@ class _OwnFlags:
     model: str = flag(REQUIRED, f"{MODEL_HELP} Or a quantised export.", positional=True)
     input_file: str = flag("-", "A text on each line, JSON lines, or a table. - is standard input.", positional=True)
     output_file: str = flag("-", "Where the results go. - is standard output.")
-    task: str | None = flag(None, "By default that of the model's head, or else embed.", choices=_TASKS)
+    task: str | None = flag(None, "By default that of the model's head, or else embed.", choices=methods.ALL)
     input_encoding: str = flag("utf-8", "The input's encoding. gb18030 also reads GBK and GB2312.")
-    pooling: str = flag("mean", "How embed makes one vector of a text's.", choices=["mean", "cls"])
+    pooling: str = flag("mean", "How embed makes one vector of a text's.", choices=methods.POOLINGS)
     top_k: int = flag(5, "How many candidates fill_mask gives.", least=1)
     max_seq_length: int | None = flag(None, "Tokens in a row. By default as the head was trained, or 512.", least=5)
     precision: str = flag("float32", "Of the matrix products.", choices=PRECISIONS)
@@ -43,33 +42,40 @@ class Flags(TableFlags, DescriptionFlags, _OwnFlags):
 def run(flags: Flags) -> None:
     path = files.STANDARD_INPUT if flags.input_file == "-" else flags.input_file
     startup.import_tensorflow(uses_gpus=True)
-    from wwm_tf.data import streams
+    from wwm_tf.data import grouping, streams
     from wwm_tf.data.columns import ColumnFlags, Expected
     from wwm_tf.tasks.fine_tuning.scores import as_json
 
     with _output(flags.output_file, path) as output, contextlib.redirect_stdout(sys.stderr):
         described_by = dataclasses.asdict(subset(DescriptionFlags, flags))
         model = wwm_tf.load(flags.model, max_seq_length=flags.max_seq_length, precision=flags.precision, **described_by)
-        task = flags.task or next(name for name in _TASKS if name in model.methods)
+        task = flags.task or next(name for name in methods.ALL if name in model.methods)
         model.check_has(task)
         expected = Expected(False, takes_pairs=task == "answer")
         if task == "classify":
             expected = Expected(False, model.labels, model.takes_pairs)
         file, columns = DataFile(path, flags.input_encoding), subset(ColumnFlags, flags)
         queries = streams.QueryReader(file, columns, expected, are_questions=task == "answer")
-        for group in streams.as_they_come(_masked(queries, path) if task == "fill_mask" else queries):
-            sides = list(zip(*(query.texts for query in group), strict=True))
-            for query, result in zip(group, _results(model, task, sides, flags), strict=True):
+        for group in grouping.as_they_come(queries):
+            for query, result in _located_results(model, task, group, flags, path):
                 names = ("question",) if task == "answer" else ("text", "text_b")
                 given = {"line": query.line} | ({} if query.id is None else {"id": query.id})
                 output.write(as_json(given | dict(zip(names, query.texts, strict=False)) | result).encode())
             output.flush()
 
 
-def _masked(queries: Iterable["Query"], path: str) -> Iterator["Query"]:
-    for query in queries:
-        masks.parts_around(query.texts[0], f"{path}:{query.line}")
-        yield query
+def _located_results(
+    model: "Model", task: str, group: Sequence["Query"], flags: Flags, path: str
+) -> Iterator[tuple["Query", dict[str, Any]]]:
+    """If the model refuses a text, those before it are still answered, and its line is named."""
+    try:
+        sides = list(zip(*(query.texts for query in group), strict=True))
+        yield from zip(group, _results(model, task, sides, flags), strict=True)
+    except UserError as error:
+        if not (middle := len(group) // 2):
+            raise UserError(f"{path}:{group[0].line}: {error}") from None
+        for half in (group[:middle], group[middle:]):
+            yield from _located_results(model, task, half, flags, path)
 
 
 def _results(model: "Model", task: str, sides: Sequence[Sequence[str]], flags: Flags) -> list[dict[str, Any]]:
@@ -87,6 +93,4 @@ def _results(model: "Model", task: str, sides: Sequence[Sequence[str]], flags: F
 def _output(path: str, input_path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
     if path == "-":
         return contextlib.nullcontext(sys.stdout.buffer)
-    if files.canonical(path) == files.canonical(input_path) or (files.exists(path) and not files.is_regular(path)):
-        raise FlagError(f"--output_file={path}: is the input, a folder or a device. Name another file.")
-    return staging.new_file(path)
+    return staging.new_file(staging.checked_output(path, input_path))

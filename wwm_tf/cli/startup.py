@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 def import_tensorflow(uses_gpus: bool = False, is_quiet: bool = True) -> None:
-    """Only a runner gets the GPUs. The rest would take a running job's memory, and compute less exactly there."""
+    """Only training and prediction get the GPUs. The rest would take a running job's memory for nothing."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, for nothing.
     is_first = "tensorflow" not in sys.modules

@@ -87,7 +87,8 @@ def find_columns(
         found["label"] = label
         free.remove(label)
     if "text" not in found:
-        free = [index for index in free if not _is_numbering(columns[index])] or free
+        if not (len(rows) == 1 and len(free) == 2 and expected.takes_pairs):  # One cell may be iPhone12.
+            free = [index for index in free if not _is_numbering(columns[index])] or free
         # Two columns beside the label are a pair, unless a header names them as something else.
         is_pair = len(free) == 2 and "text_b" not in found and (header is None or expected.takes_pairs)
         if len(free) != 1 and not is_pair:

@@ -3,8 +3,6 @@
 import dataclasses
 import itertools
 import json
-import queue
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -17,8 +15,6 @@ from wwm_tf.data.tables import Row
 from wwm_tf.errors import UserError
 
 _SAMPLED_LINES = 50
-_ITEMS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 500_000
-_PAUSE_SECONDS = 0.02
 _QUESTION_NAMES, _PASSAGE_NAMES = ("question", "query_text", "问题"), ("context", "passage", "context_text", "文章")
 
 
@@ -47,7 +43,7 @@ class QueryReader:
                 break
         if any(map(str.strip, head)):
             lines = itertools.chain(head, rest)
-            yield from self._from_json(lines) if is_json(head) else self._from_text(head, lines)
+            yield from self._from_json(head, lines) if is_json(head) else self._from_text(head, lines)
 
     def _from_text(self, head: list[str], lines: Iterable[str]) -> Iterator[Query]:
         file, filled = self.file, [line for line in head if line.strip()]
@@ -56,7 +52,8 @@ class QueryReader:
         separator, skipped = tables.separator_and_title(file, sample, self._is_header, may_be_one_column=True)
         first = next(filter(str.strip, head[skipped:]))
         has_header = self.flags.header or self._is_header(tables.loose_cells(first, separator))
-        has_columns = self.expected.takes_pairs or (self.expected.labels and all("\t" in line for line in filled))
+        has_tabs = 2 * sum("\t" in line for line in filled) > len(filled)
+        has_columns = self.expected.takes_pairs or (self.expected.labels and has_tabs)
         if not (self._is_named_table or has_header or has_columns):
             yield from (Query(number, (line,)) for number, line in enumerate(lines, 1) if line.strip())
             return
@@ -71,22 +68,26 @@ class QueryReader:
             own_id = row.cells[names.index("id")] if "id" in names else None
             yield Query(int(row.place.rpartition(":")[2]), tuple(row.cells[column] for column in columns), own_id)
 
-    def _from_json(self, lines: Iterable[str]) -> Iterator[Query]:
+    def _from_json(self, head: list[str], lines: Iterable[str]) -> Iterator[Query]:
         keys: list[str] = []
         for number, line in enumerate(lines, 1):
             if not line.strip():
                 continue
             place = f"{self.file}:{number}"
-            try:
-                entries = {plain_name(key): value for key, value in json.loads(line, strict=False).items()}
-            except (AttributeError, RecursionError, ValueError):
-                raise UserError(f"{place}: not a JSON object on one line. The runners read other layouts.") from None
-            if not keys:
-                cells = [value if isinstance(value, str) else "" for value in entries.values()]
-                keys = [[*entries][column] for column in self._columns(place, [*entries], [Row(place, cells)])]
+            if (entries := _entries(line)) is None:
+                raise UserError(f"{place}: not a JSON object on one line. The runners read other layouts.")
+            keys = keys or self._keys(place, [item for item in map(_entries, head) if item is not None])
             if missing := [key for key in keys if not isinstance(entries.get(key), str)]:
                 raise UserError(f'{place}: has no "{missing[0]}" text.')
+            if entries.get("text_b") and len(keys) == 1 and not self.flags.given:
+                raise UserError(f'{place}: has a "text_b", but the lines before it are single texts.')
             yield Query(number, tuple(entries[key] for key in keys), entries.get("id"))
+
+    def _keys(self, place: str, sample: list[dict[str, Any]]) -> list[str]:
+        """Of the texts, among those of the first object."""
+        names = list(sample[0])
+        cells = ([value if isinstance(value := item.get(name), str) else "" for name in names] for item in sample)
+        return [names[column] for column in self._columns(place, names, [Row(place, row) for row in cells])]
 
     @property
     def _is_named_table(self) -> bool:
@@ -112,38 +113,11 @@ class QueryReader:
         return [found[role] for role in ("text", "text_b") if role in found]
 
 
-def as_they_come(queries: Iterable[Query]) -> Iterator[list[Query]]:
-    """In groups that are large while the input keeps up, and that never wait for a pipe that pauses."""
-    waiting: queue.Queue[Query | Exception | None] = queue.Queue(64)
-
-    def read() -> None:
-        try:
-            for query in queries:
-                waiting.put(query)
-            waiting.put(None)
-        except Exception as error:
-            waiting.put(error)
-
-    threading.Thread(target=read, daemon=True).start()
-    group: list[Query] = []
-    characters = 0
-    while True:
-        try:
-            item = waiting.get(timeout=_PAUSE_SECONDS if group else None)
-        except queue.Empty:
-            characters = _CHARACTERS_AT_ONCE
-        else:
-            if not isinstance(item, Query):
-                break
-            group.append(item)
-            characters += sum(map(len, item.texts))
-        if len(group) >= _ITEMS_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
-            yield group
-            group, characters = [], 0
-    if group:  # Also before a bad line, so that the output is whole up to it.
-        yield group
-    if item:
-        raise item
+def _entries(line: str) -> dict[str, Any] | None:
+    try:
+        return {plain_name(key): value for key, value in json.loads(line, strict=False).items()}
+    except (AttributeError, RecursionError, ValueError):
+        return None
 
 
 def _question_columns(cells: Sequence[str]) -> list[int] | None:

@@ -21,7 +21,7 @@ def read_synonyms(file: DataFile, wanted: Collection[str]) -> Iterator[tuple[str
     """Each wanted word with each of its synonyms."""
     sample, lines = word_lists.filled_lines(file)
     if word_lists.holds_vectors(sample):
-        return _neighbours(word_lists.read_word_list(file), wanted)
+        return _neighbours(word_lists.read_word_list(file, _MAX_VECTORS), wanted)
     if any(map(_WORDNET.fullmatch, sample)):
         return _pairs(_synsets(lines), wanted)
     if any(map(_CILIN.fullmatch, sample)):  # Its # lists words that are only related, and @ a word with no kin.
@@ -44,7 +44,7 @@ def _pairs(groups: Iterable[list[str]], wanted: Collection[str]) -> Iterator[tup
 
 def _neighbours(listed: word_lists.WordList, wanted: Collection[str]) -> Iterator[tuple[str, str]]:
     assert listed.vectors is not None
-    words, vectors = listed.words[:_MAX_VECTORS], listed.vectors[:_MAX_VECTORS]
+    words, vectors = listed.words[:_MAX_VECTORS], listed.vectors
     vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     queries = [index for index, word in enumerate(words) if word in wanted]
     count = min(NEIGHBOURS + 1, len(words))  # The nearest is the word itself.

@@ -11,6 +11,7 @@ from wwm_tf.data.data_file import DataFile
 from wwm_tf.errors import UserError
 
 MAX_WORDS = 10_000_000
+MAX_VECTOR_NUMBERS = 500_000_000  # A model keeps them in one tensor, of at most 2 GB.
 _GAP = re.compile(r"[ \t]+")  # Not split(): the full-width space is a word in some vector files.
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _VECTOR_ROW = re.compile(rf"[^ \t]+(?:[ \t]+{_NUMBER}){{2}}(?:[ \t].*)?")
@@ -28,7 +29,7 @@ Lines = Iterator[tuple[int, str]]
 class WordList:
     words: list[str]  # Each once, in the file's order.
     counts: np.ndarray | None = None  # [words]
-    vectors: np.ndarray | None = None  # [words, width]
+    vectors: np.ndarray | None = None  # [words, width], or fewer rows if fewer were asked for
 
 
 def filled_lines(file: DataFile) -> tuple[list[str], Lines]:
@@ -43,19 +44,30 @@ def holds_vectors(sample: list[str]) -> bool:
     return 2 * sum(_VECTOR_ROW.fullmatch(line) is not None and "." in line for line in sample) >= max(len(sample), 1)
 
 
-def read_word_list(file: DataFile) -> WordList:
+def read_word_list(file: DataFile, most_vectors: int = 0) -> WordList:
+    """Only the first `most_vectors` words have their vectors read."""
     sample, lines = filled_lines(file)
     has_counts = 2 * sum(_COUNTED.fullmatch(line) is not None for line in sample) >= len(sample)
-    found = _vectors(file, lines) if holds_vectors(sample) else _counts(lines) if has_counts else _words(lines)
+    if holds_vectors(sample):
+        found = _vectors(file, lines, most_vectors)
+    else:
+        found = _counts(lines) if has_counts else _words(lines)
     if not found.words:
         raise UserError(f"{file}: holds no words.")
     return found
 
 
+def check_size(origin: str, lines: int, vector_numbers: int) -> None:
+    if lines > MAX_WORDS:
+        raise UserError(f"{origin}: has over {MAX_WORDS:,} lines. Keep the commonest words.")
+    if vector_numbers > MAX_VECTOR_NUMBERS:
+        raise UserError(f"{origin}: has over {MAX_VECTOR_NUMBERS:,} numbers in vectors. Keep the commonest words.")
+
+
 def _limited(file: DataFile, lines: Lines) -> Lines:
     yield from itertools.islice(lines, MAX_WORDS)
     if next(lines, None):
-        raise UserError(f"{file}: has over {MAX_WORDS:,} lines. Keep the commonest words.")
+        check_size(str(file), MAX_WORDS + 1, 0)
 
 
 def _first_cell(line: str) -> str:
@@ -80,29 +92,38 @@ def _counts(lines: Lines) -> WordList:
     return WordList(list(counts), counts=np.array([*counts.values()], np.float32))
 
 
-def _vectors(file: DataFile, lines: Lines) -> WordList:
-    vectors: dict[str, np.ndarray] = {}
+def _vectors(file: DataFile, lines: Lines, most_vectors: int) -> WordList:
+    words: dict[str, None] = {}
+    vectors: list[np.ndarray] = []
     promised, width, rows = 0, 0, 0
     for number, line in lines:
         if not rows and not _VECTOR_ROW.fullmatch(line):  # The sizes, or a title.
             if sizes := _SIZES.fullmatch(line):
                 promised, width = int(sizes[1]), int(sizes[2])
+                check_size(str(file), promised, min(promised, most_vectors) * width)
                 continue
             if not width:
                 continue
         word, *values = _GAP.split(line) if "\t" in line or "  " in line else line.split(" ")
         if len(values) != (width := width or len(values)):
             raise UserError(f"{file}:{number}: this vector has {len(values)} numbers, but the file's have {width}.")
-        try:
-            vector = np.array(values, np.float32)
-        except ValueError:
-            vector = np.array([np.nan])
-        if not np.isfinite(vector).all():
-            raise UserError(f"{file}:{number}: the vector of {word} holds something that is not a number.")
-        vectors.setdefault(word, vector)
+        if word not in words and len(vectors) < most_vectors:
+            vectors.append(_numbers(f"{file}:{number}", word, values))
+            check_size(file.path, 0, len(vectors) * width)
+        words[word] = None
         rows += 1
     if rows < promised:
         raise UserError(
             f"{file}: promises {promised:,} vectors, but has {rows:,}. If you cut it, delete its first line."
         )
-    return WordList(list(vectors), vectors=np.array([*vectors.values()]))
+    return WordList(list(words), vectors=np.array(vectors) if vectors else None)
+
+
+def _numbers(place: str, word: str, values: list[str]) -> np.ndarray:
+    try:
+        vector = np.array(values, np.float32)
+    except ValueError:
+        vector = np.array([np.nan])
+    if not np.isfinite(vector).all():
+        raise UserError(f"{place}: the vector of {word} holds something that is not a number.")
+    return vector

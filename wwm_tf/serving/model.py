@@ -19,14 +19,13 @@ from wwm_tf.modeling.head_configs import ClassifierConfig
 from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
 from wwm_tf.serving import quantized
 from wwm_tf.serving.keras_runtime import KerasRuntime
+from wwm_tf.serving.methods import POOLINGS, RUNNERS
 from wwm_tf.serving.quantized import QuantizedRuntime
-from wwm_tf.tasks.embedding import POOLINGS
 from wwm_tf.tasks.reading.answers import Reading
 from wwm_tf.tasks.tagging.task import with_texts
 from wwm_tf.text.tokenizer import Tokenizer
 
 _TEXTS_AT_ONCE = 4096  # Enough to find rows of like length, and few enough to bound the memory.
-_MAKERS = {"classify": "run_classifier.py", "answer": "run_squad.py", "tag": "run_ner.py"}
 
 
 class Model:
@@ -156,7 +155,7 @@ class Model:
     def check_has(self, method: str) -> None:
         if method in self.methods:
             return
-        lack = f"has no head for {method}. Fine-tune it with {_MAKERS.get(method)}"
+        lack = f"has no head for {method}. Fine-tune it with {RUNNERS.get(method)}"
         if method == "embed":
             lack = "has no BERT layers"
         elif method == "fill_mask":

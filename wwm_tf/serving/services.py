@@ -8,9 +8,10 @@ import tf_keras
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import Execution
-from wwm_tf.modeling.head_configs import ClassifierConfig, ReaderConfig, TaggerConfig
+from wwm_tf.modeling.head_configs import ClassifierConfig, ReaderConfig
 from wwm_tf.modeling.lexicon.matches import FEATURES as MATCH_FEATURES
 from wwm_tf.modeling.pretrainer import BertPretrainer
+from wwm_tf.serving import methods
 from wwm_tf.tasks.classification.task import ClassificationTask
 from wwm_tf.tasks.embedding import Embedder
 from wwm_tf.tasks.fill_mask import MaskFiller
@@ -18,7 +19,6 @@ from wwm_tf.tasks.reading.answers import AnswerFinder
 from wwm_tf.tasks.reading.task import ReadingTask
 from wwm_tf.tasks.tagging.task import TaggingTask
 
-HEAD_SERVICES = {ClassifierConfig.kind: "classify", ReaderConfig.kind: "answer", TaggerConfig.kind: "tag"}
 _USUAL_LENGTH = 512
 
 
@@ -32,8 +32,8 @@ class Services:
         trained_length = settings.max_seq_length if settings.head else None
         self.length = max_seq_length or trained_length or min(_USUAL_LENGTH, config.max_position_embeddings)
         self.description = description.with_settings(max_seq_length=self.length, do_lower_case=description.lower_cases)
-        self.head_service = HEAD_SERVICES[settings.head.kind] if settings.head else "fill_mask"
-        self.names = [self.head_service, *["embed"] * config.is_bert]
+        first = methods.OF_HEADS[settings.head.kind] if settings.head else "fill_mask"
+        self.names = [first, *["embed"] * config.is_bert]
         self._execution = execution
 
     @functools.cached_property

@@ -11,8 +11,6 @@ from wwm_tf.modeling.encoder import Batch, BertEncoder, is_among
 from wwm_tf.text import inputs
 from wwm_tf.training.predictor import Outputs
 
-POOLINGS = ("mean", "cls")
-
 
 class Embedder:
     def __init__(self, description: Description, length: int) -> None:

@@ -25,7 +25,7 @@ class MaskFiller:
         self._tokenizer = description.with_settings(markers=None).tokenizer()
 
     def row(self, text: str) -> dict[str, np.ndarray]:
-        vocabulary, parts = self._tokenizer.vocabulary, masks.parts_around(text, repr(text[:20]))
+        vocabulary, parts = self._tokenizer.vocabulary, masks.parts_around(text)
         tokens = self._tokenizer.tokenize(_STAND_IN.join(parts))
         self._config.check_length(len(tokens) + 2, f"The text that starts {text[:20]!r}")
         is_masked = np.isin(tokens.spans[:, 0], np.cumsum([len(part) + 1 for part in parts[:-1]]) - 1)

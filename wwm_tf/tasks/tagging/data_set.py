@@ -21,10 +21,11 @@ from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.task import TaggingTask, with_texts
 from wwm_tf.text import vocabulary
 from wwm_tf.text.characters import strip_accents
+from wwm_tf.text.lexicon import Lexicon
 from wwm_tf.text.tags import OUTSIDE, Entity
 
 MAX_TAGS = 1000  # A CRF's work grows with their square.
-_RNN_SIZE = 128
+_RECURRENT_HEADS, _RNN_SIZE = ("bilstm_crf", "bigru_crf"), 128
 _EMBEDDING_SIZE, _EMBEDDING_SIZE_WITH_BIGRAMS = 128, 50
 # New layers over BERT would hardly move at BERT's own rate.
 _MULTIPLIERS_OVER_BERT = {names.CRF: 100.0, names.RNN: 30.0, names.LEXICON: 30.0}
@@ -80,21 +81,39 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         types = {tag[2:] for tag in tags}
         _log.info("Head %s, with %d tags for %d types: %s.", head, len(tags) + 1, len(types), some_of(types, 12))
         labels = (OUTSIDE, *sorted(tags, key=lambda tag: (tag[2:], "BIMES".index(tag[0]))))
-        return TaggerConfig(labels, head, (self.rnn_size or _RNN_SIZE) if head.startswith("bi") else None)
+        return TaggerConfig(labels, head, (self.rnn_size or _RNN_SIZE) if head in _RECURRENT_HEADS else None)
 
     def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
+        if self.embedding_size not in (None, description.config.hidden_size):
+            _log.warning("--embedding_size is not used: %s has its own.", description.name)
         if self._goes_on_with(training, description):
             _log.info("Keeping the model's tags, lexicon and lexicon encoder.")
             return description
-        head, lexicon = self.new_head(training, description), None
-        if encoder := self.lexicon_encoder:
-            paths = files.split_list(self.lexicon_file or "")
-            lists = [DataFile(path, self.word_list_encoding, "word_list_encoding") for path in paths]
-            texts = [sentence.text for sentence in training]
-            lexicon = lexicons.build(lists, texts, encoder, has_bigrams=not description.config.is_bert)
-            config = lexicons.config_of(lexicon, encoder, self.word_strategy or "longest", self.rnn_size)
+        earlier = None if self.head in _RECURRENT_HEADS else description.settings.lexicon
+        encoder = self.lexicon_encoder or (earlier.encoder if earlier else None)
+        head, lexicon = dataclasses.replace(self, lexicon_encoder=encoder).new_head(training, description), None
+        if encoder:
+            lexicon = self._new_lexicon(training, description, encoder)
+            kept = earlier if earlier and earlier.encoder == encoder else None
+            strategy, size = (kept.strategy, kept.size) if kept else ("longest", None)
+            config = lexicons.config_of(lexicon, encoder, self.word_strategy or strategy, self.rnn_size or size)
             head = dataclasses.replace(head, lexicon=config)
+        elif self.rnn_size and not head.rnn_size:
+            _log.warning("--rnn_size is not used: a %s head has no recurrent layer.", head.head)
         return dataclasses.replace(description.with_settings(head=head), lexicon=lexicon)
+
+    def _new_lexicon(self, training: Sequence[TaggedSentence], description: Description, encoder: str) -> Lexicon:
+        paths, earlier = files.split_list(self.lexicon_file or ""), description.settings.lexicon
+        if earlier and not paths:
+            if earlier.vector_size and lexicons.reads_vectors(encoder):
+                raise UserError(
+                    f"{description.name}: these flags or entity types need a new lexicon encoder, and its word "
+                    "vectors belong to the old one. Pass them again as --lexicon_file."
+                )
+            _log.info("Keeping the model's words, for a new lexicon encoder.")
+        lists = [DataFile(path, self.word_list_encoding, "word_list_encoding") for path in paths]
+        texts = [sentence.text for sentence in training]
+        return lexicons.build(lists, texts, encoder, not description.config.is_bert, description.lexicon)
 
     def _goes_on_with(self, training: Sequence[TaggedSentence], description: Description) -> bool:
         """Whether the model is a lexicon tagger that the flags and the data ask nothing new of."""
@@ -107,7 +126,7 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         if all(flag in (None, value) for flag, value in zip(given, own, strict=True)):
             if types <= {label[2:] for label in head.labels}:
                 return True
-            _log.warning("The data has entity types that the model lacks, so its lexicon and its head are not kept.")
+            _log.warning("The data has entity types that the model lacks, so its head and lexicon encoder start anew.")
         return False
 
     def stored_head(self, head: TaggerConfig) -> TaggerConfig:

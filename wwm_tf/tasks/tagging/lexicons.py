@@ -11,7 +11,7 @@ import numpy as np
 
 from wwm_tf.checkpoints import lexicon_files
 from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.word_lists import WordList, read_word_list
+from wwm_tf.data.word_lists import MAX_WORDS, WordList, check_size, read_word_list
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling.head_configs import LEXICON_ENCODERS, LexiconConfig
 from wwm_tf.tasks.tagging.characters import without_untagged
@@ -21,7 +21,6 @@ from wwm_tf.text.matcher import Matcher
 
 MAX_GAZETTEERS = 30  # Each is a bit of one number.
 MAX_WORD_LENGTH = 64
-MAX_VECTOR_NUMBERS = 500_000_000  # They are one tensor, of at most 2 GB.
 MATCHES_A_TOKEN = 4  # A graph's work grows with their square.
 # What is rarer gets no vector of its own, and so teaches the model what to make of those that training never showed.
 MIN_COUNT = 2
@@ -34,11 +33,18 @@ def matched_text(text: str) -> str:
     return normalized(without_untagged(text).replace("\n", ""))
 
 
-def build(files: Sequence[DataFile], texts: Sequence[str], encoder: str, has_bigrams: bool) -> Lexicon:
-    """With no files, the words are those that the segmenter finds in the training `texts`."""
+def reads_vectors(encoder: str) -> bool:
+    return encoder != "multi_digraph"
+
+
+def build(
+    files: Sequence[DataFile], texts: Sequence[str], encoder: str, has_bigrams: bool, earlier: Lexicon | None = None
+) -> Lexicon:
+    """With no files, the words are the `earlier` ones, or else those that the segmenter finds in the `texts`."""
     if len(files) > MAX_GAZETTEERS:
         raise UserError(f"--lexicon_file names {len(files)} files. The limit is {MAX_GAZETTEERS}.")
-    lists = [read_word_list(file) for file in files] or [_segmented(texts)]
+    lists = [read_word_list(file, MAX_WORDS if reads_vectors(encoder) else 0) for file in files]
+    lists = lists or (_lists_of(earlier) if earlier else [_segmented(texts)])
     shortest = 1 if encoder == "soft_lexicon" else 2
     gazetteers: dict[str, int] = collections.defaultdict(int)
     vectors: dict[str, np.ndarray] = {}
@@ -49,7 +55,7 @@ def build(files: Sequence[DataFile], texts: Sequence[str], encoder: str, has_big
         for place, word in enumerate(words):
             if shortest <= len(word) <= MAX_WORD_LENGTH:
                 gazetteers[word] |= 1 << number
-                if listed.vectors is not None and encoder != "multi_digraph":
+                if listed.vectors is not None:
                     vectors.setdefault(word, listed.vectors[place])
 
     words, sentences = list(gazetteers), list(map(matched_text, texts))
@@ -57,7 +63,9 @@ def build(files: Sequence[DataFile], texts: Sequence[str], encoder: str, has_big
     for found in map(Matcher(words, overlapping=True), sentences) if words else ():
         np.add.at(counts, found[:, 0], 1)
     if not counts.any():
-        origin = some_of([file.path for file in files]) if files else "The default word list"
+        origin = (
+            some_of([file.path for file in files]) if files else f"The {'earlier' if earlier else 'default'} word list"
+        )
         which = "of two or more characters " * (shortest > 1)
         raise UserError(f"{origin}: no word {which}occurs in the training text. Pass another --lexicon_file.")
     _log.info(
@@ -126,6 +134,11 @@ class SentenceMatches:
         }
 
 
+def _lists_of(lexicon: Lexicon) -> list[WordList]:
+    bits = range(int(lexicon.gazetteers.max()).bit_length())
+    return [WordList(list(itertools.compress(lexicon.words, lexicon.gazetteers >> bit & 1))) for bit in bits]
+
+
 def _segmented(texts: Sequence[str]) -> WordList:
     """The words are cut from the text as it is written, though the segmenter sees a simplified copy."""
     text = "\n".join(texts)
@@ -140,8 +153,7 @@ def _unit_vectors(words: list[str], vectors: dict[str, np.ndarray]) -> np.ndarra
     width, *others = sorted({len(vector) for vector in vectors.values()})
     if others:
         raise UserError(f"--lexicon_file: one file's vectors have {width} numbers, and another's {others[0]}.")
-    if len(words) * width > MAX_VECTOR_NUMBERS:
-        raise UserError(f"--lexicon_file: over {MAX_VECTOR_NUMBERS:,} numbers in vectors. Keep the commonest words.")
+    check_size("--lexicon_file", 0, len(words) * width)
     zeros = np.zeros(width, np.float32)
     table = np.array([vectors.get(word, zeros) for word in words])
     table /= np.maximum(np.linalg.norm(table, axis=1, keepdims=True), 1e-12)
