@@ -10,7 +10,7 @@ from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
 if TYPE_CHECKING:
     from wwm_tf.serving.model import Model
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Answer", "Candidate", "Classification", "NamedEntity", "UserError", "load"]
 
 _Path = str | os.PathLike[str]

@@ -75,7 +75,7 @@ class QueryReader:
                 continue
             place = f"{self.file}:{number}"
             if (entries := _entries(line)) is None:
-                raise UserError(f"{place}: not a JSON object on one line. The runners read other layouts.")
+                raise UserError(f"{place}: not a JSON object on one line. jq -c '.[]' makes such lines of a list.")
             keys = keys or self._keys(place, [item for item in map(_entries, head) if item is not None])
             if missing := [key for key in keys if not isinstance(entries.get(key), str)]:
                 raise UserError(f'{place}: has no "{missing[0]}" text.')
