@@ -44,12 +44,12 @@ def wwm_tf(command: str, *arguments: object, **flags: object) -> Measurement:
     return python("-m", "wwm_tf", command, *arguments, **flags)
 
 
-def training_rate(model: Path, run: Measurement) -> tuple[float, float]:
+def training_rate(model: Path, run: Measurement, untimed_steps: int = UNTIMED_STEPS) -> tuple[float, float]:
     """The steady real tokens a second, and all the time that the command took beyond that rate, saving included."""
     rows = [line.split("\t") for line in (model / "history.tsv").read_text().splitlines()]
     totals, rates = ([float(row[3]) for row in rows if row[2] == name] for name in ("tokens", "tokens_per_second"))
     seconds = [tokens / rate for tokens, rate in zip(totals, rates, strict=True)]
-    rate = sum(totals[UNTIMED_STEPS:]) / sum(seconds[UNTIMED_STEPS:])
+    rate = sum(totals[untimed_steps:]) / sum(seconds[untimed_steps:])
     return rate, run.seconds - sum(totals) / rate
 
 

@@ -10,15 +10,15 @@ from benchmarks import measure
 from benchmarks.measure import UNTIMED_STEPS
 
 PEER_TIMED_STEPS = 3  # A padded step always takes the same time.
-# Length, our batch, our timed steps, and the peers' batch. They already take over 11 GB at 8 x 512.
-CASES = ((128, 32, 10, 32), (512, 32, 6, 8), (512, 8, 24, 8))
+# Length, our batch, our steps, and the peers' batch. They already take over 11 GB at 8 x 512.
+CASES = ((128, 32, 16, 32), (512, 32, 8, 8), (512, 8, 32, 8))
 
 
 def run(corpus: Path, folder: Path, precision: str = "float32") -> None:
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # For Model Garden too.
     measure.table("Length", "Trainer", "Batch", "Real tokens/s", "Against Model Garden", "Start-up", "Peak memory")
     peer_rates: dict[int, float] = {}
-    for length, batch_size, timed_steps, peer_batch_size in CASES:
+    for length, batch_size, steps, peer_batch_size in CASES:
         records, slots = folder / f"google{length}.tfrecord", math.ceil(0.15 * length)
         if length not in peer_rates:
             measure.googles_data_script(
@@ -33,19 +33,18 @@ def run(corpus: Path, folder: Path, precision: str = "float32") -> None:
                 peer_rates.setdefault(length, rate)
                 startup = timing["first_step_seconds"] - timing["step_seconds"]
                 _report(length, peer, peer_batch_size, rate, peer_rates[length], startup, result)
-        rate, startup, result = _ours(records, folder / "model", batch_size, timed_steps, precision)
+        rate, startup, result = _ours(records, folder / "model", batch_size, steps, precision)
         _report(length, "wwm_tf", batch_size, rate, peer_rates[length], startup, result)
 
 
 def _ours(
-    records: Path, model: Path, batch_size: int, timed_steps: int, precision: str
+    records: Path, model: Path, batch_size: int, steps: int, precision: str
 ) -> tuple[float, float, measure.Measurement]:
     flags = {"input_file": records, "init_checkpoint": measure.MODEL, "output_dir": model, "precision": precision}
-    steps = UNTIMED_STEPS + timed_steps
     result = measure.wwm_tf(
         "run_pretraining", "--do_train", train_batch_size=batch_size, num_train_steps=steps, **flags
     )
-    rate, startup = measure.training_rate(model, result)
+    rate, startup = measure.training_rate(model, result, steps // 2)  # Kernels for new shapes are start-up.
     shutil.rmtree(model)
     return rate, startup, result
 

@@ -44,6 +44,7 @@ def run(flags: Flags) -> None:
     startup.import_tensorflow(uses_gpus=True)
     from wwm_tf.data import grouping, streams
     from wwm_tf.data.columns import ColumnFlags, Expected
+    from wwm_tf.serving import quantized
     from wwm_tf.tasks.fine_tuning.scores import as_json
 
     with _output(flags.output_file, path) as output, contextlib.redirect_stdout(sys.stderr):
@@ -56,6 +57,9 @@ def run(flags: Flags) -> None:
             expected = Expected(False, model.labels, model.takes_pairs)
         file, columns = DataFile(path, flags.input_encoding), subset(ColumnFlags, flags)
         queries = streams.QueryReader(file, columns, expected, are_questions=task == "answer")
+        if quantized.find(flags.model):
+            with startup.muted():  # LiteRT announces its kernels at the first call.
+                model.embed("")
         for group in grouping.as_they_come(queries):
             for query, result in _located_results(model, task, group, flags, path):
                 names = ("question",) if task == "answer" else ("text", "text_b")

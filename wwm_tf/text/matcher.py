@@ -16,13 +16,18 @@ class Matcher:
         kind = ahocorasick_rs.MatchKind.Standard if overlapping else ahocorasick_rs.MatchKind.LeftmostLongest
         # The library's default, a DFA, takes gigabytes for a million words.
         compact = ahocorasick_rs.Implementation.ContiguousNFA
-        self._automaton = ahocorasick_rs.AhoCorasick(words, kind, store_patterns=False, implementation=compact)
+        listed = list(words)
+        self._places = np.array(sorted(range(len(listed)), key=listed.__getitem__), np.int64)
+        in_order = [listed[place] for place in self._places.tolist()]  # It builds twice as fast from these.
+        self._automaton = ahocorasick_rs.AhoCorasick(in_order, kind, store_patterns=False, implementation=compact)
         self._overlapping = overlapping
 
     def __call__(self, text: str) -> np.ndarray:
         """[matches, 3]: each word's place in the list, and its half-open span."""
         found = self._automaton.find_matches_as_indexes(characters.encodable(text), self._overlapping)
-        return np.fromiter(itertools.chain.from_iterable(found), np.int64, 3 * len(found)).reshape(-1, 3)
+        matches = np.fromiter(itertools.chain.from_iterable(found), np.int64, 3 * len(found)).reshape(-1, 3)
+        matches[:, 0] = self._places[matches[:, 0]]
+        return matches
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -59,9 +59,7 @@ def build(
                     vectors.setdefault(word, listed.vectors[place])
 
     words, sentences = list(gazetteers), list(map(matched_text, texts))
-    counts = np.zeros(len(words), np.int32)
-    for found in map(Matcher(words, overlapping=True), sentences) if words else ():
-        np.add.at(counts, found[:, 0], 1)
+    counts = _counts(words, sentences)
     if not counts.any():
         origin = (
             some_of([file.path for file in files]) if files else f"The {'earlier' if earlier else 'default'} word list"
@@ -132,6 +130,16 @@ class SentenceMatches:
             "match_counts": self.lexicon.counts[words[kept]],
             "bigram_ids": self.bigram_ids[first:end],
         }
+
+
+def _counts(words: list[str], sentences: list[str]) -> np.ndarray:
+    """A matcher is slow to build, so it gets only the words whose beginning occurs."""
+    beginnings = {part for sentence in sentences for part in (*sentence, *bigrams_of(sentence))}
+    likely = np.flatnonzero([word[:2] in beginnings for word in words])
+    counts = np.zeros(len(words), np.int32)
+    for found in map(Matcher((words[place] for place in likely), overlapping=True), sentences):
+        np.add.at(counts, likely[found[:, 0]], 1)
+    return counts
 
 
 def _lists_of(lexicon: Lexicon) -> list[WordList]:
