@@ -15,7 +15,7 @@ LEXICON_WITHOUT_BERT = {
     "lattice": Recipe(256, 15, 5e-3, 32),
     "wc_lstm": Recipe(256, 15, 5e-3, 32),
     "multi_digraph": Recipe(256, 10, 1e-3, 32),
-    "cgn": Recipe(256, 15, 4e-3, 32),
+    "cgn": Recipe(256, 8, 4e-3, 32),
     "lgn": Recipe(256, 10, 3e-3, 32),
     "soft_lexicon": Recipe(256, 15, 4e-3, 32),
 }
