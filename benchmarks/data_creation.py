@@ -4,8 +4,7 @@ from pathlib import Path
 
 from benchmarks import measure
 
-SIZES_IN_MEGABYTES = (0.1, 40, 400)
-LARGEST_FOR_GOOGLE = 40  # Its script holds every example in memory.
+SIZES_IN_MEGABYTES = (0.1, 40)  # Google's script holds every example in memory. scale.py goes further.
 
 
 def run(corpus: Path, folder: Path) -> None:
@@ -15,16 +14,10 @@ def run(corpus: Path, folder: Path) -> None:
         repeat(corpus, text, int(megabytes * 1e6))
         ours = measure.wwm_tf("create_pretraining_data", input_file=text, output_file=records, vocab_file=measure.MODEL)
         records.unlink()
-        theirs = ["not run", "", ""]
-        if megabytes <= LARGEST_FOR_GOOGLE:
-            google = measure.googles_data_script(text, records)
-            records.unlink()
-            theirs = [
-                f"{google.seconds:.1f} s",
-                f"{google.peak_gigabytes:.2f} GB",
-                f"{google.seconds / ours.seconds:.1f}x",
-            ]
-        measure.row(f"{megabytes} MB", f"{ours.seconds:.1f} s", f"{ours.peak_gigabytes:.2f} GB", *theirs)
+        google = measure.googles_data_script(text, records)
+        records.unlink()
+        cells = [cell for run in (ours, google) for cell in (f"{run.seconds:.1f} s", f"{run.peak_gigabytes:.2f} GB")]
+        measure.row(f"{megabytes} MB", *cells, f"{google.seconds / ours.seconds:.1f}x")
 
 
 def repeat(source: Path, destination: Path, size: int) -> None:

@@ -1,30 +1,73 @@
-"""What each lexicon encoder adds to a step of BERT-base, and what batching gains for the Lattice LSTM."""
+"""What each lexicon encoder adds to a step of BERT-base, and what batching gains for the Lattice LSTM.
 
-import shutil
+The machine drifts by more than an encoder adds. So the models share one process, and take their steps in turn.
+"""
+
+import collections
+import dataclasses
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from benchmarks import measure
+from wwm_tf.checkpoints import locations
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.cli import startup
+from wwm_tf.data.data_file import DataFile
 from wwm_tf.modeling.head_configs import LEXICON_ENCODERS
 
-SENTENCES = 3821  # In Resume's training file.
+Turn = Callable[[], float]  # Trains on the next sentences, and returns their number of tokens.
+
+LENGTH = 256
 
 
 def run(corpus: Path, folder: Path) -> None:
-    def rate(steps: int, batch_size: int, **flags: object) -> float:
-        """The seed is the same, so runs of one batch size see the same sentences."""
-        model, file = folder / "model", measure.reference_data() / "resume_ner/train.char.bmes"
-        length = {"train_batch_size": batch_size, "num_train_epochs": steps * batch_size / SENTENCES}
-        result = measure.wwm_tf("run_ner", train_file=file, output_dir=model, **length, **flags)
-        tokens_a_second, _ = measure.training_rate(model, result)
-        shutil.rmtree(model)
-        return tokens_a_second
+    startup.import_tensorflow()
+    rates = _rates({f"Batch {size}": _turn("lattice", None, size, 32, 30) for size in (1, 32)}, 30)
+    measure.table("Lattice LSTM", "Tokens/s", "Speed-up")
+    for name, rate in rates.items():
+        measure.row(name, f"{rate:,.0f}", f"{rate / rates['Batch 1']:.1f}x")
 
-    measure.table("Lattice LSTM", "Tokens/s")
-    for batch_size, steps in ((1, 400), (32, 60)):
-        measure.row(f"Batch {batch_size}", f"{rate(steps, batch_size, lexicon_encoder='lattice'):,.0f}")
+    bert = Description.read(measure.MODEL, locations.find_weights(measure.MODEL))
+    encoders = {"CRF alone": None} | {f"`{encoder}`": encoder for encoder in LEXICON_ENCODERS}
+    rates = _rates({name: _turn(encoder, bert, 16, 16, 8) for name, encoder in encoders.items()}, 8)
     measure.table("Over BERT-base", "Tokens/s", "A step takes")
-    plain = rate(16, 16, init_checkpoint=measure.MODEL)
-    measure.row("CRF alone", f"{plain:.0f}", "1.00x")
-    for encoder in LEXICON_ENCODERS:
-        own = rate(16, 16, init_checkpoint=measure.MODEL, lexicon_encoder=encoder)
-        measure.row(f"`{encoder}`", f"{own:.0f}", f"{plain / own:.2f}x")
+    for name, rate in rates.items():
+        measure.row(name, f"{rate:.0f}", f"{rates['CRF alone'] / rate:.2f}x")
+
+
+def _rates(models: Mapping[str, Turn], turns: int) -> dict[str, float]:
+    """Each model goes through the same sentences twice. The first pass, which traces and compiles, is not timed."""
+    seconds: dict[str, float] = collections.defaultdict(float)
+    tokens: dict[str, float] = collections.defaultdict(float)
+    for number in range(2 * turns):
+        for name, turn in models.items():
+            started, count = time.perf_counter(), turn()
+            if number >= turns:
+                seconds[name] += time.perf_counter() - started
+                tokens[name] += count
+    return {name: tokens[name] / seconds[name] for name in models}
+
+
+def _turn(encoder: str | None, bert: Description | None, batch_size: int, sentences: int, turns: int) -> Turn:
+    """The trainer of run_ner.py, on Resume. Each turn takes so many `sentences`."""
+    import tensorflow as tf
+
+    from wwm_tf.modeling import weights
+    from wwm_tf.tasks.tagging.data_set import TaggingData
+    from wwm_tf.training.devices import Devices
+    from wwm_tf.training.optimizers import BertOptimizer, Schedule
+    from wwm_tf.training.trainer import Trainer
+
+    flags: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(TaggingData))
+    data, devices = TaggingData(**flags | {"lexicon_encoder": encoder}), Devices(tf.distribute.get_strategy(), "CPU")
+    examples = data.read(DataFile(str(measure.reference_data() / "resume_ner/train.char.bmes")), None, True)
+    description: Any = data.with_new_head(examples, bert or data.model_from_scratch(examples))
+    task = data.task(description.with_settings(max_seq_length=LENGTH), description.settings.head, devices.execution)
+    weights.randomize(task.model, 0, description.config.initializer_range)
+    optimizer = BertOptimizer("adamw", Schedule(1e-5, 0, 10**6), task.model.trainable_variables)
+    steps, (rows, _) = sentences // batch_size, task.encode(examples, for_training=True)
+    batches = rows.training_batches(batch_size, 0, 0, tf.distribute.InputContext()).take(steps * turns).repeat()
+    trainer = Trainer(task, optimizer, batches, devices.accumulation(description.config, LENGTH), 0, devices)
+    return lambda: trainer.train(tf.constant(steps))["tokens"]

@@ -59,11 +59,9 @@ class _Direction(ScopedLayer):
         hidden, cell, history = state
         character_gates, share_gates, word_gates, beginnings, is_filled, has_words = column
         first_hidden, first_cell = tf.split(tf.matmul(beginnings, history), 2, axis=-1)  # [batch, slots, size]
-        admits, forgets, candidate = _gates(word_gates + tf.einsum("bsi,io->bso", first_hidden, self.word_recurrent))
+        admits, forgets, candidate = _gates(word_gates + _product(first_hidden, self.word_recurrent))
         word_cells = forgets * first_cell + admits * candidate
-        shares = (
-            tf.exp(tf.sigmoid(share_gates + tf.einsum("bsi,io->bso", word_cells, self.share_recurrent))) * is_filled
-        )
+        shares = tf.exp(tf.sigmoid(share_gates + _product(word_cells, self.share_recurrent))) * is_filled
 
         admits, emits, candidate = _gates(character_gates + tf.matmul(hidden, self.character_recurrent))
         own_share = tf.exp(admits)
@@ -74,6 +72,12 @@ class _Direction(ScopedLayer):
         hidden = emits * tf.tanh(cell)
         newest = tf.concat([hidden, cell], axis=-1)[:, None]
         return hidden, cell, tf.ensure_shape(tf.concat([newest, history[:, :-1]], axis=1), history.shape)
+
+
+def _product(slots: tf.Tensor, kernel: tf.Variable) -> tf.Tensor:
+    """[batch, slots, inputs] -> [batch, slots, outputs]. At this size, einsum takes several times as long."""
+    flat = tf.matmul(tf.reshape(slots, [-1, kernel.shape[0]]), kernel)
+    return tf.reshape(flat, [tf.shape(slots)[0], tf.shape(slots)[1], kernel.shape[1]])
 
 
 def _gates(logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
