@@ -61,7 +61,8 @@ def _turn(encoder: str | None, bert: Description | None, batch_size: int, senten
     from wwm_tf.training.trainer import Trainer
 
     flags: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(TaggingData))
-    data, devices = TaggingData(**flags | {"lexicon_encoder": encoder}), Devices(tf.distribute.get_strategy(), "CPU")
+    flags["lexicon_encoder"] = encoder
+    data, devices = TaggingData(**flags), Devices(tf.distribute.get_strategy(), "CPU")
     examples = data.read(DataFile(str(measure.reference_data() / "resume_ner/train.char.bmes")), None, True)
     description: Any = data.with_new_head(examples, bert or data.model_from_scratch(examples))
     task = data.task(description.with_settings(max_seq_length=LENGTH), description.settings.head, devices.execution)

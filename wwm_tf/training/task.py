@@ -15,7 +15,8 @@ class Task(Protocol):
     The loss is the total of the metrics whose names end in "_loss".
     """
 
-    model: tf_keras.Model
+    @property
+    def model(self) -> tf_keras.Model: ...
 
     def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
         """Each metric's denominator, which does not depend on the model."""
