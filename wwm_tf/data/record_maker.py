@@ -101,7 +101,7 @@ class RecordMaker:
 
 
 def _noise(random: np.random.Generator, rows: int, width: int) -> np.ndarray:
-    """What random.integers(NOISE_RANGE) gives, in a third of its time."""
+    """What random.integers(NOISE_RANGE) gives, straight from the raw bits."""
     bits = random.bit_generator.random_raw((rows * width + 1) // 2).view(np.uint32)[: rows * width]
     bits //= 2**32 // NOISE_RANGE
     return bits.view(np.int32).reshape(rows, width)

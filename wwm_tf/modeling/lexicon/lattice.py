@@ -75,7 +75,7 @@ class _Direction(ScopedLayer):
 
 
 def _product(slots: tf.Tensor, kernel: tf.Variable) -> tf.Tensor:
-    """[batch, slots, inputs] -> [batch, slots, outputs]. At this size, einsum takes several times as long."""
+    """[batch, slots, inputs] -> [batch, slots, outputs]. An einsum here was the largest cost of a step."""
     flat = tf.matmul(tf.reshape(slots, [-1, kernel.shape[0]]), kernel)
     return tf.reshape(flat, [tf.shape(slots)[0], tf.shape(slots)[1], kernel.shape[1]])
 
