@@ -1,40 +1,60 @@
-PYTHON ?= python3
+# Each target installs what it needs. uv finds or downloads the right Python, whatever `python3` is.
+UV := $(or $(shell command -v uv),.venv-uv/bin/uv)
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+PYTHON := $(shell cat .python-version)
+TPU_PYTHON := 3.12
+LIBTPU := libtpu==0.0.10
+LIBTPU_INDEX := https://storage.googleapis.com/libtpu-tf-releases/index.html
 
-.PHONY: setup demo test test-tf219 lint benchmark lock
-
-setup: $(INSTALLED)
-
-$(INSTALLED): pyproject.toml requirements-dev.lock
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint requirements-dev.lock --editable '.[pytorch,ltp,dev]'
+# Makes the environment $(1) with Python $(2), and installs the lock $(3) and this checkout into it. The locks are
+# complete, and --no-deps keeps tf-keras from installing plain TensorFlow over the TPU build. uv stops at pyenv's
+# shim for a version that is not selected, so pyenv is asked first.
+define install
+	$(1)/bin/python --version 2>/dev/null | grep --quiet --fixed-strings ' $(2).' || \
+		$(UV) venv --quiet --clear --python "$$(pyenv prefix $(2) 2>/dev/null || echo $(2))" $(1)
+	$(UV) pip install --quiet --python $(1) --no-deps --compile-bytecode --requirements $(3) --editable .
 	touch $@
+endef
 
-demo: $(INSTALLED)
+.PHONY: demo setup tpu test test-tpu test-wheel lint benchmark lock
+
+demo: .venv/.product
 	$(BIN)/wwm-tf demo
 
-test: $(INSTALLED)
+setup: .venv/.dev
+
+tpu: .venv-tpu/.installed
+	$(UV) pip install --quiet --python .venv-tpu --no-deps --find-links $(LIBTPU_INDEX) $(LIBTPU)
+	@echo "Ready. Run: source .venv-tpu/bin/activate"
+
+test: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
-# On the versions that a TPU host needs.
-test-tf219: .venv-tf219/.installed
-	.venv-tf219/bin/python -m pytest --numprocesses=2 --dist=loadfile
-
-.venv-tf219/.installed: pyproject.toml
-	$(PYTHON) -m venv .venv-tf219
-	.venv-tf219/bin/python -m pip install --quiet --editable '.[pytorch,ltp,dev]' \
-		tf-models-official==2.19.1 tensorflow==2.19.1 $$(grep -E '^(torch|transformers)==' requirements-dev.lock)
-	touch $@
-
-lint: $(INSTALLED)
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: $(INSTALLED)
+benchmark: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Pins what .venv holds now. Local builds such as torch's +cpu are pinned by their public version.
-lock:
-	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+.*//' > requirements-dev.lock
+# Keeps the pinned versions where it can. ARGS=--upgrade moves them all to the latest releases.
+LOCK = $(UV) pip compile pyproject.toml --quiet --no-header --no-annotate --python-platform x86_64-manylinux_2_31 $(ARGS)
+lock: | $(UV)
+	$(LOCK) --python-version $(PYTHON) --extra pytorch --extra ltp --group dev --output-file requirements-dev.lock
+	$(LOCK) --python-version $(PYTHON) --constraints requirements-dev.lock --output-file requirements.lock
+	printf '%s\n' "tensorflow; sys_platform == 'none'" "libtpu; sys_platform == 'none'" 'tf-keras==2.19.*' | \
+		$(LOCK) --python-version $(TPU_PYTHON) --group tpu --overrides - --output-file requirements-tpu.lock
+
+.venv/.product: requirements.lock pyproject.toml .python-version | $(UV)
+	$(call install,.venv,$(PYTHON),$<)
+
+.venv/.dev: requirements-dev.lock pyproject.toml .python-version | $(UV)
+	$(call install,.venv,$(PYTHON),$<)
+
+.venv-tpu/.installed: requirements-tpu.lock pyproject.toml | $(UV)
+	$(call install,.venv-tpu,$(TPU_PYTHON),$<)
+
+.venv-uv/bin/uv:
+	python3 -m venv .venv-uv
+	.venv-uv/bin/python -m pip install --quiet uv

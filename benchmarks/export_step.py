@@ -15,16 +15,16 @@ def export(records_file: str, recipe: str, batch_size: int, parts: int | None, f
     startup.import_tensorflow()
     import tensorflow as tf
 
-    from wwm_tf.data import batches
-    from wwm_tf.data.record_files import RecordSet
     from wwm_tf.modeling import weights
     from wwm_tf.modeling.config import BertConfig
     from wwm_tf.modeling.execution import Execution
-    from wwm_tf.tasks.pretraining.task import PretrainingTask
-    from wwm_tf.training import memory
-    from wwm_tf.training.devices import Devices
+    from wwm_tf.pretraining.objective import PretrainingTask
+    from wwm_tf.pretraining.recipes import RECIPES
+    from wwm_tf.pretraining.records import batches
+    from wwm_tf.pretraining.records.record_files import RecordSet
+    from wwm_tf.runtime import memory
+    from wwm_tf.runtime.devices import Devices
     from wwm_tf.training.optimizers import BertOptimizer, Schedule
-    from wwm_tf.training.recipes import RECIPES
     from wwm_tf.training.trainer import Trainer
 
     records, settings = RecordSet.open([records_file]), RECIPES[recipe]

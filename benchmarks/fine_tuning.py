@@ -12,11 +12,11 @@ from benchmarks import measure
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.cli import startup
-from wwm_tf.data.columns import ColumnFlags, Expected
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.labelled_texts import read_texts
-from wwm_tf.data.questions import read_questions
-from wwm_tf.data.tagged_sentences import read_sentences
+from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.labelled_texts import read_texts
+from wwm_tf.tasks.question_answering.questions import read_questions
+from wwm_tf.tasks.tagging.sentences import read_sentences
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,8 +95,8 @@ def _rows(case: Case, examples: list[Any]) -> list[list[int]]:
 
     from wwm_tf.modeling.head_configs import ClassifierConfig, ReaderConfig, TaggerConfig
     from wwm_tf.tasks.classification.task import ClassificationTask
-    from wwm_tf.tasks.reading.answers import AnswerFinder
-    from wwm_tf.tasks.reading.task import ReadingTask
+    from wwm_tf.tasks.question_answering.answers import AnswerFinder
+    from wwm_tf.tasks.question_answering.task import ReadingTask
     from wwm_tf.tasks.tagging.task import TaggingTask
 
     model = Description.read(measure.MODEL, locations.find_weights(measure.MODEL)).with_settings(

@@ -14,8 +14,8 @@ from benchmarks import measure
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.cli import startup
-from wwm_tf.data.data_file import DataFile
 from wwm_tf.modeling.head_configs import LEXICON_ENCODERS
+from wwm_tf.readers.data_file import DataFile
 
 Turn = Callable[[], float]  # Trains on the next sentences, and returns their number of tokens.
 
@@ -55,8 +55,8 @@ def _turn(encoder: str | None, bert: Description | None, batch_size: int, senten
     import tensorflow as tf
 
     from wwm_tf.modeling import weights
+    from wwm_tf.runtime.devices import Devices
     from wwm_tf.tasks.tagging.data_set import TaggingData
-    from wwm_tf.training.devices import Devices
     from wwm_tf.training.optimizers import BertOptimizer, Schedule
     from wwm_tf.training.trainer import Trainer
 

@@ -14,7 +14,7 @@ import numpy as np
 
 import wwm_tf
 from benchmarks import measure
-from wwm_tf.data.workers import available_cores
+from wwm_tf.pretraining.create.workers import available_cores
 
 Margins = Callable[[list[str]], np.ndarray]  # By how much the second label's logit leads, for each text.
 

@@ -44,8 +44,8 @@ def _time_pipeline(path: str, batch_size: int) -> None:
     startup.import_tensorflow()
     import tensorflow as tf
 
-    from wwm_tf.data import batches, record_files
-    from wwm_tf.tasks.pretraining import inputs
+    from wwm_tf.pretraining import inputs
+    from wwm_tf.pretraining.records import batches, record_files
 
     started = time.perf_counter()
     records = record_files.RecordSet.open(record_files.find(path))

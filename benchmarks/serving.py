@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 from benchmarks import measure
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.questions import read_questions
-from wwm_tf.data.tagged_sentences import read_sentences
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.tasks.question_answering.questions import read_questions
+from wwm_tf.tasks.tagging.sentences import read_sentences
 
 # The runner that makes each head, and its training file. One step will do, since only the speed counts.
 _HEADS = {

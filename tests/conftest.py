@@ -37,6 +37,10 @@ def collected():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # Otherwise Triton reports its frozen objects as leaks.
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of golden outputs and real data, which is no part of this repository."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from wwm_tf.cli import main, startup
 
 startup.import_tensorflow()
-from wwm_tf.training import connection  # noqa: E402
+from wwm_tf.runtime import connection  # noqa: E402
 
 connection.connect = functools.cache(connection.connect)
 sys.exit(max(main.run(arguments) for arguments in json.loads(Path(sys.argv[1]).read_text())))

@@ -4,7 +4,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from helpers import read_results
+import tensorflow as tf
+from helpers import read_json_lines, read_results
 
 import wwm_tf
 
@@ -51,3 +52,49 @@ def test_records_models_and_bundles_still_open(cli):
     flags = {"input_file": "train.tfrecord", "output_dir": "model", "train_batch_size": 2, "num_train_steps": 3}
     assert "Resuming from model/model.ckpt-2" in cli("run_pretraining", "--do_train", **flags)
     cli("convert_to_pytorch", "model", "bundle")
+
+
+V3 = RELEASED / "0.3.0"
+
+
+@pytest.mark.parametrize("name", ["pretraining", "markbert", "chinesebert", "exbert"])
+def test_records_and_models_of_0_3_0_give_their_scores(cli, name):
+    cli("run_pretraining", "--do_eval", eval_file=V3 / name / "records", init_checkpoint=V3 / name, output_dir="out")
+    assert read_results("out") == pytest.approx(read_results(V3 / name) | {"global_step": 0}, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["run_classifier", "run_squad", "run_ner", "lexicon"])
+def test_fine_tuned_models_of_0_3_0_give_their_scores(cli, name):
+    dev = next((V3 / name).glob("dev.*"))
+    cli(name.replace("lexicon", "run_ner"), init_checkpoint=V3 / name, eval_file=dev, output_dir="out")
+    assert read_results("out") == pytest.approx(read_results(V3 / name), abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["run_classifier", "run_classifier_bundle", "run_ner", "run_ner_bundle", "export"])
+def test_models_bundles_and_exports_of_0_3_0_give_their_predictions(cli, name):
+    cli("predict", V3 / name, V3 / "texts.txt", output_file="found.jsonl")
+    expected = read_json_lines(V3 / f"{name.removesuffix('_bundle')}.jsonl")
+    for found, wanted in zip(read_json_lines("found.jsonl"), expected, strict=True):
+        assert found.pop("probabilities", {}) == pytest.approx(wanted.pop("probabilities", {}), abs=1e-5)
+        assert found.pop("probability", 0) == pytest.approx(wanted.pop("probability", 0), abs=1e-5)
+        assert found == wanted
+
+
+def test_the_pytorch_file_and_the_saved_model_of_0_3_0_open(cli):
+    flags = {"eval_file": V3 / "pretraining/records", "init_checkpoint": V3 / "bundle/pytorch_model.bin"}
+    cli("run_pretraining", "--do_eval", output_dir="out", **flags)
+    assert read_results("out") == pytest.approx(read_results(V3 / "pretraining") | {"global_step": 0}, abs=1e-5)
+    model, saved = wwm_tf.load(V3 / "run_ner"), tf.saved_model.load(V3 / "export/saved_model")
+    tag_ids = saved.signatures["tag"](**model.inputs("就杭州"))["tag_ids"].numpy()
+    assert [model.labels[tag] for tag in tag_ids[0]] == ["O", "B-LOC", "E-LOC"]
+
+
+def test_runs_of_0_3_0_resume(cli):
+    for name in ("pretraining", "run_ner"):
+        shutil.copytree(V3 / name, name)
+    flags = {"input_file": "pretraining/records", "train_batch_size": 2, "learning_rate": 0.01, "num_train_steps": 3}
+    assert "Resuming from" in cli("run_pretraining", "--do_train", output_dir="pretraining", **flags)
+    flags = {"train_file": "run_ner/train.bmes", "eval_file": "run_ner/dev.bmes", "init_checkpoint": V3 / "pretraining"}
+    flags |= {"train_batch_size": 8, "learning_rate": 0.02, "num_train_epochs": 21}
+    assert "Resuming from" in cli("run_ner", output_dir="run_ner", **flags)
+    assert read_results("run_ner")["eval_f1"] >= read_results(V3 / "run_ner")["eval_f1"]

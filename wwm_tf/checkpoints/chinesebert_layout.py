@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wwm_tf import files, staging
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.locations import PINYIN_FILES, PINYIN_FOLDER
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, staging
 from wwm_tf.modeling.config import GLYPH_FONTS, GLYPH_PIXELS
 from wwm_tf.text import pinyin
 from wwm_tf.text.vocabulary import Vocabulary

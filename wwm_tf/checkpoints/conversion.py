@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import tf_keras
 
-from wwm_tf import staging
 from wwm_tf.checkpoints import (
     export_folder,
     google_format,
@@ -24,6 +23,7 @@ from wwm_tf.checkpoints import (
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.io import staging
 from wwm_tf.modeling import models
 from wwm_tf.text import vocabulary
 
@@ -43,11 +43,12 @@ def to_pytorch(source: Weights, description: Description, folder: str) -> None:
     sizes = description.config
     if not sizes.is_bert:
         raise UserError(f"{description.name}: is a tagger without BERT. transformers has no class for any part of it.")
-    can_check = importlib.util.find_spec("transformers") and not (sizes.glyph_size or sizes.is_extended)
+    can_check = all(map(importlib.util.find_spec, ("torch", "transformers"))) and not (
+        sizes.glyph_size or sizes.is_extended
+    )
     probing = transformers_check.started_probe() if can_check else contextlib.nullcontext()
     lower_cases = description.lower_cases
     with export_folder.replacing(folder, source) as staged, probing as probe:
-        pytorch_format.import_torch(f"Writing {locations.PYTORCH_FILE}")
         description, model, loaded = _load(source, description)
         description.with_settings(do_lower_case=lower_cases).write(staged)
         config = description.config.to_transformers_dict() | _architecture(description, loaded)

@@ -5,9 +5,9 @@ import dataclasses
 import os
 from typing import Any
 
-from wwm_tf import files, formats, staging
 from wwm_tf.checkpoints import lexicon_files, locations, transformers_heads
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, formats, staging
 from wwm_tf.modeling.config import EXTENSION_KEYS, BertConfig
 from wwm_tf.modeling.head_configs import BY_KIND, LEXICON_ENCODERS, HeadConfig, LexiconConfig, TaggerConfig
 from wwm_tf.text.lexicon import Lexicon

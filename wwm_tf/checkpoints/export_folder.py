@@ -4,9 +4,9 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from wwm_tf import files, formats, staging
 from wwm_tf.checkpoints import locations
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.io import files, formats, staging
 
 
 @contextlib.contextmanager

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wwm_tf import files
 from wwm_tf.errors import UserError, first_line
+from wwm_tf.io import files
 from wwm_tf.modeling.config import GLYPH_FONTS, GLYPH_PIXELS
 from wwm_tf.text import characters
 from wwm_tf.text.vocabulary import Vocabulary

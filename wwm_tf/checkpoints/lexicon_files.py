@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from wwm_tf import files, staging
 from wwm_tf.checkpoints.locations import BIGRAMS_FILE, WORDS_FILE
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, staging
 from wwm_tf.text.lexicon import Lexicon
 
 

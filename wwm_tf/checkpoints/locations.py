@@ -9,8 +9,8 @@ import tempfile
 import zipfile
 import zlib
 
-from wwm_tf import files, hub
 from wwm_tf.errors import UserError, first_line, some_of
+from wwm_tf.io import files, hub
 
 VOCAB_FILE = "vocab.txt"
 GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE = "bert_config.json", "config.json"

@@ -3,30 +3,21 @@
 import os
 import re
 from collections.abc import Mapping
-from typing import Any
 
 import ml_dtypes  # noqa: F401  (Teaches NumPy the bfloat16 that a safetensors file may hold.)
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from wwm_tf import files
-from wwm_tf.checkpoints import chinesebert_layout, names
+from wwm_tf.checkpoints import chinesebert_layout, names, torch_file
 from wwm_tf.checkpoints.locations import DETECTION_FILE, HEAD_FILES, PYTORCH_FILE, SAFETENSORS_FILE, TAGGER_FILE
 from wwm_tf.errors import UserError, first_line
-
-
-def import_torch(purpose: str) -> Any:
-    try:
-        import torch
-    except ImportError:
-        raise UserError(f"{purpose} needs PyTorch: pip install torch (the [pytorch] extra).") from None
-    return torch
+from wwm_tf.io import files
 
 
 def read(path: str) -> dict[str, np.ndarray]:
     """The tensors under Google's names, as float32."""
-    stored = read_safetensors(path) if path.endswith(".safetensors") else _read_pickle(path)
+    stored = read_safetensors(path) if path.endswith(".safetensors") else torch_file.read(path)
     state = {}
     for name, tensor in stored.items():
         # DataParallel adds a prefix, and a bare BertModel leaves one out.
@@ -50,7 +41,6 @@ def read(path: str) -> dict[str, np.ndarray]:
 
 def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
     """Writes both files from tensors under Google's names."""
-    torch = import_torch(f"Writing {PYTORCH_FILE}")
     # Over a tagger's own layers, the scores of the tags do not fit BertForTokenClassification either.
     own = (names.RNN, names.LEXICON)
     apart = (names.CRF, *own, names.LABELS) if any(name.startswith(own) for name in tensors) else names.CRF
@@ -59,17 +49,13 @@ def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
         if head := {name: rest.pop(name) for name in tensors if name.startswith(scopes)}:
             write_safetensors(os.path.join(folder, file), head)
     arrays = dict(names.to_pytorch(name, tensor) for name, tensor in rest.items())
-    state = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    state = dict(arrays)
     if "cls.predictions.bias" in state:
         state |= {alias: state[name] for alias, name in names.TIED.items() if name in state}
     if "cls.predictions.bias_ADD" in state:  # exBERT's decoders have no bias of their own.
         del state["cls.predictions.decoder.bias"]
     write_safetensors(os.path.join(folder, SAFETENSORS_FILE), arrays, {"format": "pt"})
-    with open(os.path.join(folder, PYTORCH_FILE), "wb") as stream:  # Its errors say when the disk is full.
-        try:
-            torch.save(state, stream)
-        except RuntimeError as error:  # Raised while closing the archive, on top of the real cause.
-            raise error.__context__ or error from None
+    torch_file.write(os.path.join(folder, PYTORCH_FILE), state)
 
 
 def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
@@ -93,13 +79,3 @@ def read_safetensors(path: str) -> dict[str, np.ndarray]:
             return safetensors.numpy.load_file(local)
     except safetensors.SafetensorError as error:
         raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
-
-
-def _read_pickle(path: str) -> dict[str, np.ndarray]:
-    torch = import_torch(f"Reading {path}")
-    with files.local_copy(path) as local:
-        try:
-            state = torch.load(local, map_location="cpu", weights_only=True)  # Runs no code from the file.
-            return {name: tensor.detach().float().numpy() for name, tensor in state.items()}
-        except Exception:  # Unpickling can raise nearly anything.
-            raise UserError(f"{path}: cut short, damaged, or more than a plain dictionary of tensors.") from None

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from wwm_tf import staging
 from wwm_tf.checkpoints import chinesebert_layout, locations
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.io import staging
 from wwm_tf.modeling.config import EXTENSION_KEYS
 from wwm_tf.text import markers
 

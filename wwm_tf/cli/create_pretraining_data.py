@@ -7,12 +7,12 @@ from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
 from wwm_tf.cli.marker_flags import MarkerFlags
 from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, CorpusFlags, RecipeFlags
-from wwm_tf.data.corpus import LAYOUTS, Corpus
 from wwm_tf.errors import some_of
-from wwm_tf.training import recipes
+from wwm_tf.pretraining import recipes
+from wwm_tf.readers.corpus import LAYOUTS, Corpus
 
 if TYPE_CHECKING:
-    from wwm_tf.data.creation import CreationSettings, Summary
+    from wwm_tf.pretraining.create.creation import CreationSettings, Summary
 
 _NO_RECIPE = recipes.RECIPES["bert_wwm"]  # Its data is Google's, with whole words.
 _BY_RECIPE = "unless the recipe differs."
@@ -112,7 +112,7 @@ class Flags(_MarkBertFlags, RecipeFlags, CorpusFlags, _OwnFlags):
 
 def run(flags: Flags) -> None:
     from wwm_tf.cli.creation_settings import settings_of
-    from wwm_tf.data import creation, outputs, workers
+    from wwm_tf.pretraining.create import creation, outputs, workers
 
     startup.import_tensorflow_for_urls(flags.input_file, flags.output_file, flags.eval_output_file, flags.vocab_file)
     planned = outputs.Outputs.plan(flags.output_file, flags.eval_output_file, flags.num_shards)
@@ -124,7 +124,7 @@ def run(flags: Flags) -> None:
 def _print_summary(
     corpus: Corpus, settings: "CreationSettings", summary: "Summary", training: list[str], held_out: list[str]
 ) -> None:
-    from wwm_tf.data.examples import describe
+    from wwm_tf.pretraining.create.examples import describe
 
     for layout, count in corpus.layouts_read.items():
         print(f"Read {count:,} file{'s' * (count > 1)} as {layout} ({LAYOUTS[layout]}).")

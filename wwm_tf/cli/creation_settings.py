@@ -3,21 +3,21 @@
 import dataclasses
 import math
 
-from wwm_tf import files, hub
 from wwm_tf.checkpoints import description, locations
 from wwm_tf.cli.create_pretraining_data import Flags
 from wwm_tf.cli.flags import FlagError
-from wwm_tf.data.blocks import TextSettings
-from wwm_tf.data.confusions import ConfusionSources
-from wwm_tf.data.creation import CreationSettings
-from wwm_tf.data.instances import InstanceSettings
-from wwm_tf.data.marker_mix import MarkerMix
-from wwm_tf.data.masking import Masking
-from wwm_tf.data.packing import Packing
+from wwm_tf.io import files, hub
+from wwm_tf.pretraining import recipes
+from wwm_tf.pretraining.create.blocks import TextSettings
+from wwm_tf.pretraining.create.confusions import ConfusionSources
+from wwm_tf.pretraining.create.creation import CreationSettings
+from wwm_tf.pretraining.create.instances import InstanceSettings
+from wwm_tf.pretraining.create.marker_mix import MarkerMix
+from wwm_tf.pretraining.create.packing import Packing
+from wwm_tf.pretraining.masking import Masking
 from wwm_tf.text import segmenters
 from wwm_tf.text.markers import Markers
 from wwm_tf.text.vocabulary import Vocabulary
-from wwm_tf.training import recipes
 
 
 def settings_of(flags: Flags) -> CreationSettings:

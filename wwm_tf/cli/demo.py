@@ -2,15 +2,14 @@
 
 import dataclasses
 import importlib.resources
-import importlib.util
 import os
 import shlex
 import shutil
 
-from wwm_tf import files, staging
 from wwm_tf.cli import main
 from wwm_tf.cli.flags import flag
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, staging
 
 _MARKER = ".wwm_tf_demo"
 _CONFIG = {
@@ -36,8 +35,6 @@ def run(flags: Flags) -> None:
     def path(name: str) -> str:
         return os.path.join(flags.output_dir, name)
 
-    if not importlib.util.find_spec("torch"):
-        raise UserError("The demo ends in a PyTorch bundle, which needs pip install torch (the [pytorch] extra).")
     if files.names_in(flags.output_dir) and not os.path.exists(path(_MARKER)):
         raise UserError(f"{flags.output_dir}: is in use. Choose another --output_dir.")
     staging.write(path(_MARKER), "")

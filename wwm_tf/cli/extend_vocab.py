@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from wwm_tf import files
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
 from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, CorpusFlags
-from wwm_tf.data.data_file import DataFile
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.io import files
+from wwm_tf.readers.data_file import DataFile
 
 _MAX_WORDS = 500_000
 
@@ -33,8 +33,8 @@ class Flags(CorpusFlags, _OwnFlags):
 
 def run(flags: Flags) -> None:
     from wwm_tf.checkpoints import description, locations
-    from wwm_tf.data.vocabulary_extension import MIN_COUNT, Extender
-    from wwm_tf.data.word_lists import read_word_list
+    from wwm_tf.pretraining.create.vocabulary_extension import MIN_COUNT, Extender
+    from wwm_tf.readers.word_lists import read_word_list
     from wwm_tf.text.vocabulary import Vocabulary
 
     startup.import_tensorflow_for_urls(flags.input_file, flags.words_file, flags.output_file, flags.vocab_file)

@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from wwm_tf import files, staging
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
 from wwm_tf.cli.marker_flags import MarkerFlags
 from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, MAX_BATCH, MODEL_HELP, DescriptionFlags, DeviceFlags
-from wwm_tf.data.data_file import DataFile
+from wwm_tf.io import files, staging
+from wwm_tf.readers.data_file import DataFile
 
 _DEFAULT_LENGTH, _DEFAULT_LAYERS = 128, 4
 

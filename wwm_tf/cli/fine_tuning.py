@@ -9,8 +9,8 @@ from wwm_tf.cli import startup
 from wwm_tf.cli.flags import FlagError, flag, subset
 from wwm_tf.cli.marker_flags import MarkerFlags
 from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, MAX_BATCH, OPTIMIZER_HELP, OPTIMIZERS, RunnerFlags
-from wwm_tf.data.data_file import DataFile, find_split
 from wwm_tf.errors import UserError
+from wwm_tf.readers.data_file import DataFile, find_split
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 
 if TYPE_CHECKING:

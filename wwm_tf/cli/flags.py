@@ -10,7 +10,7 @@ import shutil
 import textwrap
 import typing
 from collections.abc import Collection, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from absl import flags as absl_flags
 
@@ -19,8 +19,6 @@ from wwm_tf.errors import UserError
 REQUIRED: Any = dataclasses.MISSING
 _MAX_NUMBER = 2**31 - 1  # Steps, sizes and seeds become int32 tensors.
 _PATH_FLAG = re.compile(r"(.*_)?(files?|dir|path|checkpoint|model)")
-
-Parsed = TypeVar("Parsed")
 
 
 class FlagError(UserError):
@@ -41,7 +39,7 @@ def flag(
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def parse(kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
+def parse[Parsed](kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
     fields = _fields(kind)
     registry = absl_flags.FlagValues()
     for field in fields:
@@ -59,7 +57,7 @@ def parse(kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
     return kind(**{field.name: _checked(field, values[field.name]) for field in fields})
 
 
-def subset(kind: type[Parsed], parsed: object) -> Parsed:
+def subset[Parsed](kind: type[Parsed], parsed: object) -> Parsed:
     """The dataclass `kind`, filled from the flags of the same names."""
     return kind(**{field.name: getattr(parsed, field.name) for field in _fields(kind)})
 
@@ -111,7 +109,8 @@ def _type_of(field: dataclasses.Field[Any]) -> Any:
 
 
 def _define(field: dataclasses.Field[Any], registry: absl_flags.FlagValues) -> None:
-    name, default, kind = field.name, None if field.default is REQUIRED else field.default, _type_of(field)
+    name, kind = field.name, _type_of(field)
+    default: Any = None if field.default is REQUIRED else field.default
     options: dict[str, Any] = {"help": field.metadata["help"], "flag_values": registry, "module_name": __name__}
     if field.metadata["choices"]:
         absl_flags.DEFINE_enum(name, default, list(field.metadata["choices"]), case_sensitive=False, **options)

@@ -17,8 +17,8 @@ class Flags:
 def run(flags: Flags) -> None:
     startup.import_tensorflow()
     from wwm_tf.checkpoints import locations
-    from wwm_tf.data import inspection, record_files
-    from wwm_tf.tasks.pretraining import inputs
+    from wwm_tf.pretraining import inputs
+    from wwm_tf.pretraining.records import inspection, record_files
     from wwm_tf.text.vocabulary import Vocabulary
 
     records = record_files.RecordSet.open(record_files.find(flags.input_file))

@@ -4,8 +4,8 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from wwm_tf.cli.flags import FlagError, flag
-from wwm_tf.data.data_file import DataFile
 from wwm_tf.errors import UserError
+from wwm_tf.readers.data_file import DataFile
 
 if TYPE_CHECKING:
     from wwm_tf.text.markers import Markers
@@ -25,7 +25,7 @@ class MarkerFlags:
         return DataFile(path, self.word_list_encoding, "word_list_encoding")
 
     def chosen_markers(self, default: "Markers | None") -> "Markers | None":
-        from wwm_tf.data.word_lists import read_word_list
+        from wwm_tf.readers.word_lists import read_word_list
         from wwm_tf.text.markers import MAX_MARKED_WORDS, Markers
 
         if self.markers == "none":

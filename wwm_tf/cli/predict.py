@@ -7,17 +7,17 @@ from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 import wwm_tf
-from wwm_tf import files, staging
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, flag, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, TableFlags
-from wwm_tf.data.data_file import DataFile
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, staging
 from wwm_tf.modeling.execution import PRECISIONS
+from wwm_tf.readers.data_file import DataFile
 from wwm_tf.serving import methods
 
 if TYPE_CHECKING:
-    from wwm_tf.data.streams import Query
+    from wwm_tf.readers.streams import Query
     from wwm_tf.serving.model import Model
 
 
@@ -42,8 +42,8 @@ class Flags(TableFlags, DescriptionFlags, _OwnFlags):
 def run(flags: Flags) -> None:
     path = files.STANDARD_INPUT if flags.input_file == "-" else flags.input_file
     startup.import_tensorflow(uses_gpus=True)
-    from wwm_tf.data import grouping, streams
-    from wwm_tf.data.columns import ColumnFlags, Expected
+    from wwm_tf.readers import grouping, streams
+    from wwm_tf.readers.columns import ColumnFlags, Expected
     from wwm_tf.serving import quantized
     from wwm_tf.tasks.fine_tuning.scores import as_json
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from wwm_tf.cli import fine_tuning
 from wwm_tf.cli.flags import FlagError, flag, subset
 from wwm_tf.cli.shared_flags import TableFlags
-from wwm_tf.data.columns import ColumnFlags
+from wwm_tf.readers.columns import ColumnFlags
 from wwm_tf.tasks.classification.presets import OWN_DATA, PRESETS
 
 if TYPE_CHECKING:

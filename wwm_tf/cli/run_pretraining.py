@@ -5,7 +5,7 @@ import dataclasses
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import FlagError, flag, subset
 from wwm_tf.cli.shared_flags import MAX_BATCH, OPTIMIZER_HELP, OPTIMIZERS, RecipeFlags, RunnerFlags
-from wwm_tf.training.recipes import EXTENSIONS
+from wwm_tf.pretraining.recipes import EXTENSIONS
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,8 +53,8 @@ class Flags(RunnerFlags, RecipeFlags, _OwnFlags):
 def run(flags: Flags) -> None:
     paths = {name: getattr(flags, name) for name in ("input_file", "eval_file", "output_dir")}
     devices = startup.connect_devices(flags, paths, flags.recompute_activations, flags.dry_run)
-    from wwm_tf.tasks.pretraining.options import PretrainingOptions
-    from wwm_tf.tasks.pretraining.run import PretrainingRun
+    from wwm_tf.pretraining.options import PretrainingOptions
+    from wwm_tf.pretraining.run import PretrainingRun
     from wwm_tf.training.output_folder import OutputFolder
     from wwm_tf.training.starting_point import ModelPaths
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from wwm_tf.cli import fine_tuning
 from wwm_tf.cli.flags import flag, subset
-from wwm_tf.tasks.reading.presets import OWN_DATA, PRESETS
+from wwm_tf.tasks.question_answering.presets import OWN_DATA, PRESETS
 
 if TYPE_CHECKING:
-    from wwm_tf.tasks.reading.data_set import ReadingData
+    from wwm_tf.tasks.question_answering.data_set import ReadingData
 
 _AS_TRAINED = "By default as in training, or else"
 
@@ -38,7 +38,7 @@ class Flags(fine_tuning.FineTuningFlags, _OwnFlags):
 
 def run(flags: Flags) -> None:
     def make_data() -> "ReadingData":
-        from wwm_tf.tasks.reading.data_set import ReadingData
+        from wwm_tf.tasks.question_answering.data_set import ReadingData
 
         return subset(ReadingData, flags)
 

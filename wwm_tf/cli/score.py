@@ -5,10 +5,10 @@ import dataclasses
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, flag, subset
 from wwm_tf.cli.shared_flags import TableFlags
-from wwm_tf.data.columns import ColumnFlags
-from wwm_tf.data.data_file import DataFile
+from wwm_tf.readers.columns import ColumnFlags
+from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.classification import presets as classification
-from wwm_tf.tasks.reading import presets as reading
+from wwm_tf.tasks.question_answering import presets as reading
 from wwm_tf.tasks.tagging import presets as tagging
 
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, FlagError, flag
-from wwm_tf.data.corpus import LAYOUTS, Corpus, find_files
 from wwm_tf.modeling.execution import PRECISIONS
-from wwm_tf.training.recipes import PHASE_LENGTHS, RECIPES
+from wwm_tf.pretraining.recipes import PHASE_LENGTHS, RECIPES
+from wwm_tf.readers.corpus import LAYOUTS, Corpus, find_files
 
 if TYPE_CHECKING:
     from wwm_tf.checkpoints.description import Description

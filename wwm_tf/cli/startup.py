@@ -13,7 +13,7 @@ from wwm_tf.cli.flags import subset
 
 if TYPE_CHECKING:
     from wwm_tf.cli.shared_flags import DeviceFlags
-    from wwm_tf.training.devices import Devices
+    from wwm_tf.runtime.devices import Devices
 
 _WANTS_LOGS = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1")
 
@@ -52,7 +52,7 @@ def connect_devices(
     import_tensorflow(uses_gpus=True, is_quiet=not address)
     import tensorflow as tf
 
-    from wwm_tf.training import connection
+    from wwm_tf.runtime import connection
 
     options = subset(connection.DeviceOptions, flags)
     connection.check_reachable(options, paths)

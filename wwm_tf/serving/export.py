@@ -3,11 +3,11 @@
 import os
 import shutil
 
-from wwm_tf import files, staging
 from wwm_tf.checkpoints import loading
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, staging
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.serving import quantized, saved_model
 from wwm_tf.serving.keras_runtime import KerasRuntime

@@ -7,11 +7,11 @@ import tensorflow as tf
 
 from wwm_tf.checkpoints import loading, names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.execution import Execution
+from wwm_tf.runtime.devices import Devices
+from wwm_tf.runtime.predictor import Outputs, Predictor
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.serving.services import Services
-from wwm_tf.training.devices import Devices
-from wwm_tf.training.predictor import Outputs, Predictor
 
 _BATCHES_BEFORE_TRACING = 8  # A small job should not wait for a trace.
 

@@ -9,19 +9,19 @@ import numpy as np
 
 from wwm_tf.checkpoints import loading, locations
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.labelled_texts import LabelledText
-from wwm_tf.data.questions import Question
-from wwm_tf.data.tagged_sentences import TaggedSentence
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.encoder import BertEncoder
 from wwm_tf.modeling.execution import PRECISIONS, Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
+from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
 from wwm_tf.serving import quantized
 from wwm_tf.serving.keras_runtime import KerasRuntime
 from wwm_tf.serving.methods import POOLINGS, RUNNERS
 from wwm_tf.serving.quantized import QuantizedRuntime
-from wwm_tf.tasks.reading.answers import Reading
+from wwm_tf.tasks.question_answering.answers import Reading
+from wwm_tf.tasks.question_answering.questions import Question
+from wwm_tf.tasks.tagging.sentences import TaggedSentence
 from wwm_tf.tasks.tagging.task import with_texts
 from wwm_tf.text.tokenizer import Tokenizer
 

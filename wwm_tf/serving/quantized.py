@@ -7,20 +7,20 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-from wwm_tf import files
 from wwm_tf.checkpoints import loading, locations, pytorch_format
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.rows import Rows
-from wwm_tf.data.workers import available_cores
 from wwm_tf.errors import UserError, first_line
+from wwm_tf.io import files
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.crf import Crf
 from wwm_tf.modeling.execution import PLAIN
 from wwm_tf.modeling.head_configs import TaggerConfig
+from wwm_tf.pretraining.create.workers import available_cores
+from wwm_tf.runtime.predictor import Outputs, like_lengths
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.serving import saved_model, smoothing
 from wwm_tf.serving.services import Services
 from wwm_tf.tasks.tagging.task import TaggingTask
-from wwm_tf.training.predictor import Outputs, like_lengths
 
 FOLDER, FILE = "quantized", "model.tflite"
 _POSITIONS = 512  # In a batch, padding included.

@@ -15,8 +15,8 @@ from wwm_tf.serving import methods
 from wwm_tf.tasks.classification.task import ClassificationTask
 from wwm_tf.tasks.embedding import Embedder
 from wwm_tf.tasks.fill_mask import MaskFiller
-from wwm_tf.tasks.reading.answers import AnswerFinder
-from wwm_tf.tasks.reading.task import ReadingTask
+from wwm_tf.tasks.question_answering.answers import AnswerFinder
+from wwm_tf.tasks.question_answering.task import ReadingTask
 from wwm_tf.tasks.tagging.task import TaggingTask
 
 _USUAL_LENGTH = 512

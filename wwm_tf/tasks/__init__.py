@@ -1,1 +1,1 @@
-"""What a model is trained to do: its inputs, loss and metrics."""
+"""The fine-tuning tasks. Each package owns its inputs, loss, decoding and metrics."""

@@ -6,10 +6,10 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.encoder import Batch, BertEncoder, is_among
+from wwm_tf.runtime.predictor import Outputs
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.text import inputs
-from wwm_tf.training.predictor import Outputs
 
 
 class Embedder:

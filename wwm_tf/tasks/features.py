@@ -8,18 +8,18 @@ import numpy as np
 import orjson
 import tensorflow as tf
 
-from wwm_tf import progress, staging
 from wwm_tf.checkpoints import loading
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.lines import read_lines
-from wwm_tf.data.rows import Rows
 from wwm_tf.errors import UserError
+from wwm_tf.io import progress, staging
 from wwm_tf.modeling.encoder import Batch, BertEncoder
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.lines import read_lines
+from wwm_tf.runtime.devices import Devices
+from wwm_tf.runtime.predictor import Predictor
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.text import inputs
-from wwm_tf.training.devices import Devices
-from wwm_tf.training.predictor import Predictor
 
 _PAIR_MARK = " ||| "
 _VALUES_AT_ONCE = 100_000_000  # Lines are read in groups whose states take at most 400 MB.
@@ -68,7 +68,7 @@ class FeatureExtractor:
         # The other workers only help to compute.
         destination = staging.new_file(path) if self._is_chief else contextlib.nullcontext()
         with destination as stream, progress.bar("Extracting", total, "line") as bar:
-            while group := dict(itertools.islice(lines, self._group_size)):
+            for group in map(dict, itertools.batched(lines, self._group_size)):
                 rows, cuts = zip(*self._rows(list(group.values())), strict=True)
                 outputs = self._predictor(Rows(rows), shows_progress=False)
                 for index, row, output in zip(group, rows, outputs, strict=True):

@@ -6,14 +6,14 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.layout import PaddedLayout
 from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.results import Candidate
+from wwm_tf.runtime.predictor import Outputs
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.text import inputs, masks
 from wwm_tf.text.vocabulary import MASK
-from wwm_tf.training.predictor import Outputs
 
 _STAND_IN = "\u2e2e"  # A rare punctuation mark: always one token, part of no word, and silent.
 

@@ -4,18 +4,18 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from wwm_tf.data.columns import ColumnFlags, Expected
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.labelled_texts import read_texts
-from wwm_tf.data.questions import read_questions
-from wwm_tf.data.tagged_sentences import read_sentences
 from wwm_tf.errors import UserError
+from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.labelled_texts import read_texts
 from wwm_tf.tasks.classification import metrics as classification
 from wwm_tf.tasks.classification import presets as classification_presets
 from wwm_tf.tasks.fine_tuning.scores import Scores
-from wwm_tf.tasks.reading import metrics as reading
-from wwm_tf.tasks.reading import presets as reading_presets
+from wwm_tf.tasks.question_answering import metrics as reading
+from wwm_tf.tasks.question_answering import presets as reading_presets
+from wwm_tf.tasks.question_answering.questions import read_questions
 from wwm_tf.tasks.tagging import metrics as tagging
+from wwm_tf.tasks.tagging.sentences import read_sentences
 
 _log = logging.getLogger(__name__)
 

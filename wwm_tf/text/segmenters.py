@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wwm_tf import hub
 from wwm_tf.errors import UserError, first_line
+from wwm_tf.io import hub
 from wwm_tf.text import characters
 
 # Cuts a text into words. It may drop spaces, even inside a word, but must keep every other character's place.

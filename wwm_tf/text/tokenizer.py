@@ -136,8 +136,7 @@ class Tokenizer:
 
 def _in_groups(tokenize: Callable[[str], Tokens], texts: Iterable[str]) -> Iterator[Tokens]:
     """As `tokenize` on each text, but many share one pass, whose fixed cost is that of hundreds of characters."""
-    remaining = iter(texts)
-    while group := list(itertools.islice(remaining, _TEXTS_AT_ONCE)):
+    for group in itertools.batched(texts, _TEXTS_AT_ONCE):
         tokens = tokenize("\n".join(group))
         offsets = np.cumsum([0, *(len(text) + 1 for text in group)])
         edges = np.searchsorted(tokens.spans[:, 0], offsets)

@@ -7,8 +7,8 @@ import re
 
 import numpy as np
 
-from wwm_tf import files, staging
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, staging
 
 PAD, UNK, CLS, SEP, MASK = "[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"
 _RESERVED = re.compile(r"\[\w+\]|<\w+>")  # Those five, [unused7], and the released vocabulary's <S> and <T>.

@@ -1,1 +1,1 @@
-"""Devices, optimizers and the one trainer."""
+"""The one trainer, its optimizers and its output folder."""

@@ -7,13 +7,13 @@ import time
 
 import tensorflow as tf
 
-from wwm_tf import files
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
+from wwm_tf.io import files
 from wwm_tf.modeling.encoder import Batch
-from wwm_tf.training import memory
-from wwm_tf.training.accumulation import Accumulation
-from wwm_tf.training.devices import Devices
+from wwm_tf.runtime import memory
+from wwm_tf.runtime.accumulation import Accumulation
+from wwm_tf.runtime.devices import Devices
 from wwm_tf.training.trainer import Trainer
 
 _log = logging.getLogger(__name__)

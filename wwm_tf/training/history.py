@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from wwm_tf import files, staging
+from wwm_tf.io import files, staging
 from wwm_tf.training.output_folder import OutputFolder
 
 TABLE_FILE, PLOT_FILE = "history.tsv", "loss.png"

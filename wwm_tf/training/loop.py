@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import tensorflow as tf
 import tqdm
 
-from wwm_tf import progress
 from wwm_tf.errors import UserError
-from wwm_tf.training.devices import Devices
+from wwm_tf.io import progress
+from wwm_tf.runtime.devices import Devices
 from wwm_tf.training.history import History
 from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import OutputFolder
@@ -66,7 +66,7 @@ class TrainingLoop:
                 next_save = self._next_save(step)
                 steps = min(steps_a_call, next_save - step)
                 started = time.perf_counter()
-                result = self.trainer.train(tf.constant(steps))
+                result = self.trainer.train(steps)
                 seconds = time.perf_counter() - started
                 step += steps
                 # Workers must take the same turns: all stop if one is told to, and all go by the same clock.

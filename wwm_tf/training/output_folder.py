@@ -12,10 +12,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from wwm_tf import files, formats, staging
 from wwm_tf.checkpoints import google_format, locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, formats, staging
 from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.text.vocabulary import Vocabulary
 

@@ -12,9 +12,9 @@ import tensorflow as tf
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.modeling import weights
+from wwm_tf.runtime.accumulation import Accumulation
+from wwm_tf.runtime.devices import Devices
 from wwm_tf.training import dry_run
-from wwm_tf.training.accumulation import Accumulation
-from wwm_tf.training.devices import Devices
 from wwm_tf.training.loop import Evaluation, TrainingLoop
 from wwm_tf.training.optimizers import BertOptimizer, Schedule
 from wwm_tf.training.output_folder import OutputFolder

@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import tf_keras
 
-from wwm_tf import files
 from wwm_tf.checkpoints import loading, locations, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.io import files
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.text.vocabulary import Vocabulary

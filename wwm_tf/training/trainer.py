@@ -1,12 +1,13 @@
 """The training step and the evaluation step, for any task, on any devices."""
 
-import orbit
+import functools
+
 import tensorflow as tf
 
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
-from wwm_tf.training.accumulation import Accumulation
-from wwm_tf.training.devices import Devices
+from wwm_tf.runtime.accumulation import Accumulation
+from wwm_tf.runtime.devices import Devices
 from wwm_tf.training.optimizers import BertOptimizer
 from wwm_tf.training.task import Task, means
 
@@ -18,8 +19,8 @@ Totals = dict[str, tf.Tensor]
 _as_written = tf.autograph.experimental.do_not_convert
 
 
-class Trainer(orbit.StandardTrainer):
-    """Make it in the strategy's scope. `train(steps)` returns their mean loss and their number of tokens."""
+class Trainer:
+    """Runs training steps. Create it in the strategy's scope."""
 
     def __init__(
         self,
@@ -30,7 +31,9 @@ class Trainer(orbit.StandardTrainer):
         seed: int,
         devices: Devices,
     ) -> None:
-        super().__init__(batches, orbit.StandardTrainerOptions(use_tf_while_loop=devices.is_tpu))
+        self._batches = batches
+        self._is_tpu = devices.is_tpu
+        self._run = tf.function(self._many_steps if devices.is_tpu else self._one_step, autograph=False)
         self._strategy = devices.strategy
         # Replicas meet in the middle of a step to add up their gradients, which a compiled function cannot do.
         self._step = self.replica_step if devices.is_mirrored else devices.compiled(self.replica_step)
@@ -47,16 +50,30 @@ class Trainer(orbit.StandardTrainer):
             aggregation=tf.VariableAggregation.SUM,
         )
 
-    def train_loop_begin(self) -> None:
+    def train(self, steps: int) -> dict[str, float]:
+        """Runs the next steps, and returns their mean "loss" and their number of "tokens"."""
         self._totals.assign(tf.zeros([3]))
+        if self._is_tpu:  # A TPU would idle between calls from Python, so the loop is part of the graph.
+            self._run(self._iterator, tf.constant(steps))
+        else:
+            for _ in range(steps):
+                self._run(self._iterator)
+        losses, tokens, counted_steps = self._totals.numpy().tolist()
+        return {"loss": losses / counted_steps * self._strategy.num_replicas_in_sync, "tokens": tokens}
 
-    @_as_written
-    def train_step(self, iterator: tf.distribute.DistributedIterator) -> None:
+    @functools.cached_property
+    def _iterator(self) -> tf.distribute.DistributedIterator:
+        return iter(self._batches)
+
+    def _one_step(self, iterator: tf.distribute.DistributedIterator) -> None:
         self._strategy.run(self._step, args=(next(iterator),))
 
-    def train_loop_end(self) -> dict[str, float]:
-        losses, tokens, steps = self._totals.numpy().tolist()
-        return {"loss": losses / steps * self._strategy.num_replicas_in_sync, "tokens": tokens}
+    def _many_steps(self, iterator: tf.distribute.DistributedIterator, steps: tf.Tensor) -> None:
+        def step(done: tf.Tensor) -> tuple[tf.Tensor]:
+            self._one_step(iterator)
+            return (done + 1,)
+
+        tf.while_loop(lambda done: done < steps, step, (tf.constant(0),))
 
     @_as_written
     def replica_step(self, batch: Batch) -> None:
@@ -92,35 +109,28 @@ class Trainer(orbit.StandardTrainer):
         return loss, gradients if scale is None else [gradient / scale for gradient in gradients]
 
 
-class Evaluator(orbit.StandardEvaluator):
-    """`evaluate(-1)` returns the task's metrics over all the batches."""
+class Evaluator:
+    """Computes a task's metrics on the first batches of a data set, as often as it is asked."""
 
     def __init__(
         self, task: Task, batches: tf.distribute.DistributedDataset, accumulation: Accumulation, devices: Devices
     ) -> None:
-        super().__init__(batches)
+        self._batches = batches
         self._strategy = devices.strategy
+        self._run = tf.function(self._one_step, autograph=False)
         self._step = devices.on_replica(self.replica_step)
         self._task = task
         self._accumulation = accumulation
 
-    def eval_begin(self) -> list[tuple[Totals, Totals]]:
-        return []
+    def evaluate(self, steps: int) -> dict[str, float]:
+        iterator = iter(self._batches)
+        totals = [tf.nest.map_structure(float, self._run(iterator)) for _ in range(steps)]
+        sums, counts = tf.nest.map_structure(lambda *values: tf.constant(sum(values), tf.float64), *totals)
+        return {name: float(value) for name, value in means(sums, counts).items()}
 
-    @_as_written
-    def eval_step(self, iterator: tf.distribute.DistributedIterator) -> tuple[Totals, Totals]:
+    def _one_step(self, iterator: tf.distribute.DistributedIterator) -> tuple[Totals, Totals]:
         totals = self._strategy.run(self._step, args=(next(iterator),))
         return tf.nest.map_structure(lambda total: self._strategy.reduce("SUM", total, axis=None), totals)
-
-    def eval_reduce(
-        self, state: list[tuple[Totals, Totals]], step_outputs: tuple[Totals, Totals]
-    ) -> list[tuple[Totals, Totals]]:
-        state.append(tf.nest.map_structure(float, step_outputs))
-        return state
-
-    def eval_end(self, state: list[tuple[Totals, Totals]]) -> dict[str, float]:
-        sums, counts = tf.nest.map_structure(lambda *values: tf.constant(sum(values), tf.float64), *state)
-        return {name: float(value) for name, value in means(sums, counts).items()}
 
     @_as_written
     def replica_step(self, batch: Batch) -> tuple[Totals, Totals]:

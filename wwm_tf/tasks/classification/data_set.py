@@ -5,12 +5,12 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.columns import ColumnFlags, Expected
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.labelled_texts import LabelledText
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
+from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.results import Classification
 from wwm_tf.tasks.classification import metrics
 from wwm_tf.tasks.classification.presets import Preset

@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Mapping
 
-from wwm_tf.data.columns import ColumnFlags, Expected
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.labelled_texts import LabelledText, read_texts
+from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.labelled_texts import LabelledText, read_texts
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 
 _BINARY = ("0", "1")

@@ -7,16 +7,16 @@ from typing import Any
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.labelled_texts import LabelledText
-from wwm_tf.data.rows import Rows
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
+from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.results import Classification
+from wwm_tf.runtime.predictor import Outputs
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
 from wwm_tf.text import inputs
-from wwm_tf.training.predictor import Outputs
 
 _log = logging.getLogger(__name__)
 

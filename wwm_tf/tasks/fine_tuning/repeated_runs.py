@@ -6,9 +6,9 @@ import statistics
 
 import tf_keras
 
-from wwm_tf import files
 from wwm_tf.checkpoints import locations
 from wwm_tf.errors import UserError
+from wwm_tf.io import files
 from wwm_tf.tasks.fine_tuning.run import FineTuningRun
 from wwm_tf.tasks.fine_tuning.scores import aligned
 from wwm_tf.tasks.fine_tuning.scoring import Result

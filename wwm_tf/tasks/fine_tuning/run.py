@@ -11,12 +11,12 @@ import numpy as np
 
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.data_file import DataFile
 from wwm_tf.errors import UserError
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.runtime.devices import Devices
 from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
 from wwm_tf.tasks.fine_tuning.task import AnyDataSet
 from wwm_tf.text.markers import Markers
-from wwm_tf.training.devices import Devices
 from wwm_tf.training.loop import Evaluation
 from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import OutputFolder

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from wwm_tf.runtime.devices import Devices
+from wwm_tf.runtime.predictor import Outputs, Predictor
 from wwm_tf.tasks.fine_tuning.scores import Scores
 from wwm_tf.tasks.fine_tuning.task import AnyDataSet, FineTuningTask
-from wwm_tf.training.devices import Devices
 from wwm_tf.training.output_folder import OutputFolder
-from wwm_tf.training.predictor import Outputs, Predictor
 
 _GOOGLES_BATCH_SIZE = 8
 _MAX_SHOWN_LINES = 60

@@ -3,32 +3,28 @@
 import abc
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import tensorflow as tf
 import tf_keras
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.rows import Rows
 from wwm_tf.modeling import models
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import HeadConfig
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.runtime.predictor import Outputs
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores
-from wwm_tf.training.predictor import Outputs
-
-Example = TypeVar("Example")
-Prediction = TypeVar("Prediction")
-Head = TypeVar("Head")
 
 # Turns the outputs of all the rows into one prediction for each example.
-Decoder = Callable[[Sequence[Outputs]], list[Prediction]]
+type Decoder[Prediction] = Callable[[Sequence[Outputs]], list[Prediction]]
 
 
-class FineTuningTask(abc.ABC, Generic[Example, Prediction]):
+class FineTuningTask[Example, Prediction](abc.ABC):
     """A model with its head: how examples become its rows, its loss, and how its outputs become predictions."""
 
     may_join_words = True  # Whether an exBERT's added Chinese words are single tokens.
@@ -69,7 +65,7 @@ class FineTuningTask(abc.ABC, Generic[Example, Prediction]):
         return self.forward(batch, None) | {"weight": self.row_weights(batch)}
 
 
-class DataSet(abc.ABC, Generic[Example, Prediction, Head]):
+class DataSet[Example, Prediction, Head](abc.ABC):
     """A task's files under the user's flags: how to read them, score them, and write predictions for them."""
 
     head_type: type[Head]
@@ -116,4 +112,4 @@ class DataSet(abc.ABC, Generic[Example, Prediction, Head]):
         return {}
 
 
-AnyDataSet = DataSet[Any, Any, Any]
+type AnyDataSet = DataSet[Any, Any, Any]

@@ -4,20 +4,20 @@ import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
 
-from wwm_tf import files
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description, Settings
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.tagged_sentences import TaggedSentence, read_sentences
 from wwm_tf.errors import UserError, some_of
+from wwm_tf.io import files
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import TaggerConfig
+from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
 from wwm_tf.tasks.fine_tuning.task import DataSet
 from wwm_tf.tasks.tagging import lexicons, metrics, presets
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
+from wwm_tf.tasks.tagging.sentences import TaggedSentence, read_sentences
 from wwm_tf.tasks.tagging.task import TaggingTask, with_texts
 from wwm_tf.text import vocabulary
 from wwm_tf.text.characters import strip_accents

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from wwm_tf.checkpoints import lexicon_files
-from wwm_tf.data.data_file import DataFile
-from wwm_tf.data.word_lists import MAX_WORDS, WordList, check_size, read_word_list
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling.head_configs import LEXICON_ENCODERS, LexiconConfig
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.word_lists import MAX_WORDS, WordList, check_size, read_word_list
 from wwm_tf.tasks.tagging.characters import without_untagged
 from wwm_tf.text import segmenters
 from wwm_tf.text.lexicon import Lexicon, bigrams_of, normalized
@@ -173,5 +173,5 @@ def _most_at_a_character(lexicon: Lexicon) -> int:
     most, at_once = 1, 50_000
     for first in range(0, len(lexicon.words), at_once):
         _, starts, ends = lexicon.matches("\n".join(lexicon.words[first : first + at_once])).T
-        most = max(most, np.bincount(starts).max(), np.bincount(ends).max())
-    return int(most)
+        most = max(most, int(np.bincount(starts).max()), int(np.bincount(ends).max()))
+    return most

@@ -11,8 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.data.rows import Rows
-from wwm_tf.data.tagged_sentences import TaggedSentence
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling.crf import Chain, Crf
 from wwm_tf.modeling.dropout import DropoutKeys
@@ -21,12 +19,14 @@ from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.modeling.tagger import character_counts
 from wwm_tf.results import NamedEntity
+from wwm_tf.runtime.predictor import Outputs, like_lengths
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.tasks.fine_tuning.task import Decoder, FineTuningTask
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.lexicons import MATCHES_A_TOKEN, SentenceMatches
+from wwm_tf.tasks.tagging.sentences import TaggedSentence
 from wwm_tf.text import inputs
 from wwm_tf.text.tags import OUTSIDE, Entity, Scheme, as_tag
-from wwm_tf.training.predictor import Outputs, like_lengths
 
 _DECODED_AT_ONCE = 32_768  # Characters, padding included.
 

@@ -1,0 +1,103 @@
+import lexicon_equations
+import numpy as np
+import pytest
+import tensorflow as tf
+from examples import VOCABULARY
+from helpers import write_lines
+
+from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.modeling import weights
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.execution import Execution
+from wwm_tf.modeling.head_configs import LEXICON_ENCODERS, TaggerConfig
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.tasks.tagging import lexicons
+from wwm_tf.tasks.tagging.sentences import TaggedSentence
+from wwm_tf.tasks.tagging.task import TaggingTask
+
+# Nested words, a word that is a whole sentence, one in both lists, a lone character, and a sentence without any.
+LISTS = (
+    ["青山", "青山镇", "山镇", "小河流过青山镇", "镇", "小河", "河流"],
+    ["青山", "流过", "啊啊", "啊啊啊", "啊啊啊啊"],
+)
+TEXTS = ["小河流过青山镇", "我住青山镇的小河啊啊啊", "谁", "啊" * 9, "我去哪里"]
+CASES = [(name, "longest") for name in LEXICON_ENCODERS] + [
+    ("wc_lstm", way) for way in ("shortest", "mean", "attention")
+]
+
+
+def new_task(folder, encoder, strategy="longest", static_shapes=False):
+    first = [f"{word} {place}.5 -1.25 0.5" for place, word in enumerate(LISTS[0])]
+    files = [DataFile(write_lines(folder / name, lines)) for name, lines in (("vectors", first), ("words", LISTS[1]))]
+    lexicon = lexicons.build(files, TEXTS, encoder, has_bigrams=True)
+    head = TaggerConfig(("O", "B-A", "I-A"), "crf", lexicon=lexicons.config_of(lexicon, encoder, strategy, 6))
+    config = BertConfig(len(VOCABULARY), 4, num_hidden_layers=0, num_attention_heads=1)
+    description = Description("tiny", config, VOCABULARY, Settings(True, max_seq_length=16), lexicon)
+    task, random = TaggingTask(description, head, Execution(static_shapes)), np.random.default_rng(0)
+    weights.randomize(task.model, 0, 0.5)
+    for variable in task.model.trainable_variables:
+        variable.assign_add(random.normal(0, 0.1, variable.shape))  # So that no bias is zero.
+    return task, lexicon, head.lexicon
+
+
+def batch_of(task, texts, width=16):
+    rows, _ = task.encode(list(map(TaggedSentence, texts)))
+    return rows.batch(tf.range(len(rows) + 1), width)  # With the empty row that fills up batches.
+
+
+def by_the_equations(task, lexicon, config, text):
+    tensors = {name: variable.numpy().astype(np.float64) for name, variable in weights.by_name(task.model).items()}
+    w, words = lexicon_equations.under(tensors, "lexicon"), []
+    for first in range(len(text)):
+        for last in range(first, len(text)):
+            if (word := text[first : last + 1]) in lexicon.words:
+                row, lists = lexicon.words.index(word), [at for at, listed in enumerate(LISTS) if word in listed]
+                count = sum(other.startswith(word, at) for other in TEXTS for at in range(len(other)))
+                vector = None
+                if "words/own" in w:
+                    given = np.array([LISTS[0].index(word) + 0.5, -1.25, 0.5]) if word in LISTS[0] else None
+                    vector = w["words/lengths"][min(last - first, 4)] + w["words/gazetteers"][lists].sum(axis=0)
+                    vector += w["words/own"][row] if count > 1 else 0
+                    vector += 0 if given is None else given / np.linalg.norm(given) @ w["words/projection"]
+                words.append(lexicon_equations.Word(first, last, vector, lists, count))
+    pairs = [text[at : at + 2] for at in range(len(text))]
+    bigrams = w["bigrams"][[lexicon.bigrams.index(pair) + 1 if pair in lexicon.bigrams else 0 for pair in pairs]]
+    x = [tensors["characters/embeddings"][[VOCABULARY.ids[character] for character in text]], bigrams]
+    x += [np.vstack([0 * bigrams[0], bigrams[:-1]])] * (config.encoder == "multi_digraph")
+    states = getattr(lexicon_equations, config.encoder)(w, np.hstack(x), words, config)
+    return states @ tensors["output_weights"].T + tensors["output_bias"]
+
+
+@pytest.mark.parametrize(("encoder", "strategy"), CASES)
+def test_a_batch_gives_what_the_equations_give_each_sentence(tmp_path, encoder, strategy):
+    task, lexicon, config = new_task(tmp_path, encoder, strategy)
+    together = task.model(batch_of(task, TEXTS)).numpy()
+    assert np.isfinite(together).all()
+    for text, emissions in zip(TEXTS, together, strict=False):
+        np.testing.assert_allclose(emissions[: len(text)], by_the_equations(task, lexicon, config, text), atol=2e-5)
+    many = task.model(batch_of(task, TEXTS * 8)).numpy()  # oneDNN has other kernels for other sizes.
+    np.testing.assert_allclose(many[-6:], together, atol=2e-5)
+    for row in (0, 4):
+        alone = task.model(batch_of(task, [TEXTS[row]], width=9))[0]
+        np.testing.assert_allclose(alone, together[row, : len(TEXTS[row])], atol=2e-5)
+
+    with_word = batch_of(task, ["我住青山"])
+    without = with_word | {"match_sizes": 0 * with_word["match_sizes"]}
+    assert np.abs(task.model(with_word)[0] - task.model(without)[0]).max() > 1e-3
+
+
+@pytest.mark.parametrize("encoder", LEXICON_ENCODERS)
+def test_xla_gives_the_same_loss_and_gradients(tmp_path, encoder):
+    results = []
+    for static_shapes in (False, True):
+        task, _, _ = new_task(tmp_path, encoder, static_shapes=static_shapes)
+
+        def step(batch, task=task):
+            with tf.GradientTape() as tape:
+                loss = task.sums(batch, None)["task_loss"]
+            gradients = tape.gradient(loss, task.model.trainable_variables, unconnected_gradients="zero")
+            return [loss, *map(tf.convert_to_tensor, gradients)]
+
+        compute = tf.function(step, jit_compile=True, autograph=False) if static_shapes else step
+        results.append(np.concatenate([np.ravel(value) for value in compute(batch_of(task, TEXTS))]))
+    np.testing.assert_allclose(*results, atol=1e-4, rtol=1e-4)

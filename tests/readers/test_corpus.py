@@ -1,0 +1,128 @@
+"""Corpora as people have them."""
+
+import bz2
+import gzip
+import itertools
+import json
+import lzma
+from pathlib import Path
+
+import pytest
+
+from wwm_tf.errors import UserError
+from wwm_tf.pretraining.create import blocks
+from wwm_tf.readers import lines
+from wwm_tf.readers.corpus import Corpus, find_files
+
+DOCUMENTS = [["图书馆开门。", "学生看书。"], ["火车到站。", "乘客下车。", "天黑了。"]]
+BLOCKS = "\n\n".join("\n".join(document) for document in DOCUMENTS) + "\n"
+JSON_LINES = "".join(json.dumps({"id": 1, "text": "\n\n".join(document)}) + "\n" for document in DOCUMENTS)
+TAGGED = "".join('<doc id="1" title="a>b">\n' + "\n\n".join(document) + "\n</doc>\n" for document in DOCUMENTS)
+
+
+def documents(pattern, **options):
+    stream = Corpus(find_files(str(pattern)), **options).read()
+    return [list(group) for has_text, group in itertools.groupby(stream, bool) if has_text]
+
+
+def saved(folder, name, content):
+    (folder / name).parent.mkdir(exist_ok=True)
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return folder / name
+
+
+@pytest.mark.parametrize("text", [BLOCKS, JSON_LINES, TAGGED], ids=["blocks", "json", "tagged"])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("a", lambda text: text),
+        ("a", lambda text: "\ufeff" + text),
+        ("a", lambda text: text.replace("\n", "\r\n")),
+        ("a", lambda text: text.replace("\n", "\r")),
+        ("a", lambda text: "\n \n" + text.replace("\n", " \u3000\t\n") + "\n\n"),
+        ("a", lambda text: text.rstrip()),
+        ("a.GZ", lambda text: gzip.compress(text.encode())),
+        ("a.bz2", lambda text: bz2.compress(text.encode())),
+        ("a[1], b.xz", lambda text: lzma.compress(text.encode())),
+    ],
+)
+def test_every_layout_however_it_was_saved(tmp_path, text, name, change):
+    assert documents(saved(tmp_path, name, change(text))) == DOCUMENTS
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16"])
+def test_another_encoding_needs_the_flag(tmp_path, encoding):
+    path = saved(tmp_path, "a.txt", ("ok\n\n" * (encoding == "gbk") + BLOCKS).encode(encoding))
+    with pytest.raises(UserError, match=rf"a\.txt:{3 if encoding == 'gbk' else 1}: not UTF-8.*--input_encoding"):
+        documents(path)
+    assert documents(path, encoding=encoding)[-2:] == DOCUMENTS
+
+
+def test_where_most_blocks_are_one_line_the_file_is_the_document(tmp_path):
+    saved(tmp_path, "a.md", "一。\n\n二。\n\n三。\n四。\n")
+    saved(tmp_path, "b.md", "五。\n\n六。")
+    assert documents(tmp_path) == [["一。", "二。", "三。", "四。"], ["五。", "六。"]]
+    assert documents(tmp_path / "b.md", layout="blocks") == [["五。"], ["六。"]]
+    assert len(documents(tmp_path, layout="lines")) == 6
+
+
+def test_folders_globs_and_lists_read_each_file_once(tmp_path):
+    for name in ("b.txt", "a.txt", "deep/c.txt", ".DS_Store"):
+        saved(tmp_path, name, name)
+    saved(tmp_path, "empty.txt", "")
+    (tmp_path / "deep/loop").symlink_to(tmp_path)
+    assert documents(tmp_path) == [["a.txt"], ["b.txt"], ["deep/c.txt"]]
+    assert documents(f"{tmp_path}/b.txt, {tmp_path}/*.txt") == [["b.txt"], ["a.txt"]]
+
+
+def test_json_fields(tmp_path):
+    path = saved(tmp_path, "a.jsonl", '{"Content": "一。"}\n{"text": null}\n{"TEXT": ["二。", "三。"], "body": "四。"}')
+    assert documents(path) == [["一。"], ["二。", "三。"]]
+    assert documents(saved(tmp_path, "b", '{"body": "四。"}'), text_field="Body") == [["四。"]]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "", r"a\.txt: holds no text"),
+        ("a.txt", "\n \n\n", r"a\.txt: holds no text"),
+        ("a.txt", BLOCKS.encode()[:-3], r"a\.txt:6: not UTF-8, or cut short"),
+        ("a.gz", gzip.compress(BLOCKS.encode(), mtime=0)[:-12], r"a\.gz: cut short"),
+        ("a.tar", b"corpus.txt" + bytes(500) + BLOCKS.encode(), r"a\.tar: not utf-8 text. Unpack"),
+        ("a.gz", BLOCKS, r"a\.gz: cut short or damaged"),
+        ("a", JSON_LINES[:-9], r"a:2: not a whole JSON object"),
+        ("a", "Export\n" + JSON_LINES, r"a:1: not a whole JSON object"),
+        ("a.json", '[\n{"text": "一。"}\n]', r"a\.json: is one JSON array"),
+        ("a", '{"title": "一", "body": "二"}', r'a:1: no "text" field among body, title.*--text_field'),
+        ("a", '{"text": 7}', r'a:1: "text" is neither'),
+        ("a", '{"text": 0}', r'a:1: "text" is neither'),
+        ("a", TAGGED[:-8], r"a:6: this <doc> is never closed"),
+    ],
+)
+def test_a_bad_file_is_named(tmp_path, name, content, message):
+    with pytest.raises(UserError, match=message):
+        documents(saved(tmp_path, name, content))
+
+
+def test_the_line_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(lines, "MAX_LINE_CHARACTERS", 20)
+    with pytest.raises(UserError, match="a:2: over 20 characters"):
+        documents(saved(tmp_path, "a", "短\n" + "长" * 21))
+
+
+def test_a_long_line_is_cut_between_sentences_and_loses_nothing(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 50)
+    line = "图书馆每天早上开门。学生看书。" * 40
+    parts = [part for block in blocks.text_blocks([line]) for part in block.text.split("\n")]
+    assert "".join(parts) == line
+    assert all(part.endswith("。") and len(part) <= 50 for part in parts)
+
+
+def test_the_real_corpora(reference):
+    corpus = Path(reference / "data/corpus")
+    assert len(documents(corpus / "statutes")) == 9
+    assert len(documents(corpus / "wiki.txt")) == 1487
+    assert len(documents(corpus / "wikiextractor/json_lines")) == 64
+    tagged = documents(corpus / "wikiextractor/doc_format")
+    assert len(tagged) == (corpus / "wikiextractor/doc_format").read_text("utf-8").count("</doc>")
+    assert tagged[0][0] == "数学"

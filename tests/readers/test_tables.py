@@ -1,0 +1,204 @@
+"""Reading a classifier's files, as people save them."""
+
+import csv
+import io
+import json
+
+import pytest
+from examples import reviews
+from helpers import write_lines
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wwm_tf.errors import UserError
+from wwm_tf.readers import data_file
+from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.data_file import DataFile, find_split
+from wwm_tf.readers.labelled_texts import LabelledText, read_texts
+from wwm_tf.tasks.classification.presets import PRESETS
+
+ROWS = reviews(6)
+TRAINING = Expected(needs_labels=True)
+SINGLE = Expected(False, ("好评", "差评"), takes_pairs=False)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(lines, expected=TRAINING, name="data.tsv", encoding="utf-8", newline="\n", **flags):
+        path = write_lines(tmp_path / name, lines, encoding, newline)
+        return read_texts(DataFile(path, encoding.removesuffix("-sig")), ColumnFlags(**flags), expected)
+
+    return read
+
+
+def lines_of(pattern):
+    return [pattern.format(text=text, label=label, number=number) for number, (text, label) in enumerate(ROWS)]
+
+
+TSV = lines_of("{text}\t{label}")
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        (TSV, {}),
+        (["text\tlabel", *TSV], {"encoding": "utf-8-sig", "newline": "\r\n"}),
+        (["text\tlabel", *TSV], {"encoding": "utf-16", "newline": "\r"}),
+        ([" TEXT \tLabel", *TSV], {"encoding": "gb18030"}),
+        (["评论\t标签", *TSV], {}),
+        (["酒店评论, 第一批", "", "text\tlabel", "", *TSV[:3], "\t", " ", *TSV[3:], "", ""], {}),
+        (lines_of("{label}\t{text}"), {}),
+        (lines_of("{number}\t{label}\t{text}"), {}),
+        (lines_of("{text},{label}"), {"name": "data.csv"}),
+        (lines_of("{text},{label}"), {"name": "data.txt"}),
+        (["text\tlabel", *TSV], {"name": "data.csv"}),
+        (["sep=;", "Label;Text", *lines_of("{label};{text}")], {"name": "DATA.CSV"}),
+        (["标题,,,", "text,label,,", *lines_of("{text},{label},,"), ",,,"], {"name": "data.csv"}),
+        ([",text,label", *lines_of("{number},{text},{label}")], {"name": "data.csv"}),
+        (['"text"\t"label"', *lines_of('"{text}"\t"{label}"')], {}),
+        (["text, label", *lines_of('"{text}", {label}')], {"name": "data.csv"}),
+        (["id\t正文\tlabel", *lines_of("{number}\t{text}\t{label}")], {}),
+        (["甲\t乙\t丙", *lines_of("{label}\t备注\t{text}")], {"text_column": "丙", "label_column": "甲"}),
+        (lines_of("{label}\t备注\t{text}"), {"text_column": "3", "label_column": "1"}),
+        (["甲\t乙", *TSV], {"header": True}),
+        (["text\tlabel", *TSV[:2], "text\tlabel", *TSV[2:]], {}),
+        (lines_of("dev-{number}\t{text}\t{label}"), {}),
+        ([json.dumps({"text": text, "label": [label], "source": text[0]}) for text, label in ROWS], {}),
+        ([json.dumps({"Text": text, "label": label, "tags": []}) for text, label in ROWS], {"name": "data.jsonl"}),
+        (json.dumps([{"text": text, "label": label} for text, label in ROWS], indent=2).split("\n"), {}),
+    ],
+)
+def test_every_way_of_saving_gives_the_same_examples(read, lines, options):
+    assert read(lines, **options) == [LabelledText(text, None, label) for text, label in ROWS]
+
+
+@pytest.mark.parametrize("header", [[], ["text"], ["TEXT_A"], ["sentence"], ["text\tlabel"]])
+def test_line_one_is_a_header_only_if_it_names_a_column(read, header):
+    assert [example.text for example in read([*header, "好吃", "难吃, 真的", "一般"], SINGLE)] == [
+        "好吃",
+        "难吃, 真的",
+        "一般",
+    ]
+
+
+def test_a_file_for_prediction_may_have_labels_dummies_or_neither(read):
+    assert read(["很好吃"], SINGLE) == [LabelledText("很好吃")]
+    assert [example.text for example in read(["0\t好吃", "0\t难吃"], SINGLE)] == ["好吃", "难吃"]
+    assert read(["差评\t难吃"], SINGLE) == [LabelledText("难吃", None, "差评")]
+    assert read(["好吃"], SINGLE, text_column="3", label_column="1") == [LabelledText("好吃")]
+
+
+def test_a_quote_in_a_tsv_swallows_no_rows(read):
+    texts = ['"开头有引号', "普通", '结尾有引号"', '"整句"', '说"好"的']
+    for pattern in ("{text}\t{label}", "{label}\t{text}"):
+        lines = [pattern.format(text=text, label=number % 2) for number, text in enumerate(texts)]
+        assert [example.text for example in read(lines)] == texts
+        assert [example.text for example in read(lines[:3])] == texts[:3]
+    assert [example.text for example in read(texts[:3], SINGLE)] == texts[:3]
+
+
+_TEXTS = st.text('好吃难a ,;"\n', min_size=1, max_size=8).map(lambda text: f"字{text}字")
+
+
+@given(st.lists(_TEXTS, min_size=1, max_size=5), st.sampled_from(["excel", "excel-tab", "unix"]))
+def test_what_a_csv_writer_saves_reads_back(tmp_path_factory, texts, dialect):
+    csv.writer(content := io.StringIO(), dialect).writerows([["label", "text"], *enumerate(texts)])
+    path = tmp_path_factory.getbasetemp() / "saved.txt"
+    path.write_bytes(content.getvalue().encode())
+    assert [example.text for example in read_texts(DataFile(str(path)), ColumnFlags(), TRAINING)] == texts
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "message"),
+    [
+        ([*TSV, "多\t出\t一列"], {}, "data.tsv:7: has 3 columns"),
+        (["", *TSV, "没有标签"], {}, "data.tsv:8: has 1 columns"),
+        ([*TSV, "没有标签\t"], {}, "data.tsv:7: has no label"),
+        (["text,label", "好吃,1", '"没关,0', "难吃,0"], {"name": "a.csv"}, "a.csv:3: a cell opens with a quote"),
+        (["text,label", "好吃,1", "好吃,真的,1", "难吃,0"], {"name": "a.csv"}, "a.csv:3: has 3 columns"),
+        (["正文\t情感", *TSV], {}, "data.tsv:1: no other row has the label '情感'"),
+        (["好吃", "难吃"], {}, "has no column of labels"),
+        (["甲\t乙\tlabel", "好\t吃\t1"], {}, "--text_column"),
+        ([f"第{number}句\t第{number}对" for number in range(30)], {}, "--label_column"),
+        ([f"第{number}句\t{number % 2}\t{number % 3}" for number in range(40)], {}, "--label_column"),
+        (TSV, {"label_column": "9"}, "has no column 9"),
+        (["text\tlabel"], {}, "no rows"),
+        (["", " "], {}, "is empty"),
+        (['{"text": "好", "label": 1}', '{"text": "差", "lab', '{"text": "好"}'], {}, "data.tsv:2: not valid JSON"),
+        (['{"text": "好", "label": 1}', "", '{"text": "差"}'], {}, "data.tsv:3: has no label"),
+        (["好吃\t难吃", "一般\t不错"], {"expected": SINGLE}, "the model takes single texts"),
+        (["标题", "text", "好吃"], {"expected": SINGLE}, "data.tsv:2: looks like a header"),
+        (["评论", "好吃"], {"expected": SINGLE}, "data.tsv:1: '评论' could be a column's name"),
+        (["正文\t情感", *TSV, "一般\t中评"], {}, "data.tsv:1: no other row"),
+        (["label,text", "1,不贵,好吃", "0,很贵,难吃"], {"name": "a.csv"}, "a.csv:2: has 3 columns"),
+        (["question\tsentence\tlabel", *lines_of("问{number}\t{text}\t{label}")], {}, "both sentence and question"),
+        (["content\tsentiment\tcategory", *lines_of("{text}\t{label}\t餐饮")], {}, "--label_column"),
+        (["text\tlabel", "\t0", "\t1"], {}, "data.tsv:2: has no text"),
+        (['{"text": "好", "label": ["a", "b"]}'], {}, 'data.tsv:1: "label" holds several values'),
+        (["标题", *['{"text": "好", "label": 1}'] * 2], {}, "data.tsv:1: not valid JSON"),
+        (TSV, {"name": "data.xlsx"}, "Save it as CSV"),
+    ],
+)
+def test_a_doubtful_or_bad_file_names_the_place_and_the_cause(read, lines, options, message):
+    with pytest.raises(UserError) as raised:
+        read(lines, **options)
+    assert message in str(raised.value)
+
+
+def test_a_file_past_the_limit_is_refused(read, monkeypatch):
+    monkeypatch.setattr(data_file, "MAX_BYTES", 50)
+    with pytest.raises(UserError, match="over the limit"):
+        read(TSV)
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "count", "labels"),
+    [
+        ("chnsenticorp", "chnsenticorp/train.tsv", 9600, 2),
+        ("lcqmc", "lcqmc/dev.txt", 300, 2),
+        ("bq", "bq/dev.tsv", 200, 2),
+        ("bq", "bq/train.bom.csv", 5, 2),
+        ("bq", "bq/train.gbk.csv", 200, 2),
+        ("bq", "bq/test.tsv", 50, 0),
+        ("thucnews", "thucnews/cnews.val.txt", 200, 10),
+        ("xnli", "xnli/dev.three_columns.tsv", 2490, 3),
+        ("xnli", "xnli/multinli.train.zh.piece.tsv", 8, 3),
+        ("xnli", "xnli/xnli.test.tsv", 1, 1),
+    ],
+)
+def test_each_real_file_is_read_whole(reference, task, name, count, labels):
+    preset, file = PRESETS[task], DataFile(str(reference / "data" / name), "gb18030" if "gbk" in name else "utf-8")
+    examples = preset.read(file, ColumnFlags(), Expected(bool(labels), preset.labels, preset.takes_pairs))
+    found = {example.label for example in examples} - {None}
+    assert (len(examples), len(found)) == (count, labels)
+    assert found <= set(preset.labels or found)
+    assert all(example.text and bool(example.text_b) == preset.takes_pairs for example in examples)
+    if "xnli." not in name:
+        assert len(read_texts(file, ColumnFlags(), Expected(bool(labels)))) == count
+
+
+def test_googles_english_layouts(tmp_path):
+    def read(task, lines, needs_labels=True):
+        file, preset = DataFile(write_lines(tmp_path / "data.tsv", lines)), PRESETS[task]
+        return preset.read(file, ColumnFlags(), Expected(needs_labels, preset.labels, preset.takes_pairs))
+
+    assert read("cola", ["ab01\t1\t\ttext", "ab01\t0\t*\tCats the."]) == [
+        LabelledText("text", None, "1"),
+        LabelledText("Cats the.", None, "0"),
+    ]
+    assert read("cola", ["index\tsentence", "0\tCats sleep."], False) == [LabelledText("Cats sleep.")]
+    mnli = ["index\tgenre\tsentence1\tsentence2\tlabel1\tgold_label", '0\tfiction\t"Go.\tLeave.\tneutral\tentailment']
+    assert read("mnli", mnli) == [LabelledText('"Go.', "Leave.", "entailment")]
+    assert read("mrpc", ["index\t#1 ID\t#2 ID\t#1 String\t#2 String", "0\t7\t8\tA.\tB."], False) == [
+        LabelledText("A.", "B.")
+    ]
+
+
+def test_a_downloaded_folder_gives_its_files(tmp_path):
+    for name in ("cnews.train.txt", "cnews.val.txt", "cnews.vocab.txt", "contest.txt", "evaluate.py"):
+        (tmp_path / name).touch()
+    found = [find_split(str(tmp_path), split) for split in ("train", "eval", "predict")]
+    assert found == [str(tmp_path / "cnews.train.txt"), str(tmp_path / "cnews.val.txt"), None]
+    (tmp_path / "small.train.txt").touch()
+    with pytest.raises(UserError, match="--train_file"):
+        find_split(str(tmp_path), "train")

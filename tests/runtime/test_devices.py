@@ -1,0 +1,217 @@
+"""What a CPU can prove about other devices. No test here may reach a cloud address."""
+
+import functools
+import json
+import os
+import sys
+import types
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import TINY_CONFIG, assert_same_tensors, read_checkpoint, read_results, without_idle_biases
+
+from wwm_tf.modeling.execution import Execution
+from wwm_tf.pretraining.objective import PretrainingTask
+from wwm_tf.runtime import connection
+from wwm_tf.training import loss_scale
+from wwm_tf.training.optimizers import BETA_2
+from wwm_tf.training.trainer import Trainer
+
+TRAIN = ("run_pretraining", "--do_train")
+KINDS = ["pretraining", "packed", "classifier", "reader", "tagger"]
+
+
+@functools.cache
+def two_replicas():
+    """One for the whole process: a second would reuse the first one's keys for its collective operations."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+@pytest.fixture(autouse=True)
+def tpu(monkeypatch):
+    """Stands in for everything that would talk to a TPU, and records the calls."""
+    calls = mock.Mock()
+    calls.TPUStrategy.return_value = two_replicas()
+    monkeypatch.setattr(tf.distribute.cluster_resolver, "TPUClusterResolver", calls.resolver)
+    monkeypatch.setattr(tf.config, "experimental_connect_to_cluster", calls.connect)
+    monkeypatch.setattr(tf.tpu.experimental, "initialize_tpu_system", calls.initialize)
+    monkeypatch.setattr(tf.distribute, "TPUStrategy", calls.TPUStrategy)
+    with mock.patch.dict(os.environ):
+        yield calls
+
+
+@pytest.fixture
+def flags(tiny, tmp_path):
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(TINY_CONFIG | {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}))
+    paths = {"input_file": tiny.records, "eval_file": tiny.held_out, "bert_config_file": config}
+    return paths | {"train_batch_size": 4, "num_train_steps": 3, "learning_rate": 0.01}
+
+
+@pytest.fixture
+def trainers(monkeypatch):
+    """Every Trainer that is made."""
+    made, original = [], Trainer.__init__
+    monkeypatch.setattr(Trainer, "__init__", lambda self, *rest: made.append(self) or original(self, *rest))
+    return made
+
+
+def use_two_replicas(monkeypatch):
+    monkeypatch.setattr(connection, "_local_strategy", lambda *_: two_replicas())
+
+
+def assert_same_run(folder, other):
+    assert_same_tensors(*(without_idle_biases(read_checkpoint(f"{at}/model.ckpt-3")) for at in (folder, other)), 1e-5)
+    assert read_results(folder) == pytest.approx(read_results(other), abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind, trainers, monkeypatch):
+    cli(*runs[kind], output_dir="one")
+    assert "with XLA" in cli(*runs[kind], "--use_xla", output_dir="compiled", gradient_accumulation_steps=2)
+    assert trainers[1]._step.experimental_get_tracing_count() == 1
+    use_two_replicas(monkeypatch)
+    assert "2 CPU replicas" in cli(*runs[kind], output_dir="two", gradient_accumulation_steps=3)
+    assert_same_run("compiled", "one")
+    assert_same_run("two", "one")
+    squares = [tensor.sum() for name, tensor in read_checkpoint("one/model.ckpt-3").items() if name.endswith("lamb_v")]
+    assert sum(squares) == pytest.approx(1 - BETA_2**3, rel=1e-3)  # So every step was clipped, to a norm of one.
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_whole_step_compiles_in_bfloat16_with_one_trace(cli, runs, kind, trainers):
+    cli(*runs[kind], "--use_xla", "--recompute_activations", precision="bfloat16", output_dir="out")
+    assert trainers[0]._step.experimental_get_tracing_count() == 1
+    assert {tensor.dtype.name for tensor in read_checkpoint("out/model.ckpt-3").values()} == {"float32", "int64"}
+    assert np.isfinite(list(read_results("out").values())).all()
+
+
+@pytest.mark.parametrize("kind", ["pretraining", "tagger"])
+def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, runs, kind, monkeypatch):
+    cli(*runs[kind], output_dir="one")
+    cli(*runs[kind], "--use_tpu", tpu_name="local", precision="float32", output_dir="tpu")
+    use_two_replicas(monkeypatch)
+    cli(*runs[kind], "--use_xla", "--recompute_activations", output_dir="gpus")
+    assert_same_run("tpu", "one")
+    assert_same_run("gpus", "one")
+    assert "--train_batch_size=5" in cli.fails(*runs[kind], output_dir="odd", train_batch_size=5)
+
+
+def test_replicas_draw_their_own_dropout(cli, runs, monkeypatch):
+    drawn, original = tf.Variable(tf.zeros([2, 2], tf.int64)), PretrainingTask.sums
+
+    def sums(self, batch, keys):
+        if keys:
+            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
+            tf.raw_ops.ResourceScatterUpdate(
+                resource=drawn.handle, indices=replica, updates=tf.cast(keys.next(), tf.int64)
+            )
+        return original(self, batch, keys)
+
+    monkeypatch.setattr(PretrainingTask, "sums", sums)
+    use_two_replicas(monkeypatch)
+    cli(*runs["pretraining"], output_dir="out")
+    assert len(set(drawn.numpy().ravel()) - {0}) == 4
+
+
+@pytest.mark.parametrize("like_gpus", [False, True])
+def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, monkeypatch, like_gpus):
+    if like_gpus:
+        use_two_replicas(monkeypatch)
+    flags = {"precision": "float16", "use_xla": like_gpus, "output_dir": "out"}
+    line = [argument for argument in runs["classifier"] if not argument.startswith("--eval_file")]
+    monkeypatch.setattr(loss_scale, "_FIRST", 24.0)
+    cli(*line, **flags)
+    skipped = read_checkpoint("out/model.ckpt-3")
+    assert skipped["log2_loss_scale"] == 21 and not skipped["output_bias"].any()
+    assert not any(tensor.any() for name, tensor in skipped.items() if name.endswith("lamb_m"))
+    if not like_gpus:
+        cli(*line, num_train_epochs=8, **flags)
+        last = read_checkpoint("out/model.ckpt-20")
+        assert 8 < last["log2_loss_scale"] < 21 and last["log2_loss_scale"] % 1 > 0 and last["output_bias"].all()
+
+
+@pytest.mark.parametrize(("capability", "precision"), [((9, 0), "bfloat16"), ((7, 5), "float16"), ((6, 1), "float32")])
+def test_a_gpu_gets_xla_and_the_precision_that_it_is_fast_in(monkeypatch, capability, precision):
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["one", "other"])
+    monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": capability})
+    devices = connection.connect(connection.DeviceOptions(), is_dry_run=True)
+    assert (devices.replicas, devices.execution) == (2, Execution(True, precision))
+
+
+@pytest.mark.parametrize("kind", ["packed", "classifier"])
+def test_a_dry_run_reaches_for_no_tpu_and_writes_nothing(cli, runs, kind, tpu):
+    flags = {"use_tpu": True, "tpu_name": "local", "num_tpu_cores": 4, "output_dir": "deep/out"}
+    output = cli(*runs[kind], "--dry_run", **flags)
+    for expected in ("3 steps", "4 TPU replicas in bfloat16", " parameters", "Estimated memory", "compiles for XLA"):
+        assert expected in output
+    assert not tpu.mock_calls and not os.listdir()
+    Path("deep").touch()
+    assert "cannot be written" in cli.fails(*runs[kind], "--dry_run", **flags)
+    assert "does not divide among 8" in cli.fails(
+        *runs[kind], "--dry_run", train_batch_size=4, **flags | {"num_tpu_cores": None}
+    )
+
+
+@pytest.mark.parametrize("kind", ["classifier", "reader", "tagger"])
+def test_fine_tuning_works_on_urls(cli, runs, kind):
+    flags = dict(argument[2:].split("=") for argument in runs[kind][1:])
+    for name in (name for name in flags if name.endswith("_file")):
+        tf.io.gfile.copy(flags[name], url := f"ram://{kind}-in/{os.path.basename(flags[name])}", overwrite=True)
+        flags[name] = url
+    flags |= {"output_dir": f"ram://{kind}-out", "predict_file": flags["eval_file"], "num_train_epochs": 0.1}
+    cli(runs[kind][0], **flags)
+    assert "Nothing is left" in cli(runs[kind][0], **flags)
+    assert tf.io.gfile.glob(f"ram://{kind}-out/predictions.json*") and not os.listdir()
+
+
+@pytest.mark.parametrize("config", ["", "{", '{"cluster": {"worker": ["a:1"], "ps": ["b:1"]}, "task": {"index": 0}}'])
+def test_a_bad_tf_config_is_named(cli, runs, config):
+    os.environ["TF_CONFIG"] = config
+    assert "TF_CONFIG" in cli.fails(
+        *runs["pretraining"], output_dir="out", distribution_strategy="multi_worker_mirrored"
+    )
+
+
+def test_a_remote_tpu_starts_in_order_and_works_on_urls(cli, tiny, flags, tpu):
+    tf.io.gfile.makedirs("ram://tpu/data")
+    tf.io.gfile.copy(str(tiny.records), "ram://tpu/data/train.tfrecord", overwrite=True)
+    flags |= {"input_file": "ram://tpu/data/*.tfrecord", "eval_file": None, "output_dir": "ram://tpu/model"}
+    cli(*TRAIN, "--use_tpu", tpu_name="pod", tpu_zone="zone", gcp_project="project", **flags)
+    assert [call[0] for call in tpu.mock_calls] == ["resolver", "connect", "initialize", "TPUStrategy"]
+    tpu.resolver.assert_called_once_with("pod", "zone", "project")
+    assert os.environ["TPU_LOAD_LIBRARY"] == "0"
+    assert "Nothing is left" in cli(*TRAIN, **flags)
+    cli("convert_to_pytorch", "ram://tpu/model", "bundle", vocab_file=tiny.vocab)
+    assert Path("bundle/model.safetensors").exists() and not Path("ram:").exists()
+
+
+def test_a_bare_master_address_is_not_taken_for_a_name_and_too_many_cores_are_refused(cli, flags, tpu, monkeypatch):
+    monkeypatch.setattr(tf.tpu.experimental.DeviceAssignment, "build", mock.Mock(side_effect=ValueError("only 8")))
+    flags |= {"input_file": "ram://data", "eval_file": None, "output_dir": "ram://out", "num_tpu_cores": 9}
+    assert "--num_tpu_cores=9: only 8" in cli.fails(*TRAIN, "--use_tpu", master="host.invalid:8470", **flags)
+    tpu.resolver.assert_called_once_with("grpc://host.invalid:8470", None, None)
+
+
+def test_a_url_does_not_hide_the_gpus_from_a_runner(cli, monkeypatch):
+    monkeypatch.setattr(tf.config, "set_visible_devices", hide := mock.Mock())
+    cli.fails("run_classifier", "--do_train", data_dir="ram://nowhere", output_dir="out")
+    cli.fails("extract_features", init_checkpoint="ram://nowhere", input_file="in", output_file="out")
+    hide.assert_not_called()
+
+
+def test_a_remote_tpu_is_not_given_local_paths(cli, flags, tpu):
+    assert cli.fails(*TRAIN, "--use_tpu", tpu_name="pod", output_dir="out", **flags).startswith("error: --input_file=")
+    assert not tpu.mock_calls
+
+
+def test_a_tpu_vm_gets_its_environment_and_a_failure_names_the_usual_cause(cli, flags, tpu, monkeypatch):
+    monkeypatch.setitem(sys.modules, "libtpu", types.SimpleNamespace(get_library_path=lambda: "/lib/libtpu.so"))
+    os.environ["PJRT_DEVICE"] = "mine"
+    tpu.initialize.side_effect = tf.errors.NotFoundError(None, None, "No TPUs")
+    assert "tensorflow-tpu" in cli.fails(*TRAIN, "--use_tpu", tpu_name="local", output_dir="out", **flags)
+    assert (os.environ["PJRT_DEVICE"], os.environ["TF_PLUGGABLE_DEVICE_LIBRARY_PATH"]) == ("mine", "/lib/libtpu.so")
+    tpu.connect.assert_not_called()

@@ -1,1 +1,0 @@
-"""From corpus files to records, and from records to masked batches."""

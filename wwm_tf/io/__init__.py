@@ -1,0 +1,1 @@
+"""Files and URLs, atomic writes, the model hub, progress bars and versioned JSON."""

@@ -1,0 +1,41 @@
+"""The versioned JSON files in which records and models describe themselves."""
+
+import dataclasses
+import typing
+from typing import Any
+
+from wwm_tf.errors import UserError
+from wwm_tf.io import files, staging
+
+VERSION = 1  # Raise it, and migrate in `read`, when a field changes its meaning.
+
+
+def write(path: str, content: dict[str, Any]) -> None:
+    staging.write_json(path, {"format_version": VERSION} | content)
+
+
+def read(path: str) -> dict[str, Any]:
+    content = files.read_json(path)
+    if (version := content.pop("format_version", None)) != VERSION:
+        raise UserError(f"{path}: has format_version {version!r}; this wwm_tf reads {VERSION}. Upgrade wwm_tf.")
+    return content
+
+
+def build[Described](kind: type[Described], values: Any, origin: str) -> Described:
+    """The dataclass `kind` from a JSON object, with each field's type checked. Other keys are left alone."""
+    if not isinstance(values, dict):
+        raise UserError(f"{origin}: damaged: it does not hold a {kind.__name__}.")
+    known = {}
+    for field in dataclasses.fields(kind):  # type: ignore[arg-type]
+        value = values.get(field.name, field.default)
+        inner = next(iter(typing.get_args(field.type)), field.type)  # int, for int | None too.
+        if isinstance(value, dict) and dataclasses.is_dataclass(inner):
+            value = build(typing.cast(type, inner), value, origin)
+        if field.type == tuple[str, ...]:
+            fits = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+        else:
+            fits = isinstance(value, field.type)  # type: ignore[arg-type]
+        if not fits:
+            raise UserError(f"{origin}: damaged: {field.name} is missing or of the wrong type.")
+        known[field.name] = tuple(value) if isinstance(value, list) else value
+    return kind(**known)

@@ -1,0 +1,1 @@
+"""Pre-training: from text to records, from records to masked batches, and the objective."""

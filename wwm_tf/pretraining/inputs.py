@@ -1,0 +1,111 @@
+"""Fits records and a model to each other, and refuses a mismatch before the first step."""
+
+import collections
+import dataclasses
+import logging
+
+from wwm_tf.checkpoints import locations
+from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.errors import UserError
+from wwm_tf.io import files
+from wwm_tf.pretraining.masking import Masking
+from wwm_tf.pretraining.records.record_files import DEFAULT_MASKED_LM_PROB, RecordSet
+from wwm_tf.text.vocabulary import Vocabulary
+
+_log = logging.getLogger(__name__)
+
+
+def check_lengths(records: RecordSet, max_seq_length: int | None, max_predictions_per_seq: int | None) -> None:
+    """Lengths come from the records. Given anyway, they must agree."""
+    for name, given in (("max_seq_length", max_seq_length), ("max_predictions_per_seq", max_predictions_per_seq)):
+        if given not in (None, actual := getattr(records.format, name)):
+            raise UserError(f"--{name}={given}, but {records.name} was made with {actual}. Leave the flag out.")
+
+
+def check_fit(records: RecordSet, description: Description) -> None:
+    config, vocabulary = description.config, description.vocabulary
+    config.check_length(records.format.max_seq_length, records.name)
+    if vocabulary:
+        check_vocabulary(records, vocabulary, description.name)
+    for file in records.files:
+        if file.info.largest_id >= config.total_vocab_size:
+            raise UserError(
+                f"{file.path}: needs a vocabulary of {file.info.largest_id + 1} entries, but vocab_size is "
+                f"{config.total_vocab_size} in {description.name}."
+            )
+    if records.format.next_sentence and config.type_vocab_size < 2:
+        raise UserError(f"{records.name}: holds sentence pairs, but type_vocab_size is 1 in {description.name}.")
+    if config.glyph_size and not records.format.has_pinyin:
+        raise UserError(f"{records.name}: has no pinyin, which ChineseBERT reads. Make it with --recipe=chinesebert.")
+    if config.joins_words and records.format.joins_words is False:
+        raise UserError(f"{records.name}: cuts the added words into characters. Make it with --recipe=exbert.")
+    if records.format.joins_words and not config.joins_words:
+        raise UserError(f"{records.name}: has whole words as tokens, which {description.name} does not read.")
+
+
+def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
+    """Refuses records that pass for held out but are not, and says so where that cannot be told."""
+    if scored.format.next_sentence != training.format.next_sentence:
+        raise UserError(f"Only one of {training.name} and {scored.name} holds sentence pairs. Make them alike.")
+    if scored.format.markers != training.format.markers:
+        raise UserError(f"{training.name} and {scored.name} differ in their markers. Make them alike.")
+    if scored.format.has_marker_labels != training.format.has_marker_labels:
+        raise UserError(f"Only one of {training.name} and {scored.name} has replaced words. Make them alike.")
+    if {file.fingerprint for file in training.files} & {file.fingerprint for file in scored.files}:
+        _log.info("Evaluation scores the training records of --input_file. Pass held-out ones as --eval_file.")
+        return
+    held_out_by_corpus = collections.defaultdict(set)
+    for file in training.files:
+        held_out_by_corpus[file.info.corpus_digest].add(file.info.held_out_digest)
+    for file in (file for file in scored.files if file.info.corpus_digest):
+        same_corpus = held_out_by_corpus[file.info.corpus_digest]
+        if not file.info.is_held_out:
+            if same_corpus:
+                _log.warning("Evaluation scores training text: %s comes from the same corpus.", file.path)
+        elif not same_corpus:
+            _log.warning("%s was held out from another corpus than %s; they may overlap.", file.path, training.name)
+        elif same_corpus != {file.info.held_out_digest}:
+            raise UserError(
+                f"{file.path}: its text is also in {training.name}, which was made from the same corpus without "
+                "holding it out. Make both in one command, with --eval_output_file."
+            )
+
+
+def check_vocabulary(records: RecordSet, vocabulary: Vocabulary, origin: str) -> None:
+    if records.format.vocab_digest not in (None, vocabulary.digest):
+        raise UserError(f"{records.name}: was made with another vocabulary than that of {origin}.")
+
+
+def vocabulary_of(records: RecordSet) -> Vocabulary | None:
+    """The vocabulary that the records were made with, if it still lies where it did."""
+    path = records.files[0].info.vocab_file
+    # Only a flag may make this program reach for a URL, never a file's content.
+    if not path or files.is_remote(path) or not files.exists(path):
+        return None
+    try:
+        vocabulary = Vocabulary.read(locations.find_vocabulary(path))
+    except (UserError, OSError):
+        return None
+    return vocabulary if vocabulary.digest == records.format.vocab_digest else None
+
+
+def trained_on(records: RecordSet, description: Description) -> Description:
+    """A model takes over from its records how its text is prepared."""
+    vocabulary = description.vocabulary or vocabulary_of(records)
+    do_lower_case = records.format.do_lower_case
+    if do_lower_case is None and vocabulary:
+        do_lower_case = description.settings.lower_cases(vocabulary)
+    markers = records.format.markers or description.settings.markers
+    settings = Settings(do_lower_case, records.files[0].info.segmenter, records.format.max_seq_length, markers=markers)
+    return dataclasses.replace(description, vocabulary=vocabulary, settings=settings)
+
+
+def masking_for(records: RecordSet, vocabulary: Vocabulary | None) -> Masking | None:
+    """None for records that are masked already."""
+    if records.format.is_masked:
+        return None
+    if not vocabulary:
+        raise UserError(f"{records.name}: is masked during training, which needs the vocabulary. Pass --vocab_file.")
+    held = records.format
+    share, whole = held.masked_lm_prob or DEFAULT_MASKED_LM_PROB, held.whole_word_prob
+    return Masking.of(vocabulary, share, held.max_predictions_per_seq, 1.0 if whole is None else whole, held.has_pinyin)

@@ -1,0 +1,1 @@
+"""Finds files of records, and reads them as batches."""

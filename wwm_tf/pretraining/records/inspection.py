@@ -1,0 +1,94 @@
+"""Shows records as text."""
+
+import collections
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from wwm_tf.pretraining.create import confusions, examples, packing
+from wwm_tf.pretraining.masking import Masking
+from wwm_tf.pretraining.records import batches
+from wwm_tf.pretraining.records.record_files import RecordSet
+from wwm_tf.text import markers, pinyin
+from wwm_tf.text.vocabulary import MASK, UNK, Vocabulary
+
+_SAMPLED_RECORDS = 20_000
+_BATCH_SIZE = 500
+_MARKER_SIGNS = {markers.PLAIN_MARKER: "|"} | {token: f"/{tag}|" for tag, token in markers.TAG_MARKERS.items()}
+
+
+def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, shown: int) -> Iterator[str]:
+    """The first few examples, then statistics. Unmasked records get one draw of the masks."""
+    sampled = min(len(records), max(_SAMPLED_RECORDS, shown))
+    statistics: examples.Statistics = collections.Counter()
+    dataset = batches.evaluation_batches(records, masking, _BATCH_SIZE, sampled, tf.distribute.InputContext())
+    for padded in dataset.as_numpy_iterator():
+        batch = {name: feature[padded["input_mask"][:, 0] > 0] for name, feature in padded.items()}
+        rows = ({name: feature[row] for name, feature in batch.items()} for row in range(len(batch["input_ids"])))
+        numbered = enumerate(itertools.chain.from_iterable(map(packing.unpack, rows)), statistics["examples"] + 1)
+        for number, example in itertools.islice(numbered, max(shown - statistics["examples"], 0)):
+            kind = "random pair" if example["next_sentence_labels"][0] else "true continuation"
+            title = f"Example {number}"
+            yield f"{title}, {kind}" if records.format.next_sentence else title
+            yield from (f"  {line}" for line in _render(example, vocabulary, bool(records.format.markers)))
+            yield ""
+        statistics.update(examples.count(batch))
+        statistics.update(_count_outcomes(batch, vocabulary))
+
+    record_format = records.format
+    yield (
+        f"{records.name}: {len(records):,} records of length {record_format.max_seq_length}, at most "
+        f"{record_format.max_predictions_per_seq} masks each"
+        + ("." if record_format.is_masked else ", drawn anew during training.")
+    )
+    yield f"Read {examples.describe(statistics, True, record_format.next_sentence)}."
+    hidden, kept = (statistics[name] / max(statistics["masked"], 1) for name in ("hidden", "kept"))
+    yield (
+        f"Of the masked tokens, {hidden:.1%} show {MASK}, {1 - hidden - kept:.1%} a random token and "
+        f"{kept:.1%} themselves. {statistics['unknown'] / statistics['tokens']:.2%} of tokens are {UNK}."
+    )
+
+
+def _count_outcomes(batch: dict[str, np.ndarray], vocabulary: Vocabulary) -> dict[str, int]:
+    is_used = batch["masked_lm_weights"] > 0
+    shown = np.take_along_axis(batch["input_ids"], batch["masked_lm_positions"], axis=1)[is_used]
+    labels, unknown = batch["masked_lm_ids"][is_used], vocabulary.ids[UNK]
+    return {
+        "hidden": int((shown == vocabulary.ids[MASK]).sum()),
+        "kept": int((shown == labels).sum()),
+        "unknown": int((batch["input_ids"] == unknown).sum() + (labels == unknown).sum() - (shown == unknown).sum()),
+    }
+
+
+def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, has_markers: bool) -> Iterator[str]:
+    """The text before masking with each run of masked tokens in brackets, and what the model sees."""
+    seen, positions = example["input_ids"], example["masked_lm_positions"]
+    original, is_masked = seen.copy(), np.zeros(len(seen), bool)
+    original[positions], is_masked[positions] = example["masked_lm_ids"], True
+    signs = _MARKER_SIGNS if has_markers else {}
+
+    def written(ids: Iterable[int]) -> str:
+        return "".join(signs.get(token) or _spaced(token) for token in map(vocabulary.token, ids))
+
+    runs = itertools.groupby(zip(original, is_masked, strict=True), lambda pair: pair[1])
+    texts = ((masked, written(index for index, _ in run)) for masked, run in runs)
+    yield f"text:  {_tidy(''.join(f'⟦{text}⟧' if masked else text for masked, text in texts))}"
+    yield f"input: {_tidy(written(seen))}"
+    if "pinyin_ids" in example:
+        yield f"sound: {' '.join(pinyin.SYLLABLES[number] or '-' for number in example['pinyin_ids'])}"
+    for label, name in enumerate(confusions.CLASSES, 1):
+        if len(ends := np.flatnonzero(example.get("marker_labels", seen[:0]) == label)):
+            words = (re.split(r"\||\[CLS\]|\[SEP\]", written(original[:end]))[-1] for end in ends)
+            yield f"scored as {name.replace('_', '-')}: {' '.join(map(_tidy, words))}"
+
+
+def _spaced(token: str) -> str:
+    return token[2:] if token.startswith("##") and len(token) > 2 else f" {token}"
+
+
+def _tidy(text: str) -> str:
+    """Keeps a space only between two Latin words."""
+    return re.sub(r"(?<![A-Za-z0-9]) | (?![A-Za-z0-9])", "", text)

@@ -1,0 +1,81 @@
+"""The small JSON file that describes a file of records."""
+
+import dataclasses
+import os
+import re
+
+from wwm_tf.errors import UserError
+from wwm_tf.io import files, formats
+from wwm_tf.text.markers import Markers
+
+ENDING = ".info.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordFormat:
+    """What files must share to be trained on together. None is for what Google's records do not tell."""
+
+    max_seq_length: int
+    max_predictions_per_seq: int
+    is_masked: bool
+    next_sentence: bool
+    masked_lm_prob: float | None = None
+    vocab_digest: str | None = None
+    do_lower_case: bool | None = None
+    max_examples_per_seq: int = 1  # More in packed records.
+    whole_word_prob: float | None = None  # For masks that are drawn in training. None is for always.
+    markers: Markers | None = None
+    has_marker_labels: bool = False
+    has_pinyin: bool = False
+    joins_words: bool | None = None  # Whether a vocabulary's Chinese words became single tokens, if it has any.
+
+    @property
+    def is_packed(self) -> bool:
+        return self.max_examples_per_seq > 1
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordInfo:
+    format: RecordFormat
+    records: int
+    bytes: int
+    largest_id: int  # No id in the file is greater.
+    is_held_out: bool = False
+    corpus_digest: str | None = None
+    held_out_digest: str | None = None  # Shared by training records and those that were held out from them.
+    segmenter: str | None = None
+    vocab_file: str | None = None  # Where the vocabulary was when the records were made.
+    examples: int | None = None  # None stands for one a record.
+
+
+def path_for(records_path: str) -> str:
+    """train.tfrecord has train_tfrecord.info.json, which neither *.tfrecord* nor train.tfrecord* matches."""
+    folder, name = os.path.split(records_path)
+    return os.path.join(folder, name.replace(".", "_") + ENDING)
+
+
+def write(records_path: str, info: RecordInfo) -> None:
+    formats.write(path_for(records_path), dataclasses.asdict(info))
+
+
+def read(records_path: str) -> RecordInfo | None:
+    path = path_for(records_path)
+    if not files.exists(path):
+        return None
+    info = formats.build(RecordInfo, formats.read(path), path)
+    if (size := files.size(records_path)) != info.bytes:
+        raise UserError(
+            f"{records_path}: has {size:,} bytes, but {info.bytes:,} were written. It was cut short or "
+            f"replaced: make it again, or, if another tool made it, delete {path}."
+        )
+    return info
+
+
+def shard_names(path: str, count: int) -> list[str]:
+    return [path] if count == 1 else [f"{path}-{index:05d}-of-{count:05d}" for index in range(count)]
+
+
+def existing_shards(path: str) -> list[str]:
+    folder, name = os.path.split(path)
+    shard = re.compile(re.escape(name) + r"-\d{5}-of-\d{5}")
+    return [os.path.join(folder, entry) for entry in files.names_in(folder) if shard.fullmatch(entry)]

@@ -1,0 +1,197 @@
+"""Finds files of records and learns what they hold, before anything is trained on them."""
+
+import contextlib
+import dataclasses
+import hashlib
+import logging
+import math
+import os
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from wwm_tf.errors import UserError, some_of
+from wwm_tf.io import files
+from wwm_tf.pretraining.create import confusions, examples
+from wwm_tf.pretraining.records import metadata
+from wwm_tf.pretraining.records.metadata import RecordFormat, RecordInfo
+from wwm_tf.pretraining.records.tfrecord import starts_like_records
+from wwm_tf.text import pinyin
+
+DEFAULT_MASKED_LM_PROB = 0.15
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordFile:
+    path: str
+    fingerprint: str  # Stays the same when the file is moved.
+    info: RecordInfo
+
+
+@dataclasses.dataclass(frozen=True)
+class RecordSet:
+    files: list[RecordFile]
+    format: RecordFormat
+
+    @classmethod
+    def open(cls, paths: list[str], counted: Mapping[str, RecordInfo] | None = None) -> "RecordSet":
+        """A file with no side file is read through, unless `counted` knows its fingerprint."""
+        found = [_open(path, counted or {}) for path in paths]
+        shared = {}
+        for field in dataclasses.fields(RecordFormat):
+            values = {getattr(file.info.format, field.name): file.path for file in found}
+            values.pop(None, None)
+            if len(values) > 1:
+                (first, first_path), (second, second_path), *_ = values.items()
+                raise UserError(
+                    f"{first_path} has {field.name} {first}, but {second_path} has {second}. "
+                    "Files that are read together must be made alike."
+                )
+            shared[field.name] = next(iter(values), None)
+        return cls(found, RecordFormat(**shared))  # type: ignore[arg-type]
+
+    def __len__(self) -> int:
+        return sum(file.info.records for file in self.files)
+
+    @property
+    def examples(self) -> int:
+        return sum(file.info.examples or file.info.records for file in self.files)
+
+    @property
+    def name(self) -> str:
+        return some_of((file.path for file in self.files), limit=1)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256("".join(file.fingerprint for file in self.files).encode()).hexdigest()[:16]
+
+    @contextlib.contextmanager
+    def naming_damaged_files(self) -> Iterator[None]:
+        """Finds the file behind a reading error, which TensorFlow does not name."""
+        try:
+            yield
+        except tf.errors.DataLossError:
+            for file in self.files:
+                _scan(file.path)
+            raise
+
+
+def find(patterns: str) -> list[str]:
+    """The records among comma-separated paths, folders and globs. A name also stands for its shards."""
+    found: dict[str, str] = {}
+    for pattern in files.split_list(patterns) or [patterns]:
+        matches = files.matching(pattern) or _all_shards(pattern)
+        records = [path for path in matches if not path.lower().endswith(".json")]
+        if not records:
+            raise UserError(f"{pattern}: {'holds no records' if matches else 'no such file'}.")
+        found |= {files.canonical(path): path for path in records}
+    return list(found.values())
+
+
+def find_for_training(patterns: str, eval_paths: list[str]) -> list[str]:
+    """Leaves out the held-out records that a glob such as *.tfrecord also catches."""
+    paths = find(patterns)
+    evaluated = set(map(files.canonical, eval_paths))
+    held_out = {
+        path
+        for path in paths
+        if files.canonical(path) in evaluated or ((info := metadata.read(path)) and info.is_held_out)
+    }
+    if len(held_out) in (0, len(paths)):
+        return paths
+    _log.info("Not training on %s, which is held out.", some_of(held_out))
+    return [path for path in paths if path not in held_out]
+
+
+def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature]:
+    length, slots = record_format.max_seq_length, record_format.max_predictions_per_seq
+    widths = {"input_ids": length, "input_mask": length, "segment_ids": length}
+    widths |= {"next_sentence_labels": record_format.max_examples_per_seq}
+    if record_format.is_packed:
+        widths |= {"position_ids": length}
+    if record_format.has_marker_labels:
+        widths |= {"marker_labels": length}
+    if record_format.has_pinyin:
+        widths |= dict.fromkeys(["pinyin_ids"] if record_format.is_masked else ["pinyin_ids", "phrase_mask"], length)
+    if record_format.is_masked:
+        widths |= {"masked_lm_positions": slots, "masked_lm_ids": slots, "masked_lm_weights": slots}
+    else:
+        widths |= {"word_ids": length}
+    return {
+        name: tf.io.FixedLenFeature([width], tf.float32 if name == "masked_lm_weights" else tf.int64)
+        for name, width in widths.items()
+    }
+
+
+def _all_shards(name: str) -> list[str]:
+    shards = metadata.existing_shards(name)
+    if shards and (missing := set(metadata.shard_names(name, int(shards[0][-5:]))) - set(shards)):
+        raise UserError(f"{name}: lacks {some_of(missing)}.")
+    return shards
+
+
+def _open(path: str, counted: Mapping[str, RecordInfo]) -> RecordFile:
+    with files.open_binary(path) as stream:
+        head = stream.read(1 << 16)
+    if not head:
+        raise UserError(f"{path}: is empty.")
+    fingerprint = hashlib.sha256(b"%d:%s" % (files.size(path), head)).hexdigest()[:16]
+    return RecordFile(path, fingerprint, metadata.read(path) or counted.get(fingerprint) or _scan(path))
+
+
+def _scan(path: str) -> RecordInfo:
+    """Reads and checks every record."""
+    if not starts_like_records(path):
+        raise UserError(f"{path}: not a TFRecord file. Make records with create_pretraining_data.py.")
+    if files.size(path) > 100 << 20:
+        _log.info("Reading through %s to count and check its records.", os.path.basename(path))
+    records, example_count, largest_id, has_pairs = 0, 0, 0, False
+    try:
+        dataset = tf.data.TFRecordDataset(path)
+        record_format = _format_of(path, dataset.take(1).get_single_element().numpy())
+        for serialized in dataset.batch(4096).prefetch(1):
+            parsed = tf.io.parse_example(serialized, feature_spec(record_format))
+            batch = {name: feature.numpy() for name, feature in parsed.items()}
+            records += len(serialized)
+            example_count += examples.count(batch)["examples"]
+            for name in {"input_ids", "masked_lm_ids"} & batch.keys():
+                largest_id = max(largest_id, int(batch[name].max()))
+            if not _is_in_range(batch, record_format.max_seq_length):
+                raise UserError(f"{path}: holds a negative id, a third segment or a position past the end.")
+            has_pairs |= bool(batch["segment_ids"].any())
+    except (tf.errors.DataLossError, DecodeError):
+        raise UserError(f"{path}: cut short or damaged. Make or copy it again.") from None
+    except tf.errors.InvalidArgumentError:
+        raise UserError(f"{path}: its records do not all have BERT's features at one length.") from None
+    record_format = dataclasses.replace(record_format, next_sentence=has_pairs)
+    return RecordInfo(record_format, records, files.size(path), largest_id, examples=example_count)
+
+
+def _is_in_range(batch: dict[str, np.ndarray], length: int) -> bool:
+    limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels", "phrase_mask"), 2)
+    limits |= {"marker_labels": len(confusions.CLASSES) + 1, "pinyin_ids": len(pinyin.SYLLABLES)}
+    limits |= dict.fromkeys(("masked_lm_positions", "word_ids", "position_ids"), length)
+    return all(array.min() >= 0 and array.max() < limits.get(name, math.inf) for name, array in batch.items())
+
+
+def _format_of(path: str, serialized: bytes) -> RecordFormat:
+    features = tf.train.Example.FromString(serialized).features.feature
+    widths = {name: len(feature.int64_list.value) for name, feature in features.items()}
+    if "input_ids" not in widths or not widths.keys() & {"masked_lm_ids", "word_ids"}:
+        raise UserError(f"{path}: not pre-training records; its features are {some_of(widths, 8) or 'none'}.")
+    length = widths["input_ids"]
+    slots = widths.get("masked_lm_ids", math.ceil(length * DEFAULT_MASKED_LM_PROB))
+    max_examples = widths.get("next_sentence_labels", 1) if "position_ids" in widths else 1
+    return RecordFormat(
+        length,
+        slots,
+        is_masked="masked_lm_ids" in widths,
+        next_sentence=True,
+        max_examples_per_seq=max_examples,
+        has_marker_labels="marker_labels" in widths,
+        has_pinyin="pinyin_ids" in widths,
+    )

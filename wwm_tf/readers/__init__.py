@@ -1,0 +1,1 @@
+"""Reads users' files: tables, corpora and word lists."""

@@ -1,0 +1,55 @@
+"""Reads synonyms from an Open Wordnet, from Cilin, or from word vectors."""
+
+import collections
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+import numpy as np
+
+from wwm_tf.errors import UserError
+from wwm_tf.readers import word_lists
+from wwm_tf.readers.data_file import DataFile
+
+NEIGHBOURS, MIN_COSINE = 5, 0.5
+_MAX_VECTORS = 200_000  # These files list the commonest words first.
+_QUERIES_AT_ONCE = 256
+_WORDNET = re.compile(r'"?(\d{8}-[nvars])[\t,;" ]+(\w+:)?(\w+)[\t,;" ]+([^\t,;"]+).*', re.IGNORECASE)
+_CILIN = re.compile(r"[A-L][a-z]\d\d[A-Z]\d\d([=#@])[\s,;]*(.*)", re.IGNORECASE)
+
+
+def read_synonyms(file: DataFile, wanted: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each wanted word with each of its synonyms."""
+    sample, lines = word_lists.filled_lines(file)
+    if word_lists.holds_vectors(sample):
+        return _neighbours(word_lists.read_word_list(file, _MAX_VECTORS), wanted)
+    if any(map(_WORDNET.fullmatch, sample)):
+        return _pairs(_synsets(lines), wanted)
+    if any(map(_CILIN.fullmatch, sample)):  # Its # lists words that are only related, and @ a word with no kin.
+        rows = (_CILIN.fullmatch(line) for _, line in lines)
+        return _pairs((re.split(r"[\s,;]+", row[2]) for row in rows if row and row[1] == "="), wanted)
+    raise UserError(f"{file}: is none of an Open Wordnet's .tab file, Cilin, and word2vec's text format.")
+
+
+def _synsets(lines: word_lists.Lines) -> Iterable[list[str]]:
+    synsets = collections.defaultdict(list)
+    for _, line in lines:
+        if (row := _WORDNET.fullmatch(line)) and row[3].lower() == "lemma":
+            synsets[row[1].lower()].append(row[4].partition("+")[0].strip())  # 闷热+的 is the adjective 闷热.
+    return synsets.values()
+
+
+def _pairs(groups: Iterable[list[str]], wanted: Collection[str]) -> Iterator[tuple[str, str]]:
+    return ((word, other) for group in groups for word in group if word in wanted for other in group)
+
+
+def _neighbours(listed: word_lists.WordList, wanted: Collection[str]) -> Iterator[tuple[str, str]]:
+    assert listed.vectors is not None
+    words, vectors = listed.words[:_MAX_VECTORS], listed.vectors
+    vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    queries = [index for index, word in enumerate(words) if word in wanted]
+    count = min(NEIGHBOURS + 1, len(words))  # The nearest is the word itself.
+    for start in range(0, len(queries), _QUERIES_AT_ONCE):
+        chosen = queries[start : start + _QUERIES_AT_ONCE]
+        for query, cosines in zip(chosen, vectors[chosen] @ vectors.T, strict=True):
+            close = np.flatnonzero(cosines >= MIN_COSINE)
+            yield from ((words[query], words[other]) for other in close[np.argsort(-cosines[close])[:count]])

@@ -1,0 +1,1 @@
+"""Devices, encoded examples, micro-batches and batched prediction."""

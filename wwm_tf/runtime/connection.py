@@ -1,0 +1,123 @@
+"""Chooses the devices and the right settings for them, and connects to them."""
+
+import collections
+import dataclasses
+import importlib.metadata
+import json
+import logging
+import os
+
+import tensorflow as tf
+
+from wwm_tf.errors import UserError, first_line
+from wwm_tf.io import files
+from wwm_tf.modeling.execution import Execution
+from wwm_tf.runtime.devices import Devices
+
+_CORES_OF_ONE_TPU = 8
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class DeviceOptions:
+    """Each field is the flag of the same name. None stands for the device's default."""
+
+    tpu_address: str | None = None  # A name, a grpc:// address, or "local".
+    tpu_zone: str | None = None
+    gcp_project: str | None = None
+    num_tpu_cores: int | None = None
+    distribution_strategy: str | None = None
+    precision: str | None = None
+    use_xla: bool | None = None
+
+
+def connect(options: DeviceOptions, recomputes: bool = False, is_dry_run: bool = False) -> Devices:
+    """The TPU if one is asked for, else all the GPUs of the workers in TF_CONFIG or of this machine, else CPUs."""
+    gpus = tf.config.get_visible_devices("GPU")
+    kind = "TPU" if options.tpu_address else "GPU" if gpus else "CPU"
+    static_shapes = kind != "CPU" if options.use_xla is None else options.use_xla
+    execution = Execution(static_shapes, options.precision or _default_precision(kind, gpus), recomputes)
+    if kind == "TPU":
+        if is_dry_run:
+            return Devices(tf.distribute.get_strategy(), kind, execution, options.num_tpu_cores or _CORES_OF_ONE_TPU)
+        return Devices(_tpu_strategy(options), kind, execution)
+
+    name = options.distribution_strategy
+    workers = _workers_in_tf_config() if name in (None, "multi_worker_mirrored") else 0
+    if name == "multi_worker_mirrored" and not workers:
+        raise UserError("--distribution_strategy=multi_worker_mirrored needs TF_CONFIG, which names the workers.")
+    name = name or ("multi_worker_mirrored" if workers > 1 else "mirrored" if len(gpus) > 1 else "one_device")
+    used_gpus = min(len(gpus), 1) if name == "one_device" else len(gpus)
+    if is_dry_run:
+        return Devices(tf.distribute.get_strategy(), kind, execution, max(workers, 1) * max(used_gpus, 1))
+    if name != "multi_worker_mirrored":
+        return Devices(_local_strategy(name, used_gpus), kind, execution)
+    _log.info("Waiting for all %d workers.", workers)
+    try:
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    except (tf.errors.OpError, ValueError) as error:
+        raise UserError(f"TF_CONFIG: cannot start this worker ({first_line(error)}).") from None
+    # Our batches are always full. Allowing for partial ones would cost them their static shapes.
+    strategy.extended.experimental_enable_get_next_as_optional = False
+    return Devices(strategy, kind, execution)
+
+
+def check_reachable(options: DeviceOptions, paths: dict[str, str | None]) -> None:
+    """A remote TPU's workers open files themselves. `paths` maps flags to their values."""
+    if options.tpu_address in (None, "local"):
+        return
+    for flag, value in paths.items():
+        if value and not all(map(files.is_remote, files.split_list(value))):
+            raise UserError(f"--{flag}={value}: a remote TPU cannot read this machine's disk. Use a gs:// path.")
+
+
+def _default_precision(kind: str, gpus: list[tf.config.PhysicalDevice]) -> str:
+    if kind != "GPU":
+        return "bfloat16" if kind == "TPU" else "float32"
+    oldest = min(tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) for gpu in gpus)
+    # NVIDIA's tensor cores came with compute capability 7, and learnt bfloat16 with 8.
+    return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
+
+
+def _local_strategy(name: str, gpus: int) -> tf.distribute.Strategy:
+    devices = [f"GPU:{index}" for index in range(gpus)] or ["CPU:0"]
+    return tf.distribute.MirroredStrategy(devices) if name == "mirrored" else tf.distribute.OneDeviceStrategy(*devices)
+
+
+def _workers_in_tf_config() -> int:
+    try:
+        config = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        cluster = config.get("cluster", {})
+        if cluster and (cluster.keys() - {"chief", "worker"} or "index" not in config["task"]):
+            raise KeyError
+        return sum(map(len, cluster.values()))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise UserError(
+            'TF_CONFIG must be JSON such as {"cluster": {"worker": ["a:2222", "b:2222"]}, '
+            '"task": {"type": "worker", "index": 0}}, with only workers and at most one chief.'
+        ) from None
+
+
+def _tpu_strategy(options: DeviceOptions) -> tf.distribute.Strategy:
+    address, cores = options.tpu_address, options.num_tpu_cores
+    try:
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(address, options.tpu_zone, options.gcp_project)
+        if address != "local":
+            tf.config.experimental_connect_to_cluster(resolver)
+        topology = tf.tpu.experimental.initialize_tpu_system(resolver)
+    except (tf.errors.OpError, ValueError, RuntimeError) as error:
+        hint = "A TPU host needs tensorflow-tpu, installed after this package, in place of tensorflow."
+        has_build = any(True for _ in importlib.metadata.distributions(name="tensorflow-tpu"))
+        raise UserError(
+            f"--use_tpu: cannot start the TPU {address} ({first_line(error)}).{f' {hint}' * (not has_build)}"
+        ) from None
+    try:
+        assignment = cores and tf.tpu.experimental.DeviceAssignment.build(topology, num_replicas=cores)
+    except ValueError as error:
+        raise UserError(f"--num_tpu_cores={cores}: {first_line(error)}") from None
+    strategy = tf.distribute.TPUStrategy(resolver, experimental_device_assignment=assignment)
+    hosts = collections.Counter(tf.DeviceSpec.from_string(name).task for name in strategy.extended.worker_devices)
+    if len(set(hosts.values())) > 1:  # Each host reads an equal share of a batch.
+        raise UserError(f"--num_tpu_cores={cores} gives the TPU's hosts unequal numbers of cores. Try a power of two.")
+    return strategy

@@ -1,0 +1,123 @@
+"""The devices of a run, how a model is computed on them, and how their workers keep in step."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from wwm_tf.errors import UserError
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.execution import PLAIN, Execution
+from wwm_tf.runtime import memory
+from wwm_tf.runtime.accumulation import Accumulation
+
+# The most positions that one device works on at a time, padding included. A CPU gains nothing from more.
+_POSITIONS = {"CPU": 2048, "GPU": 16384, "TPU": 16384}
+_ACTIVATION_BYTES = 4.5e9  # With these, BERT-large and its optimizer still fit a device of 16 GB.
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    strategy: tf.distribute.Strategy
+    kind: str
+    execution: Execution = PLAIN
+    imagined_replicas: int | None = None  # A dry run reaches for no device, and only reckons with this many.
+
+    def __str__(self) -> str:
+        where = f"the {self.kind}" if self.replicas == 1 else f"{self.replicas} {self.kind} replicas"
+        where += f" of {self.workers} workers" * (self.workers > 1)
+        precision = self.execution.precision
+        return where + f" in {precision}" * (precision != "float32") + " with XLA" * self.compiles_steps
+
+    @property
+    def replicas(self) -> int:
+        return self.imagined_replicas or self.strategy.num_replicas_in_sync
+
+    @property
+    def is_tpu(self) -> bool:
+        return self.kind == "TPU"
+
+    @property
+    def compiles_steps(self) -> bool:
+        """Whether steps need asking to be compiled. TPUStrategy does it unasked."""
+        return self.execution.static_shapes and not self.is_tpu
+
+    @property
+    def positions(self) -> int:
+        return _POSITIONS[self.kind]
+
+    def accumulation(self, config: BertConfig, length: int, parts: int | None = None) -> Accumulation:
+        positions, each = self.positions, memory.bytes_a_position(config, length, self.execution)
+        while self.kind != "CPU" and positions * each > _ACTIVATION_BYTES and positions > length:
+            positions //= 2
+        return Accumulation(positions, parts, self.execution.static_shapes)
+
+    def check_batch_size(self, batch_size: int, flag: str) -> None:
+        if batch_size % self.replicas:
+            raise UserError(
+                f"--{flag}={batch_size} is the global batch, and does not divide among {self.replicas} replicas."
+            )
+
+    def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return tf.function(function, jit_compile=True, autograph=False) if self.compiles_steps else function
+
+    def on_replica(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` for strategy.run, which would compile all the replicas as one if it saw a compiled function."""
+        compiled = self.compiled(function)
+        # No step branches on a tensor, so AutoGraph would only spend seconds rewriting all the code that it calls.
+        return tf.autograph.experimental.do_not_convert(lambda *arguments: compiled(*arguments))
+
+    @property
+    def is_mirrored(self) -> bool:
+        return isinstance(self.strategy, tf.distribute.MirroredStrategy | tf.distribute.MultiWorkerMirroredStrategy)
+
+    @property
+    def summing(self) -> tf.distribute.experimental.CommunicationOptions | None:
+        """How gradients are added up. Between machines, GPUs use NCCL only if asked, and one buffer for all."""
+        if self.kind != "GPU" or self.workers == 1:
+            return None
+        nccl = tf.distribute.experimental.CommunicationImplementation.NCCL
+        return tf.distribute.experimental.CommunicationOptions(bytes_per_pack=64 << 20, implementation=nccl)
+
+    @property
+    def workers(self) -> int:
+        """Processes, each of which runs this whole program."""
+        if not isinstance(self.strategy, tf.distribute.MultiWorkerMirroredStrategy):
+            return 1
+        return self.replicas // len(self.strategy.extended.worker_devices)
+
+    @property
+    def is_chief(self) -> bool:
+        return self.workers == 1 or self.strategy.extended.should_checkpoint
+
+    def sum_over_workers(self, value: Any) -> np.ndarray:
+        """Every worker must call this at the same point."""
+        value = np.asarray(value)
+        if self.workers == 1:
+            return value
+
+        def share_of(context: tf.distribute.experimental.ValueContext) -> tf.Tensor:
+            is_first_of_its_worker = context.replica_id_in_sync_group % (self.replicas // self.workers) == 0
+            return tf.constant(value if is_first_of_its_worker else np.zeros_like(value))
+
+        shares = self.strategy.experimental_distribute_values_from_function(share_of)
+        return np.asarray(self.strategy.reduce("SUM", shares, axis=None))
+
+    def concatenate_over_workers(self, rows: np.ndarray) -> np.ndarray:
+        """In the order of their replicas. Every worker must bring as many rows."""
+        if self.workers == 1:
+            return rows
+        replicas = self.strategy.experimental_distribute_values_from_function(lambda at: at.replica_id_in_sync_group)
+        worker = self.strategy.experimental_local_results(replicas)[0] * self.workers // self.replicas
+        parts = [rows if other == worker else np.zeros_like(rows) for other in range(self.workers)]
+        return self.sum_over_workers(np.concatenate(parts))
+
+    def from_chief(self, value: Any) -> np.ndarray:
+        return self.sum_over_workers(value if self.is_chief else np.zeros_like(value))
+
+    def share(self, variables: Iterable[tf.Variable]) -> None:
+        """Gives every worker the chief's values, so that only the chief needs to see the output folder."""
+        for variable in variables if self.workers > 1 else ():
+            variable.assign(self.from_chief(variable.numpy()))

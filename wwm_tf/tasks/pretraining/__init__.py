@@ -1,1 +1,0 @@
-"""Masked tokens and the next sentence."""

@@ -1,0 +1,89 @@
+"""Cuts a question's passage into windows, and finds in each the tokens that a reader should point to.
+
+It points to [CLS] where a window lacks the answer. It says yes by pointing to the first [SEP], and no by
+pointing to the second, so that every reader has the same plain head.
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from wwm_tf.modeling.head_configs import ReaderConfig
+from wwm_tf.tasks.question_answering.questions import NO, YES, Answer, Question
+from wwm_tf.text import inputs
+from wwm_tf.text.tokenizer import Tokenizer, Tokens
+
+
+@dataclasses.dataclass(frozen=True)
+class Window:
+    """[CLS] question [SEP] part of the passage [SEP]"""
+
+    question: Tokens
+    passage: Tokens  # Its spans are offsets in the whole passage.
+    covers: tuple[int, int]  # The characters between the token before this window and the token after it.
+
+    @property
+    def passage_start(self) -> int:
+        return len(self.question) + 2
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Of the tokens at which an answer may start or end: the passage's, but for its markers."""
+        return self.passage_start + self.passage.text_places
+
+    @property
+    def spans(self) -> np.ndarray:
+        """Of the same tokens."""
+        return self.passage.spans[self.passage.text_places]
+
+    @property
+    def special_positions(self) -> dict[str, int]:
+        return {"": 0, YES: self.passage_start - 1, NO: self.passage_start + len(self.passage)}
+
+    def target(self, answer: Answer) -> tuple[int, int]:
+        """The first and last position of an answer that `locate` gave."""
+        if answer.start is None:
+            return (self.special_positions[answer.text],) * 2
+        end = answer.start + len(answer.text)
+        first = int(self.spans[:, 1].searchsorted(answer.start, side="right"))
+        last = int(self.spans[:, 0].searchsorted(end)) - 1
+        if answer.start < self.covers[0] or end > self.covers[1] or last < first:
+            return 0, 0
+        return int(self.positions[first]), int(self.positions[last])
+
+
+def windows_of(
+    questions: Sequence[Question], tokenizer: Tokenizer, length: int, head: ReaderConfig
+) -> Iterator[list[Window]]:
+    """Each question's. A question takes at most half of a row, so that the windows move on."""
+    passages = list(dict.fromkeys(question.passage for question in questions))
+    tokens_of = dict(zip(passages, tokenizer.tokenize_each(passages), strict=True))
+    for question, asked in zip(questions, tokenizer.tokenize_each(item.text for item in questions), strict=True):
+        end = next(iter(asked.text_places[head.max_query_length :]), len(asked))  # Markers do not count.
+        asked = asked[: min(end, (length - 3) // 2)]
+        tokens, room = tokens_of[question.passage], length - 3 - len(asked)
+        windows = []
+        for start in inputs.window_starts(len(tokens.ids), room, head.doc_stride):
+            end = start + room
+            before = int(tokens.spans[start - 1, 1]) if start else 0
+            following = tokens[end : end + 2]  # At most one of them is a marker.
+            after = int(next(iter(following.spans[following.text_places, 0]), len(question.passage)))
+            windows.append(Window(asked, tokens[start:end], (before, after)))
+        yield windows
+
+
+def locate(question: Question) -> Answer | None:
+    """The first reference that can be pointed to, at the match nearest to where the file puts it.
+
+    Yes, no and the empty answer come back with no start. None says that no reference is in the passage.
+    """
+    for answer in (Answer(""),) if question.answers == () else question.answers or ():
+        if answer.is_yes_or_no or not answer.text.strip():
+            return Answer(answer.text.strip())
+        matches = re.finditer(f"(?={re.escape(answer.text.strip())})", question.passage)
+        if starts := [match.start() for match in matches]:
+            given = answer.start or 0
+            return Answer(answer.text.strip(), min(starts, key=lambda start: abs(start - given)))
+    return None
