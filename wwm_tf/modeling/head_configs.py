@@ -31,6 +31,7 @@ class ReaderConfig:
     doc_stride: int = dataclasses.field(default=128, compare=False)
     max_query_length: int = dataclasses.field(default=64, compare=False)
     max_answer_length: int | None = dataclasses.field(default=None, compare=False)
+    null_score_diff_threshold: float = dataclasses.field(default=0.0, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +57,11 @@ class TaggerConfig:
     head: str = "softmax"  # One of TAGGERS.
     rnn_size: int | None = None  # Of each direction.
     lexicon: LexiconConfig | None = None
+    # Whether BERT's states reach the tag scores directly, beside the lexicon encoder's outputs.
+    has_skip_connection: bool = False
+    # Whether a CRF is trained together with a softmax loss on each character. Without that loss, the emission
+    # scores mean little on their own, and transformers has nothing else to go by.
+    has_character_loss: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def has_own_layers(self) -> bool:
@@ -69,3 +75,12 @@ BY_KIND: dict[str, type[HeadConfig]] = {
     "reader": ReaderConfig,
     "tagger": TaggerConfig,
 }
+
+
+def as_resumed(head: HeadConfig | None, saved: HeadConfig | None) -> HeadConfig | None:
+    """Returns `head` for a run whose folder holds `saved`. The run keeps the layers and the loss that it began with."""
+    if not (isinstance(head, TaggerConfig) and isinstance(saved, TaggerConfig)):
+        return head
+    return dataclasses.replace(
+        head, has_skip_connection=saved.has_skip_connection, has_character_loss=saved.has_character_loss
+    )

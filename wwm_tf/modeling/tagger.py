@@ -56,12 +56,13 @@ class Tagger(tf_keras.Model):
             self.bigrams = None if config.is_bert else Bigrams(config, head.lexicon)
             size *= 1 + (self.bigrams.sides if self.bigrams else 0)
             self.lexicon = encoders.BY_NAME[head.lexicon.encoder](config, head.lexicon, size, len(head.labels))
-            size = self.lexicon.output_size
+            size = self.lexicon.output_size + (size if head.has_skip_connection else 0)
         elif head.rnn_size:
             kind = Lstm if head.head == "bilstm_crf" else Gru
             self.rnn, size = BidirectionalRnn(config, "rnn", size, head.rnn_size, kind), 2 * head.rnn_size
         self.tags = ClassHead(config, "", len(head.labels), size)
         self.crf = Crf(config, head.labels) if head.head != "softmax" else None
+        self._has_skip_connection = head.has_skip_connection
         self._static_shapes = execution.static_shapes
         self.built = True
 
@@ -88,7 +89,8 @@ class Tagger(tf_keras.Model):
             states = dropped(self.rnn(states, characters), config, keys)
         if self.lexicon:
             matches = Matches.of(inputs, lengths, width, self._static_shapes)
-            states = dropped(self.lexicon(states, matches, keys), config, keys)
+            encoded = dropped(self.lexicon(states, matches, keys), config, keys)
+            states = tf.concat([states, encoded], axis=-1) if self._has_skip_connection else encoded
         return self.tags(states)
 
 

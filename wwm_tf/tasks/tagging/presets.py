@@ -1,5 +1,9 @@
-"""The data sets that --task_name knows. The small ones take smaller batches, and so more steps."""
+"""The defaults of tagging, and the data sets that --task_name knows. Small ones take smaller batches."""
 
+import dataclasses
+
+from wwm_tf.checkpoints import names
+from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 
 # Its download also holds the first, unrevised, labels.
@@ -26,3 +30,13 @@ PRESETS = {
     "weibo": Recipe(256, 10, 3e-5, 16, _WEIBO_FILES),
     "cluener": Recipe(256, 4, 3e-5),
 }
+
+# New layers over BERT would hardly move at BERT's own learning rate.
+MULTIPLIERS_OVER_BERT = {names.CRF: 100.0, names.RNN: 30.0, names.LEXICON: 30.0}
+
+
+def over_bert(head: TaggerConfig) -> TaggerConfig:
+    """Returns a new head as it is trained over BERT."""
+    return dataclasses.replace(
+        head, has_skip_connection=head.lexicon is not None, has_character_loss=head.head == "crf"
+    )

@@ -47,6 +47,7 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         if odd := [label for label in head.labels if label != OUTSIDE and as_tag(label[:3]) != label[:3]]:
             raise UserError(f"The model's labels are not BIO, BIOES or BMES tags: {some_of(odd)}.")
         self._has_crf = head.head != "softmax"
+        self._has_character_loss = head.has_character_loss or not self._has_crf
         self._lexicon = description.lexicon if head.lexicon else None
         if self._lexicon and self._lexicon.vectors is not None:
             self.model.lexicon.words.given.assign(self._lexicon.vectors)
@@ -72,17 +73,18 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         emissions, lengths = self.model(batch, keys), character_counts(batch)
         width = tf.shape(emissions)[1]
         tags = batch["tag_ids"][:, :width]
+        losses = []
+        if self._has_character_loss:
+            each = tf.nn.sparse_softmax_cross_entropy_with_logits(tags, emissions)
+            losses.append(tf.reduce_sum(each * tf.sequence_mask(lengths, width, tf.float32), axis=1))
         if self._has_crf:
             # A window may begin or end inside an entity, where the scores for a sentence's edges do not hold.
             chain = self.crf.chain()
             starts, ends = (tf.cast(batch[name], tf.float32)[:, None] for name in ("is_first", "is_last"))
             chain = chain._replace(starts=starts * chain.starts, ends=ends * chain.ends)
-            losses = -chain.log_likelihood(emissions, lengths, tags)
-        else:
-            each = tf.nn.sparse_softmax_cross_entropy_with_logits(tags, emissions)
-            losses = tf.reduce_sum(each * tf.sequence_mask(lengths, width, tf.float32), axis=1)
+            losses.append(-chain.log_likelihood(emissions, lengths, tags))
         padding = [[0, 0], [0, tf.shape(batch["tag_ids"])[1] - width], [0, 0]]  # So that replicas agree in shape.
-        return {"loss": losses, "emissions": tf.pad(emissions, padding)}
+        return {"loss": tf.add_n(losses), "emissions": tf.pad(emissions, padding)}
 
     def predictions(self, batch: Batch) -> Batch:
         return {"emissions": self.model(batch)}
