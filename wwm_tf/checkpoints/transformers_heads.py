@@ -21,7 +21,9 @@ def head_in(config: dict[str, Any]) -> HeadConfig | None:
     if architectures == [_TAGGER]:
         return TaggerConfig(labels)
     has_one_label = len(labels) > 1 and config.get("problem_type") in (None, "single_label_classification")
-    return ClassifierConfig(labels) if architectures == [_CLASSIFIER] and has_one_label else None
+    if architectures == [_CLASSIFIER] and has_one_label:
+        return ClassifierConfig(labels, pair_truncation="transformers")
+    return None
 
 
 def config_entries(head: HeadConfig) -> dict[str, Any]:

@@ -27,7 +27,11 @@ class _OwnFlags:
     version_2_with_negative: bool | None = flag(
         None, "Whether a question may have no answer. By default, if the training file had such questions."
     )
-    null_score_diff_threshold: float = flag(0.0, "By how much no answer must lead the best answer to be given.")
+    null_score_diff_threshold: float | None = flag(
+        None,
+        "The reader gives no answer if that choice leads the best answer by more than this. The value is saved with "
+        "the model. By default it is the saved value, or else 0.",
+    )
     verbose_logging: bool = flag(False, "Name every question whose answers are not in its passage.")
 
 

@@ -15,6 +15,8 @@ class ClassifierConfig:
     labels: tuple[str, ...]
     # Google's checkpoints, and those of transformers, do not say.
     takes_pairs: bool | None = dataclasses.field(default=None, compare=False)
+    # Whose rule cuts a pair of two long texts, "google" or "transformers". They differ by one token.
+    pair_truncation: str = dataclasses.field(default="google", compare=False)
 
     @classmethod
     def numbered(cls, classes: int) -> "ClassifierConfig":
@@ -78,9 +80,12 @@ BY_KIND: dict[str, type[HeadConfig]] = {
 
 
 def as_resumed(head: HeadConfig | None, saved: HeadConfig | None) -> HeadConfig | None:
-    """Returns `head` for a run whose folder holds `saved`. The run keeps the layers and the loss that it began with."""
-    if not (isinstance(head, TaggerConfig) and isinstance(saved, TaggerConfig)):
-        return head
-    return dataclasses.replace(
-        head, has_skip_connection=saved.has_skip_connection, has_character_loss=saved.has_character_loss
-    )
+    """Returns `head` for a run whose folder holds `saved`. The run goes on training in the way that it began."""
+    match head, saved:
+        case TaggerConfig() as new, TaggerConfig() as old:
+            return dataclasses.replace(
+                new, has_skip_connection=old.has_skip_connection, has_character_loss=old.has_character_loss
+            )
+        case ClassifierConfig() as classifier, ClassifierConfig(pair_truncation=rule):
+            return dataclasses.replace(classifier, pair_truncation=rule)
+    return head

@@ -41,14 +41,15 @@ class AnswerFinder:
     may_abstain: bool
     says_yes_or_no: bool
     max_answer_length: int
-    n_best_size: int = 20
     null_score_diff_threshold: float = 0.0
+    n_best_size: int = 20
 
     @classmethod
     def of(cls, head: ReaderConfig, task_name: str | None = None) -> "AnswerFinder":
         """A reader that another program trained does not say how long its answers may be."""
         usual_length = presets.MAX_ANSWER_LENGTHS[presets.METRICS[task_name or "cmrc2018"]]
-        return cls(head.may_abstain, head.says_yes_or_no, head.max_answer_length or usual_length)
+        length = head.max_answer_length or usual_length
+        return cls(head.may_abstain, head.says_yes_or_no, length, head.null_score_diff_threshold)
 
     def read(self, passage: str, windows: Sequence[Window], scores: Sequence[np.ndarray]) -> Reading:
         """`scores` holds each window's log-probabilities, [length, 2]."""

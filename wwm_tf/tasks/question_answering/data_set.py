@@ -5,6 +5,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.errors import UserError
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.readers.data_file import DataFile
@@ -33,7 +34,7 @@ class ReadingData(DataSet[Question, Reading, ReaderConfig]):
     max_answer_length: int | None
     n_best_size: int
     version_2_with_negative: bool | None
-    null_score_diff_threshold: float
+    null_score_diff_threshold: float | None
     verbose_logging: bool
 
     def recipe(self, description: Description) -> Recipe:
@@ -59,20 +60,32 @@ class ReadingData(DataSet[Question, Reading, ReaderConfig]):
         return self.stored_head(head)
 
     def stored_head(self, head: ReaderConfig) -> ReaderConfig:
+        threshold = self.null_score_diff_threshold
+        may_abstain = head.may_abstain if self.version_2_with_negative is None else self.version_2_with_negative
+        if threshold and not may_abstain:
+            raise UserError(
+                "--null_score_diff_threshold would do nothing, because this reader always gives an answer. "
+                "Leave the flag out, or pass --version_2_with_negative."
+            )
         return ReaderConfig(
-            head.may_abstain if self.version_2_with_negative is None else self.version_2_with_negative,
+            may_abstain,
             head.says_yes_or_no,
             self.doc_stride or head.doc_stride,
             self.max_query_length or head.max_query_length,
             self.max_answer_length or head.max_answer_length,
+            head.null_score_diff_threshold if threshold is None else float(threshold),
+        )
+
+    def saved_after_scoring(self, saved_head: ReaderConfig, used_head: ReaderConfig) -> ReaderConfig:
+        """The threshold is tuned on dev data after training, and the served model must give the scored answers."""
+        if self.null_score_diff_threshold is None:
+            return saved_head
+        return dataclasses.replace(
+            saved_head, may_abstain=used_head.may_abstain, null_score_diff_threshold=used_head.null_score_diff_threshold
         )
 
     def task(self, description: Description, head: ReaderConfig, execution: Execution) -> ReadingTask:
-        finder = dataclasses.replace(
-            AnswerFinder.of(head, self.task_name),
-            n_best_size=self.n_best_size,
-            null_score_diff_threshold=self.null_score_diff_threshold,
-        )
+        finder = dataclasses.replace(AnswerFinder.of(head, self.task_name), n_best_size=self.n_best_size)
         return ReadingTask(description, head, finder, execution)
 
     def score(self, examples: Sequence[Question], predictions: Sequence[Reading]) -> Scores | None:
