@@ -33,7 +33,7 @@ class ReaderConfig:
     doc_stride: int = dataclasses.field(default=128, compare=False)
     max_query_length: int = dataclasses.field(default=64, compare=False)
     max_answer_length: int | None = dataclasses.field(default=None, compare=False)
-    null_score_diff_threshold: float = dataclasses.field(default=0.0, compare=False)
+    null_score_diff_threshold: float | None = dataclasses.field(default=None, compare=False)  # None counts as 0.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,4 +88,6 @@ def as_resumed(head: HeadConfig | None, saved: HeadConfig | None) -> HeadConfig 
             )
         case ClassifierConfig() as classifier, ClassifierConfig(pair_truncation=rule):
             return dataclasses.replace(classifier, pair_truncation=rule)
+        case ReaderConfig(null_score_diff_threshold=None) as reader, ReaderConfig(null_score_diff_threshold=threshold):
+            return dataclasses.replace(reader, null_score_diff_threshold=threshold)
     return head

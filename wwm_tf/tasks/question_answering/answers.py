@@ -49,7 +49,7 @@ class AnswerFinder:
         """A reader that another program trained does not say how long its answers may be."""
         usual_length = presets.MAX_ANSWER_LENGTHS[presets.METRICS[task_name or "cmrc2018"]]
         length = head.max_answer_length or usual_length
-        return cls(head.may_abstain, head.says_yes_or_no, length, head.null_score_diff_threshold)
+        return cls(head.may_abstain, head.says_yes_or_no, length, head.null_score_diff_threshold or 0.0)
 
     def read(self, passage: str, windows: Sequence[Window], scores: Sequence[np.ndarray]) -> Reading:
         """`scores` holds each window's log-probabilities, [length, 2]."""
