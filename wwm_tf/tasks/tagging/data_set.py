@@ -22,7 +22,7 @@ from wwm_tf.tasks.tagging.task import TaggingTask, with_texts
 from wwm_tf.text import vocabulary
 from wwm_tf.text.characters import strip_accents
 from wwm_tf.text.lexicon import Lexicon
-from wwm_tf.text.tags import OUTSIDE, Entity
+from wwm_tf.text.tags import OUTSIDE, Entity, TagSet
 
 MAX_TAGS = 1000  # A CRF's work grows with their square.
 _RECURRENT_HEADS, _RNN_SIZE = ("bilstm_crf", "bigru_crf"), 128
@@ -60,7 +60,7 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
     def read(self, file: DataFile, head: TaggerConfig | None, needs_labels: bool) -> list[TaggedSentence]:
         sentences = read_sentences(file, needs_labels)
         types = {entity.type for sentence in sentences for entity in sentence.entities or ()}
-        if head and (unknown := types - {label[2:] for label in head.labels}):
+        if head and (unknown := types - TagSet(head.labels).types):
             _log.warning("%s: the model has no tags for %s, so those entities count as missed.", file, some_of(unknown))
         if needs_labels and not types:
             raise UserError(f"{file}: marks no entity at all.")
@@ -124,7 +124,7 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         own = (head.head, lexicon.encoder, lexicon.strategy, lexicon.size)
         types = {entity.type for sentence in training for entity in sentence.entities or ()}
         if all(flag in (None, value) for flag, value in zip(given, own, strict=True)):
-            if types <= {label[2:] for label in head.labels}:
+            if types <= TagSet(head.labels).types:
                 return True
             _log.warning("The data has entity types that the model lacks, so its head and lexicon encoder start anew.")
         return False
