@@ -27,8 +27,6 @@ from wwm_tf.text.tags import OUTSIDE, Entity, TagSet
 MAX_TAGS = 1000  # A CRF's work grows with their square.
 _RECURRENT_HEADS, _RNN_SIZE = ("bilstm_crf", "bigru_crf"), 128
 _EMBEDDING_SIZE, _EMBEDDING_SIZE_WITH_BIGRAMS = 128, 50
-# New layers over BERT would hardly move at BERT's own rate.
-_MULTIPLIERS_OVER_BERT = {names.CRF: 100.0, names.RNN: 30.0, names.LEXICON: 30.0}
 
 _log = logging.getLogger(__name__)
 
@@ -100,6 +98,8 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
             head = dataclasses.replace(head, lexicon=config)
         elif self.rnn_size and not head.rnn_size:
             _log.warning("--rnn_size is not used: a %s head has no recurrent layer.", head.head)
+        if description.config.is_bert:
+            head = presets.over_bert(head)
         return dataclasses.replace(description.with_settings(head=head), lexicon=lexicon)
 
     def _new_lexicon(self, training: Sequence[TaggedSentence], description: Description, encoder: str) -> Lexicon:
@@ -161,7 +161,7 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
 
     def rate_multipliers(self, description: Description) -> Mapping[str, float]:
         given = {names.CRF: self.crf_lr_multiplier, **dict.fromkeys((names.RNN, names.LEXICON), self.rnn_lr_multiplier)}
-        defaults = _MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
+        defaults = presets.MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
         return defaults | {scope: factor for scope, factor in given.items() if factor is not None}
 
     def score(self, examples: Sequence[TaggedSentence], predictions: Sequence[list[Entity]]) -> Scores | None:
