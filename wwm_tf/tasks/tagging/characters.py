@@ -21,6 +21,7 @@ _is_tagged = characters.CharacterTable(
 class TaggedCharacters:
     text: str
     offsets: np.ndarray  # [tagged characters], where each stands in the text
+    ends: np.ndarray | None = None  # Only for a tagger of tokens, whose units may be longer than one character.
 
     @classmethod
     def of(cls, text: str) -> "TaggedCharacters":
@@ -43,6 +44,8 @@ class TaggedCharacters:
 
     def _end_of(self, character: int) -> int:
         """A character's combining marks belong to it."""
+        if self.ends is not None:
+            return int(self.ends[character])
         end = int(self.offsets[character]) + 1
         marks = itertools.takewhile(lambda at: _is_mark(self.text[at]), range(end, len(self.text)))
         return end + len(list(marks))

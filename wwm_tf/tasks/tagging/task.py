@@ -27,6 +27,7 @@ from wwm_tf.tasks.tagging.lexicons import MATCHES_A_TOKEN, SentenceMatches
 from wwm_tf.tasks.tagging.sentences import TaggedSentence
 from wwm_tf.text import inputs
 from wwm_tf.text.tags import OUTSIDE, Entity, Scheme, as_tag
+from wwm_tf.text.tokenizer import Tokens
 
 _DECODED_AT_ONCE = 32_768  # Characters, padding included.
 
@@ -48,6 +49,7 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
             raise UserError(f"The model's labels are not BIO, BIOES or BMES tags: {some_of(odd)}.")
         self._has_crf = head.head != "softmax"
         self._has_character_loss = head.has_character_loss or not self._has_crf
+        self._tags_tokens = head.tags_tokens
         self._lexicon = description.lexicon if head.lexicon else None
         if self._lexicon and self._lexicon.vectors is not None:
             self.model.lexicon.words.given.assign(self._lexicon.vectors)
@@ -93,10 +95,7 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         """Also notes each sentence's windows in `sentences`."""
         room = self.max_length - 2
         overlap, lost = room // 4, 0
-        tokenized = self.tokenizer.tokenize_characters(example.text for example in examples)
-        for example, tokens in zip(examples, tokenized, strict=True):
-            characters = TaggedCharacters.of(example.text)
-            firsts = tokens.spans[:, 0].searchsorted(characters.offsets)
+        for example, (tokens, characters, firsts) in zip(examples, self._tokenized(examples), strict=True):
             tag_ids = self._tag_ids(example, characters)
             starts = inputs.window_starts(len(tokens), room, room - overlap)
             borders = [0, *firsts.searchsorted([start + overlap // 2 for start in starts[1:]]), len(firsts)]
@@ -119,6 +118,17 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
                 f"{lost:,} matches of the lexicon go unused: they fit in no window, or are the shortest in a window "
                 f"with over {MATCHES_A_TOKEN * self.max_length:,}. A larger --max_seq_length keeps more."
             )
+
+    def _tokenized(self, examples: Sequence[TaggedSentence]) -> Iterator[tuple[Tokens, TaggedCharacters, np.ndarray]]:
+        """Yields each sentence's tokens, the units that get a tag, and the index of each unit's first token."""
+        texts = [example.text for example in examples]
+        if self._tags_tokens:
+            for text, tokens in zip(texts, self.tokenizer.tokenize_each(texts), strict=True):
+                yield tokens, TaggedCharacters(text, *tokens.spans.T), np.arange(len(tokens))
+        else:
+            for text, tokens in zip(texts, self.tokenizer.tokenize_characters(texts), strict=True):
+                characters = TaggedCharacters.of(text)
+                yield tokens, characters, tokens.spans[:, 0].searchsorted(characters.offsets)
 
     def _tag_ids(self, example: TaggedSentence, characters: TaggedCharacters) -> list[int]:
         """An entity that the labels cannot spell still counts in recall, but not in the loss."""
