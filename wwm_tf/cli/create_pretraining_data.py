@@ -4,7 +4,7 @@ import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import REQUIRED, FlagError, flag
+from wwm_tf.cli.flags import REQUIRED, FlagError, Need, Writes, flag, given
 from wwm_tf.cli.marker_flags import MarkerFlags
 from wwm_tf.cli.shared_flags import LOWER_CASE_HELP, CorpusFlags, RecipeFlags
 from wwm_tf.errors import some_of
@@ -16,28 +16,65 @@ if TYPE_CHECKING:
 
 _NO_RECIPE = recipes.RECIPES["bert_wwm"]  # Its data is Google's, with whole words.
 _BY_RECIPE = "unless the recipe differs."
+_MARKERS = Need("markers, such as --markers=plain or --recipe=markbert", lambda settings: settings.has_markers)
+_WORDS = Need("whole-word masks or markers", lambda settings: settings.masks_words or settings.has_markers)
+_LTP = Need("--segmenter=ltp", lambda settings: settings.segmenter == "ltp")
+_NO_PAIRS = Need("--nodo_next_sentence", lambda settings: not (settings.single_sentence_prob and settings.makes_pairs))
+
+
+def _confusions(*kinds: str) -> list[Need]:
+    what = " or ".join(f"--confusions={kind}" for kind in kinds)
+    return [_MARKERS, Need(what, lambda settings: settings.confusions in (None, *kinds))]
+
+
+def _records(name: str) -> Writes:
+    def paths(settings: "Flags") -> list[str]:
+        from wwm_tf.pretraining.create import outputs
+
+        return outputs.endangered_paths(getattr(settings, name), settings.num_shards if name == "output_file" else 1)
+
+    return Writes(paths)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _OwnFlags:
     input_file: str = flag(REQUIRED, "Files, folders or globs, separated by commas. Also .gz, .bz2 and .xz.")
-    output_file: str = flag(REQUIRED, "Where the records go. Several names, separated by commas, share them.")
+    output_file: str = flag(
+        REQUIRED,
+        "Where the records go. Several names, separated by commas, share them.",
+        writes=_records("output_file"),
+    )
     vocab_file: str = flag(REQUIRED, "A vocab.txt, a model's folder or zip, or a name on the Hugging Face hub.")
-    eval_output_file: str | None = flag(None, "Hold some text out of training, and put its records here.")
-    eval_fraction: float = flag(0.01, "The share of the text to hold out.", least=1e-4, most=0.5)
+    eval_output_file: str | None = flag(
+        None, "Hold some text out of training, and put its records here.", writes=_records("eval_output_file")
+    )
+    eval_fraction: float | None = flag(
+        None,
+        "The share of the text to hold out. By default 0.01.",
+        least=1e-4,
+        most=0.5,
+        needs=given("eval_output_file"),
+    )
     num_shards: int = flag(1, "Split --output_file into this many, as NAME-00000-of-00008.", least=1, most=99999)
 
     do_lower_case: bool | None = flag(None, LOWER_CASE_HELP)
     do_whole_word_mask: bool = flag(True, "Mask whole words. Otherwise single tokens, as the first BERT did.")
     whole_word_prob: float | None = flag(
-        None, f"The share of examples that are masked by words, and not by tokens. 1 {_BY_RECIPE}", least=0, most=1
+        None,
+        f"The share of examples that are masked by words, and not by tokens. 1 {_BY_RECIPE}",
+        least=0,
+        most=1,
+        needs=given("do_whole_word_mask"),
     )
     segmenter: str = flag(
         "jieba",
         "What finds the words. ltp is the paper's; whitespace is for text already cut by spaces.",
         choices=["jieba", "ltp", "whitespace"],
+        needs=_WORDS,
     )
-    ltp_model: str = flag("LTP/legacy", "For --segmenter=ltp: a folder with cws_model.bin, or a name on the hub.")
+    ltp_model: str = flag(
+        "LTP/legacy", "For --segmenter=ltp: a folder with cws_model.bin, or a name on the hub.", needs=_LTP
+    )
 
     max_seq_length: int | None = flag(
         None, "Tokens in a record, [CLS] and [SEP] included. By default 128.", least=5, most=4096
@@ -50,7 +87,11 @@ class _OwnFlags:
         None, f"The share of records that aim at a shorter, random length. 0.1 {_BY_RECIPE}", least=0, most=1
     )
     single_sentence_prob: float | None = flag(
-        None, f"Without pairs, the share of examples that are one sentence. 0 {_BY_RECIPE}", least=0, most=1
+        None,
+        f"Without pairs, the share of examples that are one sentence. 0 {_BY_RECIPE}",
+        least=0,
+        most=1,
+        needs=_NO_PAIRS,
     )
     do_next_sentence: bool | None = flag(
         None, "Make sentence pairs, as is the default. Otherwise full sequences, as for RoBERTa-wwm."
@@ -70,15 +111,28 @@ class _OwnFlags:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _MarkBertFlags(MarkerFlags):
-    unmarked_prob: float = flag(0.3, "The share of examples that get no markers.", least=0, most=1)
+    unmarked_prob: float | None = flag(
+        None, "The share of examples that get no markers. By default 0.3.", least=0, most=1, needs=_MARKERS
+    )
     confusions: str | None = flag(
         None,
         "What replaces words, for the markers to detect. By default sound-alikes, and synonyms if a file gives them.",
         choices=["none", "sound", "synonyms", "both"],
+        needs=Need(_MARKERS.what, lambda settings: settings.has_markers or settings.confusions == "none"),
     )
-    replaced_word_prob: float = flag(0.3, "Of the words that could be replaced, the share that are.", least=0, most=1)
-    synonyms_file: str | None = flag(None, "An Open Wordnet's .tab file, Cilin, or word vectors as text.")
-    sound_alikes_file: str | None = flag(None, "A word list to draw sound-alikes from, besides the corpus's words.")
+    replaced_word_prob: float = flag(
+        0.3,
+        "Of the words that could be replaced, the share that are.",
+        least=0,
+        most=1,
+        needs=_confusions("sound", "synonyms", "both"),
+    )
+    synonyms_file: str | None = flag(
+        None, "An Open Wordnet's .tab file, Cilin, or word vectors as text.", needs=_confusions("synonyms", "both")
+    )
+    sound_alikes_file: str | None = flag(
+        None, "A word list to draw sound-alikes from, besides the corpus's words.", needs=_confusions("sound", "both")
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -90,8 +144,6 @@ class Flags(_MarkBertFlags, RecipeFlags, CorpusFlags, _OwnFlags):
             )
         if self.confusions in ("synonyms", "both") and not self.synonyms_file:
             raise FlagError(f"--confusions={self.confusions} needs --synonyms_file.")
-        if self.single_sentence_prob and self.makes_pairs:
-            raise FlagError("--single_sentence_prob needs --nodo_next_sentence.")
 
     @property
     def defaults(self) -> recipes.PretrainingRecipe:
@@ -104,6 +156,14 @@ class Flags(_MarkBertFlags, RecipeFlags, CorpusFlags, _OwnFlags):
     @property
     def length(self) -> int:
         return self.max_seq_length or self.phase_length or recipes.PHASE_LENGTHS[1]
+
+    @property
+    def masks_words(self) -> bool:
+        return self.do_whole_word_mask and self.or_default("whole_word_prob") > 0
+
+    @property
+    def has_markers(self) -> bool:
+        return self.or_default("markers") not in (None, "none")
 
     @property
     def makes_pairs(self) -> bool:

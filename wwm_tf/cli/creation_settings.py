@@ -19,11 +19,14 @@ from wwm_tf.text import segmenters
 from wwm_tf.text.markers import Markers
 from wwm_tf.text.vocabulary import Vocabulary
 
+_EVAL_FRACTION, _UNMARKED_PROB = 0.01, 0.3
+
 
 def settings_of(flags: Flags) -> CreationSettings:
     vocab_file = locations.find_vocabulary(flags.vocab_file)
-    whole_word_prob = flags.or_default("whole_word_prob") * flags.do_whole_word_mask
-    text, is_dynamic = _text_settings(flags, vocab_file, whole_word_prob > 0), flags.or_default("dynamic_masking")
+    whole_word_prob = flags.or_default("whole_word_prob") if flags.do_whole_word_mask else 0.0
+    unmarked_prob = _UNMARKED_PROB if flags.unmarked_prob is None else flags.unmarked_prob
+    text, is_dynamic = _text_settings(flags, vocab_file), flags.or_default("dynamic_masking")
     predictions = flags.max_predictions_per_seq or math.ceil(flags.length * flags.masked_lm_prob - 1e-9)
     chances = map(flags.or_default, ("short_seq_prob", "single_sentence_prob"))
     marker_ids = text.markers.ids(text.vocabulary) if text.markers else None
@@ -40,19 +43,19 @@ def settings_of(flags: Flags) -> CreationSettings:
         is_masked=not is_dynamic,
         packing=Packing.of(flags.length, flags.masked_lm_prob) if flags.pack else None,
         dupe_factor=flags.dupe_factor or (1 if is_dynamic else recipes.DUPE_FACTOR if flags.recipe else 10),
-        eval_fraction=flags.eval_fraction,
+        eval_fraction=flags.eval_fraction or _EVAL_FRACTION,
         seed=flags.random_seed,
         vocab_file=files.canonical(flags.vocab_file if files.exists(flags.vocab_file) else vocab_file),
-        marker_mix=MarkerMix(marker_ids, flags.unmarked_prob, flags.replaced_word_prob) if marker_ids else None,
+        marker_mix=MarkerMix(marker_ids, unmarked_prob, flags.replaced_word_prob) if marker_ids else None,
         confusions=_confusions(flags, text),
     )
 
 
-def _text_settings(flags: Flags, vocab_file: str, masks_words: bool) -> TextSettings:
+def _text_settings(flags: Flags, vocab_file: str) -> TextSettings:
     """Records for a ChineseBERT or an exBERT that exists get what it reads, with or without the recipe."""
     vocabulary, (settings, config), recipe = Vocabulary.read(vocab_file), description.beside(vocab_file), flags.defaults
     markers = _markers(flags)
-    segmenter = flags.segmenter if masks_words or markers else None
+    segmenter = flags.segmenter if flags.masks_words or markers else None
     return TextSettings(
         vocabulary,
         settings.lower_cases(vocabulary) if flags.do_lower_case is None else flags.do_lower_case,
@@ -78,16 +81,12 @@ def _markers(flags: Flags) -> Markers | None:
 
 
 def _confusions(flags: Flags, text: TextSettings) -> ConfusionSources | None:
-    is_asked = flags.confusions or flags.synonyms_file or flags.sound_alikes_file
-    if flags.confusions == "none" or not (is_asked or text.markers):
+    if flags.confusions == "none" or not text.markers:
         return None
-    if not text.markers:
-        raise FlagError("Replaced words are detected at markers. Pass --recipe=markbert, or --markers=plain.")
     if text.reads_pinyin:
         raise FlagError("Pinyin would give the replaced words away. Pass --confusions=none.")
-    uses_sounds, uses_synonyms = flags.confusions != "synonyms", flags.confusions != "sound"
     return ConfusionSources(
-        uses_sounds,
-        flags.word_list(flags.sound_alikes_file) if flags.sound_alikes_file and uses_sounds else None,
-        flags.word_list(flags.synonyms_file) if flags.synonyms_file and uses_synonyms else None,
+        flags.confusions != "synonyms",
+        flags.word_list(flags.sound_alikes_file) if flags.sound_alikes_file else None,
+        flags.word_list(flags.synonyms_file) if flags.synonyms_file else None,
     )

@@ -9,12 +9,13 @@ import re
 import shutil
 import textwrap
 import typing
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from absl import flags as absl_flags
 
 from wwm_tf.errors import UserError
+from wwm_tf.io import files
 
 REQUIRED: Any = dataclasses.MISSING
 _MAX_NUMBER = 2**31 - 1  # Steps, sizes and seeds become int32 tensors.
@@ -25,6 +26,27 @@ class FlagError(UserError):
     """A mistake on the command line."""
 
 
+@dataclasses.dataclass(frozen=True)
+class Need:
+    """A condition on a command's settings, without which a flag would have no effect."""
+
+    what: str  # Completes the sentence "--flag needs ...".
+    is_met: Callable[[Any], object]
+
+
+@dataclasses.dataclass(frozen=True)
+class Writes:
+    """What an output flag may replace or remove: paths for a file, and globs inside it for a folder."""
+
+    names: Callable[[Any], Iterable[str]]
+    keeps_model: bool = False  # A run may read its model from its own folder, because it checks that itself.
+
+
+def given(*names: str) -> Need:
+    """The need for one of these other flags. A name that a command does not have counts as not given."""
+    return Need(f"--{names[0]}", lambda settings: any(getattr(settings, name, None) for name in names))
+
+
 def flag(
     default: Any,
     help: str,
@@ -33,10 +55,60 @@ def flag(
     least: float | None = None,
     most: float | None = None,
     positional: bool = False,
+    needs: Need | Sequence[Need] = (),
+    writes: Writes | None = None,
+    identifies_run: bool = True,
 ) -> Any:
-    """A field of a keyword-only dataclass. A `positional` flag may also be given without its name."""
+    """Declares a field of a keyword-only dataclass.
+
+    Args:
+        positional: The flag may also be given without its name.
+        needs: Any value but the default is refused unless all of these are met.
+        writes: For an output that is not simply the file that it names, or a model in the folder that it names.
+        identifies_run: A training run can be resumed only with the same value. Turn this off if the flag does not
+            affect the weights, or if the run compares its whole effect instead: the encoded examples, the model's
+            config and head, or the value that a default stands for.
+    """
     metadata = {"help": help, "choices": choices, "bounds": (least, most), "positional": positional}
+    needs = [needs] if isinstance(needs, Need) else needs
+    metadata |= {"needs": needs, "writes": writes, "identifies_run": identifies_run}
     return dataclasses.field(default=default, metadata=metadata)
+
+
+def is_path(name: str) -> bool:
+    return bool(_PATH_FLAG.fullmatch(name))
+
+
+def check_needs(settings: Any) -> None:
+    """Raises FlagError for the first flag that would have no effect."""
+    for field in _fields(settings):
+        for need in field.metadata["needs"]:
+            require(settings, field.name, need)
+
+
+def require(settings: Any, name: str, need: Need) -> None:
+    """Checks one need. A command calls it for a need that only its model or its files can tell."""
+    if getattr(settings, name) != settings.__dataclass_fields__[name].default and not need.is_met(settings):
+        raise FlagError(f"--{name} needs {need.what}. Otherwise it has no effect, so leave it out.")
+
+
+def run_identity(settings: Any) -> dict[str, Any]:
+    """Returns the values that tell one training run from another, by flag.
+
+    A file counts by its content, so that it may be moved. A file that is not named is None, which matches any.
+    """
+    identity: dict[str, Any] = {}
+    for field in _fields(settings):
+        if not field.metadata["identifies_run"]:
+            continue
+        if (value := getattr(settings, field.name)) is None:
+            identity[field.name] = None if is_path(field.name) else "default"
+        elif is_path(field.name):
+            paths = (path for pattern in files.split_list(value) for path in files.matching(pattern))
+            identity[field.name] = ",".join(map(files.digest, filter(files.is_regular, paths))) or None
+        else:
+            identity[field.name] = value
+    return identity
 
 
 def parse[Parsed](kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
@@ -54,7 +126,9 @@ def parse[Parsed](kind: type[Parsed], arguments: Sequence[str]) -> Parsed:
             values[field.name] = unnamed.pop(0)
     if unnamed:
         raise FlagError(f"Unexpected argument {unnamed[0]!r}. Write flags as --name=value, and put a glob in quotes.")
-    return kind(**{field.name: _checked(field, values[field.name]) for field in fields})
+    settings = kind(**{field.name: _checked(field, values[field.name]) for field in fields})
+    check_needs(settings)
+    return settings
 
 
 def subset[Parsed](kind: type[Parsed], parsed: object) -> Parsed:
@@ -91,7 +165,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
             io.TextIOWrapper(io.BytesIO(), codecs.lookup(value).name)
         except LookupError:
             raise FlagError(f"--{field.name}={value}: unknown. Try utf-8 or gb18030.") from None
-    if _PATH_FLAG.fullmatch(field.name):  # A shell does not expand ~ after an equals sign.
+    if is_path(field.name):  # A shell does not expand ~ after an equals sign.
         return ",".join(map(os.path.expanduser, value.split(",")))
     return value
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 import wwm_tf
-from wwm_tf.cli import flags
+from wwm_tf.cli import flags, overwriting
 from wwm_tf.errors import UserError, first_line
 
 COMMANDS = (
@@ -83,7 +83,9 @@ def dispatch(arguments: Sequence[str], program: str | None = None) -> None:
         if _HELP_FLAGS & set(rest):
             print(flags.help_text(module.Flags, program or f"wwm-tf {name}", module.__doc__ or ""))
         else:
-            module.run(flags.parse(module.Flags, rest))
+            settings = flags.parse(module.Flags, rest)
+            overwriting.check(settings)
+            module.run(settings)
 
 
 def _fail(message: str, status: int = 1) -> int:

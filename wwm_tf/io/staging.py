@@ -30,10 +30,10 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
         publish(staged, path)
 
 
-def checked_output(path: str, input_path: str) -> str:
+def checked_output(path: str, input_path: str = "") -> str:
     """The file that an --output_file stands for. A link, such as /dev/stdout, must be followed and not replaced."""
-    if files.canonical(path) == files.canonical(input_path) or (files.exists(path) and not files.is_regular(path)):
-        raise UserError(f"--output_file={path}: is the input file, a folder, a pipe or a device. Name another file.")
+    if files.exists(path) and not files.is_regular(path):
+        raise UserError(f"--output_file={path}: is a folder, a pipe or a device. Name another file.")
     return files.canonical(path) if os.path.islink(path) else path
 
 

@@ -11,6 +11,21 @@ from wwm_tf.pretraining.records import metadata
 from wwm_tf.pretraining.records.tfrecord import starts_like_records
 
 
+def endangered_paths(output_files: str, num_shards: int) -> list[str]:
+    """Returns the paths that writing these records would replace, except for those that hold earlier records.
+
+    Earlier records are left out of the corpus, so the same command can be run again even if its glob matches them.
+    """
+    shards = (shard for name in files.split_list(output_files) for shard in metadata.shard_names(name, num_shards))
+    return [path for shard in shards if not _holds_records(shard) for path in (shard, metadata.path_for(shard))]
+
+
+def _holds_records(path: str) -> bool:
+    if not (os.path.isfile(path) and starts_like_records(path)):
+        return False
+    return os.path.getsize(path) > 0 or os.path.exists(metadata.path_for(path))
+
+
 @dataclasses.dataclass(frozen=True)
 class Outputs:
     training: list[str]

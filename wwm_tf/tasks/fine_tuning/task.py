@@ -108,6 +108,14 @@ class DataSet[Example, Prediction, Head](abc.ABC):
         """The model to train when the flags name none, if the task has one."""
         return None
 
+    def token_counts(self, examples: Sequence[Example], description: Description) -> Sequence[int]:
+        """Returns each example's uncut length, if the default --max_seq_length should grow to fit these examples."""
+        return ()
+
+    def saved_after_scoring(self, saved: Head, used: Head) -> Head:
+        """Returns the head to keep in a model's folder, after that model was scored with the settings in `used`."""
+        return saved
+
     def rate_multipliers(self, description: Description) -> Mapping[str, float]:
         return {}
 
