@@ -19,7 +19,7 @@ def head_in(config: dict[str, Any]) -> HeadConfig | None:
     if architectures == [_READER]:
         return ReaderConfig()
     if architectures == [_TAGGER]:
-        return TaggerConfig(labels)
+        return TaggerConfig(labels, tags_tokens=True)
     has_one_label = len(labels) > 1 and config.get("problem_type") in (None, "single_label_classification")
     if architectures == [_CLASSIFIER] and has_one_label:
         return ClassifierConfig(labels, pair_truncation="transformers")

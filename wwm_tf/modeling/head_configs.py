@@ -64,7 +64,8 @@ class TaggerConfig:
     # Whether a CRF is trained together with a softmax loss on each character. Without that loss, the emission
     # scores mean little on their own, and transformers has nothing else to go by.
     has_character_loss: bool = dataclasses.field(default=False, compare=False)
-    # A tagger that was trained in transformers tags WordPiece tokens. Ours tag single characters.
+    # A tagger that was trained in transformers tags WordPiece tokens, and may begin an entity with I.
+    # Ours tag single characters.
     tags_tokens: bool = dataclasses.field(default=False, compare=False)
 
     @property

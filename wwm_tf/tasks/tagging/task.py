@@ -11,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling.crf import Chain, Crf
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
@@ -26,7 +25,7 @@ from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.lexicons import MATCHES_A_TOKEN, SentenceMatches
 from wwm_tf.tasks.tagging.sentences import TaggedSentence
 from wwm_tf.text import inputs
-from wwm_tf.text.tags import OUTSIDE, Entity, Scheme, as_tag
+from wwm_tf.text.tags import Entity, TagSet
 from wwm_tf.text.tokenizer import Tokens
 
 _DECODED_AT_ONCE = 32_768  # Characters, padding included.
@@ -36,7 +35,7 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class _Windows:
-    """One sentence's."""
+    """How one sentence is divided among windows."""
 
     characters: TaggedCharacters
     owned: list[slice]  # For each window, those of its characters that no other window sees better.
@@ -45,17 +44,13 @@ class _Windows:
 class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
     def __init__(self, description: Description, head: TaggerConfig, execution: Execution = PLAIN) -> None:
         super().__init__(description, head, execution)
-        if odd := [label for label in head.labels if label != OUTSIDE and as_tag(label[:3]) != label[:3]]:
-            raise UserError(f"The model's labels are not BIO, BIOES or BMES tags: {some_of(odd)}.")
+        self._tags = TagSet(head.labels, is_strict=not head.tags_tokens)
         self._has_crf = head.head != "softmax"
         self._has_character_loss = head.has_character_loss or not self._has_crf
         self._tags_tokens = head.tags_tokens
         self._lexicon = description.lexicon if head.lexicon else None
         if self._lexicon and self._lexicon.vectors is not None:
             self.model.lexicon.words.given.assign(self._lexicon.vectors)
-        self._labels = head.labels
-        self._label_ids = {label: index for index, label in enumerate(head.labels)}
-        self._scheme = Scheme.of(head.labels)
 
     @functools.cached_property
     def crf(self) -> Crf:
@@ -96,7 +91,7 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         room = self.max_length - 2
         overlap, lost = room // 4, 0
         for example, (tokens, characters, firsts) in zip(examples, self._tokenized(examples), strict=True):
-            tag_ids = self._tag_ids(example, characters)
+            tag_ids = self._tags.ids(characters.from_text(example.entities or ()), len(characters))
             starts = inputs.window_starts(len(tokens), room, room - overlap)
             borders = [0, *firsts.searchsorted([start + overlap // 2 for start in starts[1:]]), len(firsts)]
             sentences.append(_Windows(characters, []))
@@ -130,15 +125,6 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
                 characters = TaggedCharacters.of(text)
                 yield tokens, characters, tokens.spans[:, 0].searchsorted(characters.offsets)
 
-    def _tag_ids(self, example: TaggedSentence, characters: TaggedCharacters) -> list[int]:
-        """An entity that the labels cannot spell still counts in recall, but not in the loss."""
-        spelled = [
-            entity
-            for entity in characters.from_text(example.entities or ())
-            if all(tag in self._label_ids for tag in self._scheme.spelling(entity))
-        ]
-        return [self._label_ids[tag] for tag in self._scheme.tags(spelled, len(characters))]
-
     def _decode(self, sentences: Sequence[_Windows], outputs: Sequence[Outputs]) -> list[list[Entity]]:
         rows = iter(outputs)
         emissions = [np.concatenate([next(rows)["emissions"][part] for part in item.owned]) for item in sentences]
@@ -147,7 +133,7 @@ class TaggingTask(FineTuningTask[TaggedSentence, list[Entity]]):
         else:
             paths = [scores.argmax(axis=1).tolist() for scores in emissions]
         return [
-            sentence.characters.to_text(self._scheme.entities([self._labels[tag] for tag in path]))
+            sentence.characters.to_text(self._tags.entities(path))
             for sentence, path in zip(sentences, paths, strict=True)
         ]
 
