@@ -33,11 +33,11 @@ def test_evaluation(cli, google, flags, batch_size):
     assert "--init_checkpoint" in output and "scores the training records" in output
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "lamb_wwm"])
-def test_six_steps(cli, google, flags, optimizer):
+@pytest.mark.parametrize(("optimizer", "saved_steps"), [("adamw", (3, 6)), ("lamb_wwm", (6,))])
+def test_six_steps(cli, google, flags, optimizer, saved_steps):
     cli("run_pretraining", "--do_train", optimizer=optimizer, save_checkpoints_steps=3, **SIX_STEPS, **flags)
-    for index in (google / optimizer).glob("*.index"):
-        ours, theirs = read_checkpoint(f"out/{index.stem}"), read_checkpoint(index.with_suffix(""))
+    for step in saved_steps:
+        ours, theirs = (read_checkpoint(f"{folder}/model.ckpt-{step}") for folder in ("out", google / optimizer))
         assert {name: t.dtype for name, t in ours.items()} == {name: t.dtype for name, t in theirs.items()}
         if optimizer == "lamb_wwm":  # This bias has no true gradient, and the trust ratio scales up its noise.
             ours, theirs = ({n: t for n, t in c.items() if not n.endswith("key/bias")} for c in (ours, theirs))

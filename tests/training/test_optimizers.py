@@ -26,6 +26,26 @@ def test_lamb_is_the_official_one():
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
+@pytest.mark.parametrize("rule", ["lamb_wwm", "adamw"])
+def test_berts_own_optimizers_follow_their_equations(rule):
+    """Neither corrects the bias of its moments. BERT-wwm's LAMB scales every tensor, even those without decay."""
+    random = np.random.default_rng(0)
+    expected = {name: random.normal(size=(3, 4)) for name in NAMES} | {"zero/kernel": np.zeros((3, 4))}
+    variables = variables_of(expected)
+    optimizer = BertOptimizer(rule, lambda step: tf.constant(0.05), variables)
+    means, squares = dict.fromkeys(expected, 0), dict.fromkeys(expected, 0)
+    for gradients in random.normal(size=(6, 4, 3, 4)).astype(np.float32):
+        optimizer.apply_gradients(zip(map(tf.constant, gradients), variables, strict=True))
+        for (name, weight), gradient in zip(expected.items(), gradients, strict=True):
+            means[name] = 0.9 * means[name] + 0.1 * gradient
+            squares[name] = 0.999 * squares[name] + 0.001 * gradient**2
+            update = means[name] / (np.sqrt(squares[name]) + 1e-6) + (0.01 * weight if "kernel" in name else 0)
+            if rule == "lamb_wwm" and weight.any():
+                update *= np.linalg.norm(weight) / np.linalg.norm(update)
+            weight -= 0.05 * update
+        np.testing.assert_allclose(variables, list(expected.values()), atol=1e-5)
+
+
 @pytest.mark.parametrize("run_name", ["with_exclusions", "no_exclusions"])
 def test_lamb_matches_tensorflow_addons(reference, run_name):
     golden = json.loads((reference / "golden/addons/lamb.json").read_text())
