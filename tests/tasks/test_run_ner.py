@@ -39,8 +39,11 @@ def new_task(head="crf", length=16, rnn_size=None):
     ("head", "over_bert"), [("softmax", True), ("crf", True), ("bigru_crf", True), (None, False), ("crf", False)]
 )
 def test_each_head_learns_and_tags_plain_text_with_no_further_flag(cli, flags, head, over_bert):
-    model = write_model("new") | {"rnn_lr_multiplier": 1, "crf_lr_multiplier": 10} if over_bert else {}
-    cli(RUN, output_dir="out", head=head, rnn_size=8, embedding_size=32, **flags | model | {"num_train_epochs": 4})
+    model = write_model("new") if over_bert else {"embedding_size": 32}
+    if over_bert and head != "softmax":
+        model |= {"crf_lr_multiplier": 10, "rnn_lr_multiplier": 1 if head == "bigru_crf" else None}
+    rnn_size = 8 if head in (None, "bigru_crf") else None
+    cli(RUN, output_dir="out", head=head, rnn_size=rnn_size, **flags | model | {"num_train_epochs": 4})
     assert read_results("out")["eval_f1"] > 0.95
     cli(RUN, init_checkpoint="out", output_dir="tagged", predict_file=write_lines("new.txt", ["的小林 在杭州"]))
     person, place = ({"start": 1, "end": 3, "type": "PER"}, {"start": 5, "end": 7, "type": "LOC"})

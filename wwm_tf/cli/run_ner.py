@@ -4,45 +4,67 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from wwm_tf.cli import fine_tuning
-from wwm_tf.cli.flags import FlagError, flag, subset
+from wwm_tf.cli.flags import FlagError, Need, flag, given, subset
+from wwm_tf.cli.shared_flags import TRAINING, uncompared_flag
 from wwm_tf.modeling.head_configs import LEXICON_ENCODERS, TAGGERS, WORD_STRATEGIES
 from wwm_tf.tasks.tagging.presets import OWN_DATA, PRESETS
 
 if TYPE_CHECKING:
     from wwm_tf.tasks.tagging.data_set import TaggingData
 
+_WC_LSTM = Need("--lexicon_encoder=wc_lstm", lambda settings: settings.lexicon_encoder == "wc_lstm")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _OwnFlags:
-    task_name: str | None = flag(None, "A known data set, with its recipe. Leave it out for your own.", choices=PRESETS)
-    head: str | None = flag(None, "By default crf over BERT, and bilstm_crf with no checkpoint.", choices=TAGGERS)
-    lexicon_encoder: str | None = flag(None, "A layer that reads the words of a list.", choices=LEXICON_ENCODERS)
-    lexicon_file: str | None = flag(
-        None, "Word lists or word2vec text, separated by commas. By default, the words of the training text."
+    task_name: str | None = uncompared_flag(
+        None, "A known data set, with its recipe. Leave it out for your own.", choices=PRESETS
     )
-    word_strategy: str | None = flag(None, "How wc_lstm sums words up. By default longest.", choices=WORD_STRATEGIES)
-    rnn_size: int | None = flag(
-        None, "Units in each direction. By default 128, or as in the lexicon encoder's paper.", least=1, most=8192
+    head: str | None = uncompared_flag(
+        None, "By default crf over BERT, and bilstm_crf with no checkpoint.", choices=TAGGERS
     )
-    embedding_size: int | None = flag(
-        None, "A character's width, with no checkpoint. By default 128, or 50 with a lexicon.", least=1, most=8192
+    lexicon_encoder: str | None = uncompared_flag(
+        None, "A layer that reads the words of a list.", choices=LEXICON_ENCODERS
+    )
+    lexicon_file: str | None = uncompared_flag(
+        None,
+        "Word lists or word2vec text, separated by commas. By default, the words of the training text.",
+        needs=[TRAINING, given("lexicon_encoder")],
+    )
+    word_strategy: str | None = uncompared_flag(
+        None, "How wc_lstm sums words up. By default longest.", choices=WORD_STRATEGIES, needs=[TRAINING, _WC_LSTM]
+    )
+    rnn_size: int | None = uncompared_flag(
+        None,
+        "Units in each direction. By default 128, or as in the lexicon encoder's paper.",
+        least=1,
+        most=8192,
+        needs=TRAINING,
+    )
+    embedding_size: int | None = uncompared_flag(
+        None,
+        "A character's width, with no checkpoint. By default 128, or 50 with a lexicon.",
+        least=1,
+        most=8192,
+        needs=TRAINING,
     )
     crf_lr_multiplier: float | None = flag(
-        None, "The CRF's learning rate, as a multiple of --learning_rate. By default 100 over BERT, else 1.", least=0
+        None,
+        "The CRF's learning rate, as a multiple of --learning_rate. By default 100 over BERT, else 1.",
+        least=0,
+        needs=TRAINING,
     )
     rnn_lr_multiplier: float | None = flag(
-        None, "Likewise the recurrent or lexicon layers': 30 over BERT, else 1.", least=0
+        None, "The same for the recurrent or lexicon layers. By default 30 over BERT, else 1.", least=0, needs=TRAINING
     )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(fine_tuning.FineTuningFlags, _OwnFlags):
+    head_kind = "tagger"
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.lexicon_file and not self.lexicon_encoder:
-            raise FlagError("--lexicon_file needs a --lexicon_encoder, such as soft_lexicon.")
-        if self.word_strategy and self.lexicon_encoder != "wc_lstm":
-            raise FlagError("--word_strategy needs --lexicon_encoder=wc_lstm.")
         if self.lexicon_encoder and self.head not in (None, "crf", "softmax"):
             raise FlagError(f"--lexicon_encoder has its own recurrent layers. Leave --head={self.head} out.")
 

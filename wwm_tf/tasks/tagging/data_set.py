@@ -83,7 +83,9 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
 
     def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
         if self.embedding_size not in (None, description.config.hidden_size):
-            _log.warning("--embedding_size is not used: %s has its own.", description.name)
+            raise UserError(
+                f"--embedding_size has no effect, because {description.name} has its own width. Leave the flag out."
+            )
         if self._goes_on_with(training, description):
             _log.info("Keeping the model's tags, lexicon and lexicon encoder.")
             return description
@@ -97,7 +99,9 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
             config = lexicons.config_of(lexicon, encoder, self.word_strategy or strategy, self.rnn_size or size)
             head = dataclasses.replace(head, lexicon=config)
         elif self.rnn_size and not head.rnn_size:
-            _log.warning("--rnn_size is not used: a %s head has no recurrent layer.", head.head)
+            raise UserError(
+                f"--rnn_size has no effect, because a {head.head} head has no recurrent layer. Leave the flag out."
+            )
         if description.config.is_bert:
             head = presets.over_bert(head)
         return dataclasses.replace(description.with_settings(head=head), lexicon=lexicon)
@@ -134,8 +138,6 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
             raise UserError(
                 f"--lexicon_encoder={self.lexicon_encoder}, but the model has {encoder}. Leave the flag out."
             )
-        if self.lexicon_file:
-            _log.info("--lexicon_file is not used without --do_train. The model keeps the words that it learnt with.")
         if self.head not in (None, head.head):
             raise UserError(f"--head={self.head}, but the model was trained with {head.head}. Leave the flag out.")
         return head
@@ -160,6 +162,15 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         return Description("character embeddings", config, vocabulary.Vocabulary(entries), Settings(True))
 
     def rate_multipliers(self, description: Description) -> Mapping[str, float]:
+        head = description.settings.head
+        assert isinstance(head, TaggerConfig)
+        if self.crf_lr_multiplier is not None and head.head == "softmax":
+            raise UserError("--crf_lr_multiplier has no effect, because a softmax head has no CRF. Leave the flag out.")
+        if self.rnn_lr_multiplier is not None and not head.has_own_layers:
+            raise UserError(
+                f"--rnn_lr_multiplier has no effect, because a {head.head} head has no recurrent layer. "
+                "Leave the flag out."
+            )
         given = {names.CRF: self.crf_lr_multiplier, **dict.fromkeys((names.RNN, names.LEXICON), self.rnn_lr_multiplier)}
         defaults = presets.MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
         return defaults | {scope: factor for scope, factor in given.items() if factor is not None}
