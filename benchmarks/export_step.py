@@ -22,11 +22,12 @@ def export(records_file: str, recipe: str, batch_size: int, parts: int | None, f
     from wwm_tf.pretraining.recipes import RECIPES
     from wwm_tf.pretraining.records import batches
     from wwm_tf.pretraining.records.record_files import RecordSet
-    from wwm_tf.runtime import memory
+    from wwm_tf.runtime import connection, memory
     from wwm_tf.runtime.devices import Devices
     from wwm_tf.training.optimizers import BertOptimizer, Schedule
     from wwm_tf.training.trainer import Trainer
 
+    connection.prepare_devices()
     records, settings = RecordSet.open([records_file]), RECIPES[recipe]
     config = BertConfig.from_dict({"vocab_size": 21128, "type_vocab_size": 2, **(settings.new_model or {})})
     devices = Devices(tf.distribute.get_strategy(), "GPU", Execution(True, "bfloat16"))

@@ -20,12 +20,13 @@ _WANTS_LOGS = os.environ.get("TF_CPP_MIN_LOG_LEVEL") in ("0", "1")
 _log = logging.getLogger(__name__)
 
 
-def import_tensorflow(uses_gpus: bool = False, is_quiet: bool = True) -> None:
+def import_tensorflow(uses_gpus: bool = False, takes_tpu: bool = False) -> None:
     """Only training and prediction get the GPUs. The rest would take a running job's memory for nothing."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, for nothing.
     is_first = "tensorflow" not in sys.modules
-    with muted(is_quiet), heavy_imports.importing_tensorflow():
+    # A TPU's library may end the process, and then what it printed is all that there is to go by.
+    with muted(not takes_tpu), heavy_imports.importing_tensorflow(takes_tpu):
         import tensorflow as tf
 
         if is_first:
@@ -46,22 +47,18 @@ def connect_devices(
     flags: "DeviceFlags", paths: dict[str, str | None], recomputes: bool = False, is_dry_run: bool = False
 ) -> "Devices":
     """Call it before anything else imports TensorFlow. `paths` are the flags whose files a TPU's workers open."""
-    if (address := flags.tpu_address) and not is_dry_run:
+    address = flags.tpu_address if not is_dry_run else None
+    if address:
         _set_tpu_environment(address)
-    # A TPU's library may end the process, and then what it printed is all that there is to go by.
-    import_tensorflow(uses_gpus=True, is_quiet=not address)
-    import tensorflow as tf
-
+    import_tensorflow(uses_gpus=True, takes_tpu=address == "local")
     from wwm_tf.runtime import connection
 
     options = subset(connection.DeviceOptions, flags)
     connection.check_reachable(options, paths)
     with muted(not address):
         connected = connection.connect(options, recomputes, is_dry_run)
-    with muted():  # XLA announces its first compilation whatever the log level, so let that happen here.
-        tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
     if connected.kind == "CPU" and os.path.exists("/dev/nvidia0") and "CUDA_VISIBLE_DEVICES" not in os.environ:
-        _log.warning("TensorFlow cannot use this machine's GPU. Try: pip install 'tensorflow[and-cuda]'")
+        _log.warning("TensorFlow cannot use this machine's GPU. In the clone of wwm_tf, run: pip install '.[gpu]'")
     return connected
 
 

@@ -4,21 +4,26 @@ URLs go through tf.io.gfile. Local paths do not, because importing TensorFlow ta
 small corpus into records. Paths are strings throughout: pathlib would fold the two slashes of a URL.
 """
 
+import concurrent.futures
 import contextlib
 import glob
 import hashlib
+import importlib
 import io
 import json
 import os
 import re
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
+from wwm_tf import heavy_imports
 from wwm_tf.errors import UserError
 
 STANDARD_INPUT = "/dev/stdin"
-MAX_SMALL_FILE_BYTES = 64 << 20  # Configs, vocabularies and side files are read whole.
+MAX_SMALL_FILE_BYTES = 64 << 20  # Configs, vocabularies and metadata files are read whole.
+_REQUESTS_AT_ONCE = 16
 
 
 def is_remote(path: str) -> bool:
@@ -26,9 +31,23 @@ def is_remote(path: str) -> bool:
 
 
 def gfile() -> Any:
-    import tensorflow as tf
+    return _tensorflow_io().gfile
 
-    return tf.io.gfile
+
+def _tensorflow_io() -> Any:
+    if "tensorflow" not in sys.modules:
+        with heavy_imports.importing_tensorflow():
+            importlib.import_module("tensorflow")
+    return sys.modules["tensorflow"].io
+
+
+def for_each[Result](function: Callable[[str], Result], paths: Sequence[str]) -> list[Result]:
+    """Returns the function's result for each path. Requests for URLs are slow, so several are made at once."""
+    if not any(map(is_remote, paths)):
+        return list(map(function, paths))
+    gfile()  # TensorFlow must not be imported by several threads at once.
+    with concurrent.futures.ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, paths))
 
 
 class _RemoteReader(io.RawIOBase):
@@ -92,27 +111,27 @@ def open_binary(path: str) -> IO[bytes]:
         return open(0, "rb", closefd=False)
     if not exists(path):
         raise UserError(f"{path}: no such file.")
-    return io.BufferedReader(_RemoteReader(path), 1 << 20) if is_remote(path) else open(path, "rb")
+    return io.BufferedReader(_RemoteReader(path)) if is_remote(path) else open(path, "rb")
 
 
-def matching(pattern: str) -> list[str]:
-    """The files that a path, folder or glob names, sorted. Folders are walked; hidden entries are not."""
+def matching(pattern: str, ignored_ending: str | None = None) -> list[str]:
+    """Returns the files that a path, folder or glob names, sorted. Folders are walked; hidden entries are not."""
+    seen = set()
+
+    def walk(paths: list[str]) -> Iterator[str]:
+        paths = [path for path in paths if not (ignored_ending and path.lower().endswith(ignored_ending))]
+        for path, is_a_folder in zip(paths, for_each(is_folder, paths), strict=True):
+            if canonical(path) in seen:  # A second match, or a link that leads in a circle.
+                continue
+            seen.add(canonical(path))
+            if is_a_folder:
+                yield from walk([os.path.join(path, name) for name in names_in(path) if name[0] != "."])
+            else:
+                yield path
+
     if exists(pattern):
-        matches = [pattern]
-    else:
-        matches = gfile().glob(pattern) if is_remote(pattern) else glob.glob(pattern, recursive=True)
-    found, seen = [], set()
-    pending = sorted(matches, reverse=True)
-    while pending:
-        path = pending.pop()
-        if canonical(path) in seen:  # A second match, or a link that leads in a circle.
-            continue
-        seen.add(canonical(path))
-        if is_folder(path):
-            pending += [os.path.join(path, name) for name in reversed(names_in(path)) if name[0] != "."]
-        else:
-            found.append(path)
-    return found
+        return list(walk([pattern]))
+    return list(walk(sorted(gfile().glob(pattern) if is_remote(pattern) else glob.glob(pattern, recursive=True))))
 
 
 def split_list(paths: str) -> list[str]:
@@ -123,14 +142,15 @@ def split_list(paths: str) -> list[str]:
 
 
 def read_text(path: str) -> str:
-    """A small UTF-8 file, with any BOM removed and every kind of line end turned into a newline."""
-    with io.TextIOWrapper(open_binary(path), encoding="utf-8-sig") as stream:
-        if size(path) > MAX_SMALL_FILE_BYTES:
-            raise UserError(f"{path}: over the {MAX_SMALL_FILE_BYTES >> 20} MB limit. Is it the right file?")
-        try:
-            return stream.read()
-        except UnicodeDecodeError:
-            raise UserError(f"{path}: not UTF-8 text. Check the path, or save the file as UTF-8.") from None
+    """Reads a small UTF-8 file, with any BOM removed and every kind of line end turned into a newline."""
+    with open_binary(path) as stream:
+        content = stream.read(MAX_SMALL_FILE_BYTES + 1)
+    if len(content) > MAX_SMALL_FILE_BYTES:
+        raise UserError(f"{path}: over the {MAX_SMALL_FILE_BYTES >> 20} MB limit. Is it the right file?")
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: not UTF-8 text. Check the path, or save the file as UTF-8.") from None
 
 
 def read_json(path: str) -> dict[str, Any]:
@@ -150,7 +170,8 @@ def local_copy(path: str) -> Iterator[str]:
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
-        gfile().copy(path, copy := os.path.join(folder, os.path.basename(path)))
+        with open(copy := os.path.join(folder, os.path.basename(path)), "wb") as stream:
+            stream.write(_tensorflow_io().read_file(path).numpy())  # gfile.copy would make a request for each 128 KB.
         yield copy
 
 

@@ -1,5 +1,8 @@
-"""Models by name, from the Hugging Face hub or its local cache."""
+"""Models by name, from the Hugging Face hub or its local cache. NAME@REVISION names a branch, a tag or a commit."""
 
+import contextlib
+import fnmatch
+import glob
 import logging
 import os
 import re
@@ -7,44 +10,69 @@ from collections.abc import Sequence
 
 from wwm_tf.errors import UserError, first_line
 
-_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*|bert-[\w-]+")
+TIMEOUT_SECONDS = 6  # For the first request. Where the hub is blocked, it gets no answer at all.
+_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*|bert-[\w-]+)(@(?P<revision>\w[\w.-]*(/\w[\w.-]*)*))?")
 _FILE_ENDING = re.compile(r".*\.(txt|json|zip|bin|safetensors|index|ckpt(-\d+)?|data-[\w-]+)", re.IGNORECASE)
 
 _log = logging.getLogger(__name__)
 
 
 def is_name(path: str) -> bool:
-    """Whether a path that does not exist reads as a model's name, and not as a slip in a local path."""
+    """Tells whether a path that does not exist looks like a model's name, and not like a mistyped local path."""
     if not _NAME.fullmatch(path) or _FILE_ENDING.fullmatch(path):
         return False
     return not os.path.exists(path.split("/")[0])
 
 
 def download(name: str, required: Sequence[Sequence[str]], optional: Sequence[str] = ()) -> str:
-    """A local folder with one file of each `required` list of alternatives. The cache is tried first."""
-    if not is_name(name):
+    """Returns a local folder with the wanted files of a model. The hub is not asked if the cache has them all.
+
+    Each list in `required` holds alternatives, of which the first that the model has is fetched. All of the
+    `optional` files that it has are fetched too. Any file name may be a glob pattern.
+    """
+    if not (is_name(name) and (parts := _NAME.fullmatch(name))):
         raise UserError(f"{name}: no such file or folder.")
-    import huggingface_hub
+    import huggingface_hub as client
+    from huggingface_hub import errors
 
-    def cached(alternatives: Sequence[str]) -> str | None:
-        paths = (huggingface_hub.try_to_load_from_cache(name, file) for file in alternatives)
-        return next((path for path in paths if isinstance(path, str)), None)
+    repository, revision = parts["repository"], parts["revision"]
 
-    found = [path for path in map(cached, required) if path]
-    if len(found) == len(required):
-        return os.path.dirname(found[0])
+    def fetch(listed: list[str], from_cache: bool) -> str:
+        wanted = list(map(glob.escape, _wanted(name, listed, required, optional)))
+        return client.snapshot_download(
+            repository, revision=revision, allow_patterns=wanted, local_files_only=from_cache
+        )
+
+    # Other programs cache only the files that they know, so the cache counts only with the model's list of files.
+    with contextlib.suppress(errors.CachedRepoTreeNotFoundError, errors.LocalEntryNotFoundError):
+        return fetch([file.path for file in client.get_cached_repo_tree(repository, revision=revision)], True)
     _log.warning("Looking for %s on the Hugging Face hub.", name)
     try:
-        present = huggingface_hub.list_repo_files(name)
-        wanted = [file for file in optional if file in present]
-        for alternatives in required:
-            if not (matches := [file for file in alternatives if file in present]):
-                raise UserError(f"{name}: this model on the hub has no {' or '.join(alternatives)}.")
-            wanted.append(matches[0])
-        return os.path.dirname([huggingface_hub.hf_hub_download(name, file) for file in wanted][-1])
+        siblings = client.model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS).siblings
+        return fetch([file.rfilename for file in siblings or ()], False)
     except UserError:
         raise
-    except Exception as error:  # The kinds differ with the HTTP client of each huggingface_hub release.
+    except errors.RevisionNotFoundError:
+        raise UserError(f"{name}: the hub has no branch, tag or commit {revision} of this model.") from None
+    except errors.RepositoryNotFoundError:
         raise UserError(
-            f"{name}: no such file or folder, and the Hugging Face hub did not serve it ({first_line(error)})."
+            f"{name}: no such file or folder, and no such model on the hub. For a private model, set HF_TOKEN."
         ) from None
+    except Exception as error:  # The kinds differ with the HTTP client of each huggingface_hub release.
+        if isinstance(error, OSError) and error.filename:  # The disk is full, or the cache cannot be written.
+            raise
+        advice = "If huggingface.co is blocked, as in mainland China, set HF_ENDPOINT to a mirror."
+        if isinstance(cached := client.try_to_load_from_cache(repository, "config.json", revision=revision), str):
+            advice += f" To use the cached copy, which may lack files, name {os.path.dirname(cached)}."
+        raise UserError(
+            f"{name}: no such file or folder, and the hub did not serve it ({first_line(error)[:200]}). {advice}"
+        ) from None
+
+
+def _wanted(name: str, listed: list[str], required: Sequence[Sequence[str]], optional: Sequence[str]) -> list[str]:
+    wanted = [file for pattern in optional for file in fnmatch.filter(listed, pattern)]
+    for alternatives in required:
+        if not (matches := next(filter(None, (fnmatch.filter(listed, pattern) for pattern in alternatives)), None)):
+            raise UserError(f"{name}: this model on the hub has no {' or '.join(alternatives)}.")
+        wanted += matches
+    return wanted

@@ -7,7 +7,7 @@ import tensorflow as tf
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.layers import Dense, LayerNorm, ScopedLayer
-from wwm_tf.modeling.layout import CompactLayout, Layout
+from wwm_tf.modeling.layout import CompactLayout, Layout, PaddedLayout
 from wwm_tf.text import pinyin
 
 _SYMBOL_SIZE = 128
@@ -32,18 +32,23 @@ class Embeddings(ScopedLayer):
         def flat(name: str) -> tf.Tensor:
             return layout.flatten(inputs[name][:, : layout.length])
 
+        # Under XLA, a gather's gradient scatters thousands of rows into the few of a small table, one by one.
+        avoids_scatter = keys is not None and isinstance(layout, PaddedLayout)
+        look_up = _one_hot_rows if avoids_scatter else tf.gather
         ids, segment_ids = flat("input_ids"), flat("segment_ids")
-        tokens, segments = self._word_states(ids), tf.gather(self.segments, segment_ids)
+        tokens, segments = self._word_states(ids), look_up(self.segments, segment_ids)
         if self.fusion:
             tokens = self.fusion(tokens, ids, flat("pinyin_ids"), isinstance(layout, CompactLayout))
         if self.config.has_exbert_quirks:
             segments = tf.where(segment_ids[:, None] > 0, segments, 0.0)
         if "position_ids" in inputs:
-            positions = flat("position_ids")
+            positions = look_up(self.positions, flat("position_ids"))
+        elif avoids_scatter:
+            positions = tf.tile(self.positions[: layout.length], [layout.batch, 1])
         else:
-            positions = layout.flatten(tf.broadcast_to(tf.range(layout.length), [layout.batch, layout.length]))
-        states = tokens + segments + tf.gather(self.positions, positions)
-        return dropped(self.norm(states), self.config, keys)
+            columns = tf.broadcast_to(tf.range(layout.length), [layout.batch, layout.length])
+            positions = tf.gather(self.positions, layout.flatten(columns))
+        return dropped(self.norm(tokens + segments + positions), self.config, keys)
 
     def _word_states(self, ids: tf.Tensor) -> tf.Tensor:
         if self.added_words is None:
@@ -89,3 +94,8 @@ class GlyphsAndSounds(ScopedLayer):
         pairs = tf.concat([spelled[:, :-1], spelled[:, 1:]], axis=-1)  # [syllables, 7, 2 * symbols]
         effects = tf.reshape(tf.matmul(self.symbols, self.kernel), [pairs.shape[-1], -1])
         return tf.reduce_max(tf.matmul(pairs, effects), axis=1) + self.bias
+
+
+def _one_hot_rows(table: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
+    """Gives what tf.gather does, as a matrix product. [tokens] -> [tokens, hidden]"""
+    return tf.matmul(tf.one_hot(ids, table.shape[0]), table)

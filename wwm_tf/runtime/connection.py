@@ -1,6 +1,7 @@
 """Chooses the devices and the right settings for them, and connects to them."""
 
 import collections
+import contextlib
 import dataclasses
 import importlib.metadata
 import json
@@ -34,33 +35,33 @@ class DeviceOptions:
 
 def connect(options: DeviceOptions, recomputes: bool = False, is_dry_run: bool = False) -> Devices:
     """The TPU if one is asked for, else all the GPUs of the workers in TF_CONFIG or of this machine, else CPUs."""
-    gpus = tf.config.get_visible_devices("GPU")
+    gpus = prepare_devices()
     kind = "TPU" if options.tpu_address else "GPU" if gpus else "CPU"
     static_shapes = kind != "CPU" if options.use_xla is None else options.use_xla
     execution = Execution(static_shapes, options.precision or _default_precision(kind, gpus), recomputes)
-    if kind == "TPU":
-        if is_dry_run:
-            return Devices(tf.distribute.get_strategy(), kind, execution, options.num_tpu_cores or _CORES_OF_ONE_TPU)
+    if kind == "TPU" and not is_dry_run:
         return Devices(_tpu_strategy(options), kind, execution)
+    if kind == "TPU":
+        strategy, imagined_replicas = tf.distribute.get_strategy(), options.num_tpu_cores or _CORES_OF_ONE_TPU
+    else:
+        strategy, imagined_replicas = _strategy(options.distribution_strategy, len(gpus), is_dry_run)
+    devices = Devices(strategy, kind, execution, imagined_replicas, _has_xla())
+    if devices.compiles_steps:
+        devices.check_has_xla("--use_xla")
+    return devices
 
-    name = options.distribution_strategy
-    workers = _workers_in_tf_config() if name in (None, "multi_worker_mirrored") else 0
-    if name == "multi_worker_mirrored" and not workers:
-        raise UserError("--distribution_strategy=multi_worker_mirrored needs TF_CONFIG, which names the workers.")
-    name = name or ("multi_worker_mirrored" if workers > 1 else "mirrored" if len(gpus) > 1 else "one_device")
-    used_gpus = min(len(gpus), 1) if name == "one_device" else len(gpus)
-    if is_dry_run:
-        return Devices(tf.distribute.get_strategy(), kind, execution, max(workers, 1) * max(used_gpus, 1))
-    if name != "multi_worker_mirrored":
-        return Devices(_local_strategy(name, used_gpus), kind, execution)
-    _log.info("Waiting for all %d workers.", workers)
-    try:
-        strategy = tf.distribute.MultiWorkerMirroredStrategy()
-    except (tf.errors.OpError, ValueError) as error:
-        raise UserError(f"TF_CONFIG: cannot start this worker ({first_line(error)}).") from None
-    # Our batches are always full. Allowing for partial ones would cost them their static shapes.
-    strategy.extended.experimental_enable_get_next_as_optional = False
-    return Devices(strategy, kind, execution)
+
+def prepare_devices() -> list[tf.config.PhysicalDevice]:
+    """Returns the visible GPUs. Call it before TensorFlow's first operation. It applies to the whole process."""
+    # Otherwise float32 products keep only 10 bits of mantissa on recent GPUs, and 7 on a TPU.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    gpus = tf.config.get_visible_devices("GPU")
+    # Otherwise TensorFlow takes nearly all of each GPU's memory at once. A program that has already used or
+    # configured its GPUs keeps its own settings.
+    with contextlib.suppress(RuntimeError, ValueError):
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    return gpus
 
 
 def check_reachable(options: DeviceOptions, paths: dict[str, str | None]) -> None:
@@ -78,6 +79,42 @@ def _default_precision(kind: str, gpus: list[tf.config.PhysicalDevice]) -> str:
     oldest = min(tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) for gpu in gpus)
     # NVIDIA's tensor cores came with compute capability 7, and learnt bfloat16 with 8.
     return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
+
+
+def _strategy(name: str | None, gpus: int, is_dry_run: bool) -> tuple[tf.distribute.Strategy, int | None]:
+    """Returns the strategy for GPUs or CPUs. A dry run gets the default one, and the number of replicas to assume."""
+    workers = _workers_in_tf_config() if name in (None, "multi_worker_mirrored") else 0
+    if name == "multi_worker_mirrored" and not workers:
+        raise UserError("--distribution_strategy=multi_worker_mirrored needs TF_CONFIG, which names the workers.")
+    name = name or ("multi_worker_mirrored" if workers > 1 else "mirrored" if gpus > 1 else "one_device")
+    used_gpus = min(gpus, 1) if name == "one_device" else gpus
+    if is_dry_run:
+        return tf.distribute.get_strategy(), max(workers, 1) * max(used_gpus, 1)
+    if name != "multi_worker_mirrored":
+        return _local_strategy(name, used_gpus), None
+    _log.info("Waiting for all %d workers.", workers)
+    try:
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+    except (tf.errors.OpError, ValueError) as error:
+        raise UserError(f"TF_CONFIG: cannot start this worker ({first_line(error)}).") from None
+    # Our batches are always full. Allowing for partial ones would cost them their static shapes.
+    strategy.extended.experimental_enable_get_next_as_optional = False
+    return strategy, None
+
+
+def _has_xla() -> bool:
+    """XLA announces its first compilation whatever the log level, so this also gets that over with."""
+    try:
+        tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
+    except tf.errors.OpError:
+        if not _is_tpu_build():
+            raise
+        return False
+    return True
+
+
+def _is_tpu_build() -> bool:
+    return any(True for _ in importlib.metadata.distributions(name="tensorflow-tpu"))
 
 
 def _local_strategy(name: str, gpus: int) -> tf.distribute.Strategy:
@@ -107,11 +144,8 @@ def _tpu_strategy(options: DeviceOptions) -> tf.distribute.Strategy:
             tf.config.experimental_connect_to_cluster(resolver)
         topology = tf.tpu.experimental.initialize_tpu_system(resolver)
     except (tf.errors.OpError, ValueError, RuntimeError) as error:
-        hint = "A TPU host needs tensorflow-tpu, installed after this package, in place of tensorflow."
-        has_build = any(True for _ in importlib.metadata.distributions(name="tensorflow-tpu"))
-        raise UserError(
-            f"--use_tpu: cannot start the TPU {address} ({first_line(error)}).{f' {hint}' * (not has_build)}"
-        ) from None
+        hint = "" if _is_tpu_build() else " A TPU host needs tensorflow-tpu in place of tensorflow: run make tpu."
+        raise UserError(f"--use_tpu: cannot start the TPU {address} ({first_line(error)}).{hint}") from None
     try:
         assignment = cores and tf.tpu.experimental.DeviceAssignment.build(topology, num_replicas=cores)
     except ValueError as error:

@@ -24,6 +24,7 @@ class Devices:
     kind: str
     execution: Execution = PLAIN
     imagined_replicas: int | None = None  # A dry run reaches for no device, and only reckons with this many.
+    has_xla: bool = True  # Whether this machine can compile for them. A TPU build compiles only for a real TPU.
 
     def __str__(self) -> str:
         where = f"the {self.kind}" if self.replicas == 1 else f"{self.replicas} {self.kind} replicas"
@@ -58,6 +59,13 @@ class Devices:
         if batch_size % self.replicas:
             raise UserError(
                 f"--{flag}={batch_size} is the global batch, and does not divide among {self.replicas} replicas."
+            )
+
+    def check_has_xla(self, purpose: str) -> None:
+        if not self.has_xla and not self.is_tpu:
+            raise UserError(
+                f"{purpose} needs XLA, which tensorflow-tpu has only for the TPU. Pass --use_tpu --tpu_name=local, "
+                "or use an environment with plain TensorFlow."
             )
 
     def compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:

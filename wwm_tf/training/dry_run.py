@@ -42,12 +42,16 @@ def report(
 ) -> None:
     """`batch` is one replica's."""
     started = time.perf_counter()
-    step = tf.function(trainer.replica_step, jit_compile=devices.execution.static_shapes, autograph=False)
-    if devices.execution.static_shapes:
+    compiles = devices.execution.static_shapes and devices.has_xla
+    step = tf.function(trainer.replica_step, jit_compile=compiles, autograph=False)
+    if compiles:
         step.experimental_get_compiler_ir(batch)(stage="hlo")  # What follows this stage depends on the device.
     else:
         step.get_concrete_function(batch)
     seconds = time.perf_counter() - started
+    outcome = "compiles for XLA" if compiles else "is traced"
+    if not devices.has_xla:
+        outcome += ", and only the TPU can compile it"
 
     rows, length = batch["input_mask"].shape
     part = accumulation.full_rows_a_part(rows, length)
@@ -58,6 +62,5 @@ def report(
         f"{parameters:,} parameters. Each device takes {rows:,} rows a step, {part:,} at a time.\n"
         f"Estimated memory a device: {weights + activations:.1f} GB ({weights:.1f} for weights, gradients and the "
         f"optimizer; {activations:.1f} for activations).\n"
-        f"The step compiles{' for XLA' * devices.execution.static_shapes} ({seconds:.0f} s). "
-        "This was a dry run: nothing was trained or saved."
+        f"The step {outcome} ({seconds:.0f} s). This was a dry run: nothing was trained or saved."
     )

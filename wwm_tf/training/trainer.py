@@ -31,6 +31,7 @@ class Trainer:
         seed: int,
         devices: Devices,
     ) -> None:
+        devices.check_has_xla("Training on the CPU")  # The optimizer's update is always compiled.
         self._batches = batches
         self._is_tpu = devices.is_tpu
         self._run = tf.function(self._many_steps if devices.is_tpu else self._one_step, autograph=False)

@@ -4,10 +4,11 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf.pretraining.masking import NOISE_RANGE, Array, Masking, NumpyOperations
-from wwm_tf.pretraining.records.record_files import RecordSet, feature_spec
+from wwm_tf.pretraining.records.record_files import RecordSet, feature_spec, read
 from wwm_tf.pretraining.records.record_order import shuffled_records
 
 _EVALUATION_SEED = 0  # Evaluation masks are the same in every run, so that runs can be compared.
+_EVALUATION_BUFFER_BYTES = 1 << 17  # Evaluation takes only the first few records of each file.
 
 
 class TensorFlowOperations(NumpyOperations):
@@ -64,7 +65,7 @@ def evaluation_batches(
     """`count` records, each once, drawn from many files in turn. Empty rows fill up the last batch."""
     paths = [file.path for file in records.files]
     in_turn = tf.data.Dataset.from_tensor_slices(paths).interleave(
-        tf.data.TFRecordDataset, cycle_length=min(len(paths), 64)
+        lambda path: read(path, _EVALUATION_BUFFER_BYTES), cycle_length=min(len(paths), 64)
     )
     serialized = in_turn.take(count).batch(batch_size).enumerate()
     return _replica_batches(serialized, records, masking, batch_size, _EVALUATION_SEED, context)

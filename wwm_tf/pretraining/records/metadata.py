@@ -1,6 +1,7 @@
 """The small JSON file that describes a file of records."""
 
 import dataclasses
+import hashlib
 import os
 import re
 
@@ -9,6 +10,7 @@ from wwm_tf.io import files, formats
 from wwm_tf.text.markers import Markers
 
 ENDING = ".info.json"
+_FINGERPRINT_BYTES = 1 << 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +48,7 @@ class RecordInfo:
     segmenter: str | None = None
     vocab_file: str | None = None  # Where the vocabulary was when the records were made.
     examples: int | None = None  # None stands for one a record.
+    fingerprint: str | None = None  # Saves reading the records' first bytes. Files from before 0.4.0 lack it.
 
 
 def path_for(records_path: str) -> str:
@@ -55,7 +58,7 @@ def path_for(records_path: str) -> str:
 
 
 def write(records_path: str, info: RecordInfo) -> None:
-    formats.write(path_for(records_path), dataclasses.asdict(info))
+    formats.write(path_for(records_path), dataclasses.asdict(info) | {"fingerprint": fingerprint(records_path)})
 
 
 def read(records_path: str) -> RecordInfo | None:
@@ -69,6 +72,15 @@ def read(records_path: str) -> RecordInfo | None:
             f"replaced: make it again, or, if another tool made it, delete {path}."
         )
     return info
+
+
+def fingerprint(records_path: str) -> str:
+    """Tells files of records apart by their size and first bytes, so it stays the same when a file is moved."""
+    with files.open_binary(records_path) as stream:
+        head = stream.read(_FINGERPRINT_BYTES)
+    if not head:
+        raise UserError(f"{records_path}: is empty.")
+    return hashlib.sha256(b"%d:%s" % (files.size(records_path), head)).hexdigest()[:16]
 
 
 def shard_names(path: str, count: int) -> list[str]:

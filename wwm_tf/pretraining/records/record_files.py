@@ -21,6 +21,7 @@ from wwm_tf.pretraining.records.tfrecord import starts_like_records
 from wwm_tf.text import pinyin
 
 DEFAULT_MASKED_LM_PROB = 0.15
+_BUFFER_BYTES = 4 << 20  # Each refill is one request to a bucket.
 
 _log = logging.getLogger(__name__)
 
@@ -38,9 +39,20 @@ class RecordSet:
     format: RecordFormat
 
     @classmethod
-    def open(cls, paths: list[str], counted: Mapping[str, RecordInfo] | None = None) -> "RecordSet":
-        """A file with no side file is read through, unless `counted` knows its fingerprint."""
-        found = [_open(path, counted or {}) for path in paths]
+    def open(
+        cls, paths: list[str], counted: Mapping[str, RecordInfo] | None = None, is_for_training: bool = False
+    ) -> "RecordSet":
+        """A file with no metadata file is read through, unless `counted` knows its fingerprint.
+
+        Training leaves out the held-out records that a glob such as *.tfrecord also catches.
+        """
+        described = dict(zip(paths, files.for_each(_describe, paths), strict=True))
+        if is_for_training:
+            paths = _without(paths, {path for path, (_, info) in described.items() if info and info.is_held_out})
+        found = []
+        for path in paths:
+            fingerprint, info = described[path]
+            found.append(RecordFile(path, fingerprint, info or (counted or {}).get(fingerprint) or _scan(path)))
         shared = {}
         for field in dataclasses.fields(RecordFormat):
             values = {getattr(file.info.format, field.name): file.path for file in found}
@@ -84,27 +96,22 @@ def find(patterns: str) -> list[str]:
     """The records among comma-separated paths, folders and globs. A name also stands for its shards."""
     found: dict[str, str] = {}
     for pattern in files.split_list(patterns) or [patterns]:
-        matches = files.matching(pattern) or _all_shards(pattern)
-        records = [path for path in matches if not path.lower().endswith(".json")]
+        records = files.matching(pattern, ignored_ending=".json") or _all_shards(pattern)
         if not records:
-            raise UserError(f"{pattern}: {'holds no records' if matches else 'no such file'}.")
+            raise UserError(f"{pattern}: {'holds no records' if files.matching(pattern) else 'no such file'}.")
         found |= {files.canonical(path): path for path in records}
     return list(found.values())
 
 
 def find_for_training(patterns: str, eval_paths: list[str]) -> list[str]:
-    """Leaves out the held-out records that a glob such as *.tfrecord also catches."""
-    paths = find(patterns)
-    evaluated = set(map(files.canonical, eval_paths))
-    held_out = {
-        path
-        for path in paths
-        if files.canonical(path) in evaluated or ((info := metadata.read(path)) and info.is_held_out)
-    }
-    if len(held_out) in (0, len(paths)):
-        return paths
-    _log.info("Not training on %s, which is held out.", some_of(held_out))
-    return [path for path in paths if path not in held_out]
+    """Finds records as `find` does, but leaves out those that are named for evaluation too."""
+    paths, evaluated = find(patterns), set(map(files.canonical, eval_paths))
+    return _without(paths, {path for path in paths if files.canonical(path) in evaluated})
+
+
+def read(path: str | tf.Tensor, buffer_bytes: int = _BUFFER_BYTES) -> tf.data.Dataset:
+    """Returns a file's serialised records. Left to itself, a TPU build would buffer 127 MiB of each gs:// file."""
+    return tf.data.TFRecordDataset(path, buffer_size=buffer_bytes)
 
 
 def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature]:
@@ -134,13 +141,17 @@ def _all_shards(name: str) -> list[str]:
     return shards
 
 
-def _open(path: str, counted: Mapping[str, RecordInfo]) -> RecordFile:
-    with files.open_binary(path) as stream:
-        head = stream.read(1 << 16)
-    if not head:
-        raise UserError(f"{path}: is empty.")
-    fingerprint = hashlib.sha256(b"%d:%s" % (files.size(path), head)).hexdigest()[:16]
-    return RecordFile(path, fingerprint, metadata.read(path) or counted.get(fingerprint) or _scan(path))
+def _without(paths: list[str], held_out: set[str]) -> list[str]:
+    if len(held_out) in (0, len(paths)):
+        return paths
+    _log.info("Not training on %s, which is held out.", some_of(held_out))
+    return [path for path in paths if path not in held_out]
+
+
+def _describe(path: str) -> tuple[str, RecordInfo | None]:
+    """Returns the fingerprint, and what the metadata file says if there is one."""
+    info = metadata.read(path)
+    return (info and info.fingerprint) or metadata.fingerprint(path), info
 
 
 def _scan(path: str) -> RecordInfo:
@@ -151,7 +162,7 @@ def _scan(path: str) -> RecordInfo:
         _log.info("Reading through %s to count and check its records.", os.path.basename(path))
     records, example_count, largest_id, has_pairs = 0, 0, 0, False
     try:
-        dataset = tf.data.TFRecordDataset(path)
+        dataset = read(path)
         record_format = _format_of(path, dataset.take(1).get_single_element().numpy())
         for serialized in dataset.batch(4096).prefetch(1):
             parsed = tf.io.parse_example(serialized, feature_spec(record_format))

@@ -8,12 +8,11 @@ a late position skips whole groups unread.
 import numpy as np
 import tensorflow as tf
 
-from wwm_tf.pretraining.records.record_files import RecordSet
+from wwm_tf.pretraining.records.record_files import RecordSet, read
 from wwm_tf.runtime.shuffling import permutation
 
 FILES_AT_ONCE = 4
 WINDOW_RECORDS = 20_000
-_READ_BUFFER_BYTES = 1 << 20
 
 
 def shuffled_records(records: RecordSet, seed: int, start: int) -> tf.data.Dataset:
@@ -51,7 +50,7 @@ def _read_group(paths: tf.Tensor, counts: tf.Tensor, key: tf.Tensor) -> tf.data.
     def shuffle(window: tf.Tensor, serialized: tf.Tensor) -> tf.Tensor:
         return tf.gather(serialized, permutation(tf.size(serialized), _fold(key, window)))
 
-    readers = [tf.data.TFRecordDataset(path, buffer_size=_READ_BUFFER_BYTES) for path in tf.unstack(paths)]
+    readers = [read(path) for path in tf.unstack(paths)]
     sources = tf.data.Dataset.range(windows).map(sources_of).unbatch()
     mixed = tf.data.Dataset.choose_from_datasets(readers, sources, stop_on_empty_dataset=False)
     return mixed.batch(WINDOW_RECORDS).enumerate().map(shuffle).unbatch()
