@@ -55,7 +55,9 @@ def test_defaults_make_one_pass_and_leave_a_whole_model_folder(cli, tiny, flags)
     assert logged == list(range(1, steps + 1))
 
     trained = read_results("out")
-    output = cli("run_pretraining", "--do_eval", eval_file=tiny.held_out, output_dir="out", init_checkpoint=tiny.model)
+    scoring = {"eval_file": tiny.held_out, "output_dir": "out"}
+    assert "was not trained from" in cli.fails("run_pretraining", "--do_eval", init_checkpoint=tiny.model, **scoring)
+    output = cli("run_pretraining", "--do_eval", **scoring)
     assert "model in --output_dir" in output and read_results("out") == trained
 
 
@@ -106,12 +108,15 @@ def test_an_output_folder_of_another_run_is_left_alone(cli, tiny, flags):
         ({"input_file": tiny.held_out}, "another --input_file"),
         ({"train_batch_size": 4}, "--train_batch_size=8, not 4"),
         ({"random_seed": 1}, "--random_seed"),
+        ({"learning_rate": 0.01}, "--learning_rate=0.05, not 0.01"),
+        ({"num_train_steps": 3}, "--num_train_steps now comes to only 3"),
+        ({"num_train_steps": 4, "num_warmup_steps": 2}, "--num_warmup_steps now comes to 2"),
         ({"init_checkpoint": "released"}, "another --init_checkpoint"),
         ({"bert_config_file": "changed.json"}, "hidden_size 16, not 32"),
         ({"output_dir": "bundle"}, "holds another model"),
         ({"output_dir": "released"}, "holds another model"),
     ]:
-        assert expected in cli.fails(*TRAIN, num_train_steps=9, **(flags | changes))
+        assert expected in cli.fails(*TRAIN, **(flags | {"num_train_steps": 9} | changes))
     assert snapshot(".") == before
 
 
@@ -143,6 +148,7 @@ def test_records_without_pairs_leave_the_next_sentence_head_alone(cli, tiny, fla
 
 def test_a_loss_that_is_not_finite_spares_the_last_checkpoint(cli, tiny, flags):
     shutil.copytree(tiny.model, "out")
+    Path("out/run.json").unlink()  # As in a folder of Google's, so that another rate is accepted.
     assert "not a finite number" in cli.fails(*TRAIN, num_train_steps=40, learning_rate=1e30, **flags)
     assert tf.train.latest_checkpoint("out") == "out/model.ckpt-4"
     assert_same_tensors(read_checkpoint("out/model.ckpt-4"), read_checkpoint(tiny.model / "model.ckpt-4"))
@@ -165,7 +171,7 @@ def test_a_missing_head_may_be_trained_but_not_evaluated(cli, tiny, flags):
     tensors = read_checkpoint(tiny.model / "model.ckpt-4")
     google_format.write("headless", {name: t for name, t in tensors.items() if not name.startswith("cls/")})
     flags |= {"init_checkpoint": "headless"}
-    assert "has no masked-LM head" in cli.fails("run_pretraining", "--do_eval", **flags)
+    assert "has no masked-LM head" in cli.fails("run_pretraining", "--do_eval", "--nodo_train", **flags)
     assert "a new one starts from random weights" in cli(*TRAIN, num_train_steps=1, learning_rate=0, **flags)
     trained = read_checkpoint("out/model.ckpt-1")
     assert np.array_equal(trained[KERNEL], tensors[KERNEL])

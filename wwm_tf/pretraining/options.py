@@ -26,8 +26,8 @@ class PretrainingOptions(TrainingOptions):
 
     input_file: str | None
     eval_file: str | None
-    do_train: bool
-    do_eval: bool
+    do_train: bool | None
+    do_eval: bool | None
     recipe: str | None
     phase: int | None
     phase_length: int | None
@@ -53,16 +53,17 @@ class PretrainingOptions(TrainingOptions):
     def optimizer_name(self, found: str | None) -> str:
         return self.optimizer or found or (self._recipe.optimizer if self._recipe else "lamb")
 
-    def schedule(self, records: RecordSet, optimizer: str, devices: Devices) -> Schedule:
+    def schedule(self, records: RecordSet, optimizer: str, devices: Devices, earlier_rate: float | None) -> Schedule:
+        """A resumed run keeps its `earlier_rate`, unless a flag or a recipe says otherwise."""
         batch_size, recipe = self.batch_size, self._recipe
         steps = (
             self.num_train_steps or (recipe and recipe.phase(self.phase).steps) or math.ceil(len(records) / batch_size)
         )
         share = recipe.warmup_share if recipe else recipes.WARMUP_SHARE
         warmup = int(steps * share) if self.num_warmup_steps is None else self.num_warmup_steps
-        rate = self.learning_rate
-        if rate is None:
-            rate = recipe.learning_rate if recipe else DEFAULT_LEARNING_RATES[optimizer]
+        usual_rate = recipe.learning_rate if recipe else earlier_rate
+        rates = (self.learning_rate, usual_rate, DEFAULT_LEARNING_RATES[optimizer])
+        rate = next(rate for rate in rates if rate is not None)
         packed = (
             f" (about {batch_size * records.examples / len(records):,.0f} examples a step)" * records.format.is_packed
         )

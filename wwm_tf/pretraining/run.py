@@ -17,8 +17,9 @@ from wwm_tf.pretraining.records import batches, metadata, record_files
 from wwm_tf.pretraining.records.record_files import RecordSet
 from wwm_tf.pretraining.start import starting_point
 from wwm_tf.runtime.devices import Devices
+from wwm_tf.training.folder_layout import PRETRAINING_RESULTS, RUN_FILE
 from wwm_tf.training.loop import Evaluation
-from wwm_tf.training.output_folder import RUN_FILE, OutputFolder
+from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.run import TrainingPlan, TrainingRun
 from wwm_tf.training.starting_point import ModelPaths, StartingPoint
 from wwm_tf.training.trainer import Evaluator
@@ -66,6 +67,7 @@ class PretrainingRun:
         return records
 
     def _evaluate_only(self, records: RecordSet) -> tuple[int, dict[str, float]]:
+        self.folder.check_started_from(self.paths.init_checkpoint)
         start = StartingPoint.for_prediction(self.paths, self.folder)
         description = inputs.trained_on(records, start.description)
         task = self._task(description, records)
@@ -91,15 +93,23 @@ class PretrainingRun:
         evaluate = self._evaluation(task, scored, description) if scored else None
         read = records.files + (scored.files if scored else [])
         counted = {file.fingerprint: dataclasses.asdict(file.info) for file in read if not file.info.corpus_digest}
+        earlier_rate = self.folder.read_run().get("schedule", {}).get("peak") if start.is_own else None
+        schedule = self.options.schedule(records, optimizer, self.devices, earlier_rate)
         plan = TrainingPlan(
             task,
             description,
             functools.partial(batches.training_batches, records, masking),
             self.options.batch_size,
             optimizer,
-            self.options.schedule(records, optimizer, self.devices),
-            identity={"input_file": records.fingerprint, "train_extension_only": is_frozen},
+            schedule,
+            identity={
+                "input_file": records.fingerprint,
+                "train_extension_only": is_frozen,
+                "learning_rate": schedule.peak,
+            },
             length_flag="num_train_steps",
+            warmup_flag="num_warmup_steps",
+            stale_files=list(map(self.folder.file, PRETRAINING_RESULTS)),
             evaluation=Evaluation(lambda step: evaluate()) if evaluate and self.options.eval_file else None,
             is_trained=lambda name: not is_frozen or name.startswith("cls/") or bool(names.EXBERT_PARTS.search(name)),
             # A head that nothing trained is not passed on.

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from wwm_tf.io import files, staging
+from wwm_tf.training.folder_layout import HISTORY_FILE, PLOT_FILE
 from wwm_tf.training.output_folder import OutputFolder
 
-TABLE_FILE, PLOT_FILE = "history.tsv", "loss.png"
 _HEADER = "step\tsplit\tmetric\tvalue\n"
 _ROW = re.compile(r"^(\d+)\t(\w+)\t(\w+)\t(-?\d+(?:\.\d+)?(?:e[-+]\d+)?)$", re.MULTILINE)
 
@@ -18,12 +18,17 @@ class History:
     def __init__(self, folder: OutputFolder, resumed_step: int) -> None:
         self._folder = folder
         self._writers: dict[str, tf.summary.SummaryWriter] = {}
-        self._rows: list[tuple[int, str, str, float]] = []
-        if resumed_step and files.exists(folder.file(TABLE_FILE)):
+        self._values: dict[tuple[int, str, str], float] = {}  # By step, split and metric.
+        if resumed_step and folder.is_chief and files.exists(folder.file(HISTORY_FILE)):
             # Any line that is not a row is passed over: this file must never keep a run from resuming.
-            for step, split, metric, value in _ROW.findall(files.read_text(folder.file(TABLE_FILE))):
+            for step, split, metric, value in _ROW.findall(files.read_text(folder.file(HISTORY_FILE))):
                 if int(step) <= resumed_step:
-                    self._rows.append((int(step), split, metric, float(value)))
+                    self._values[int(step), split, metric] = float(value)
+
+    def lacks_evaluation(self, step: int) -> bool:
+        """Whether the run was stopped after it saved this step, but before it had scored it."""
+        scored = [at for at, split, _ in self._values if split == "eval"]
+        return bool(scored) and step not in scored
 
     def add(self, step: int, split: str, metrics: Mapping[str, float]) -> None:
         """`split` is "train" or "eval"."""
@@ -35,16 +40,21 @@ class History:
         with self._writers[split].as_default(step):
             for metric, value in metrics.items():
                 tf.summary.scalar(metric, value)
-                self._rows.append((step, split, metric, value))
+                self._values[step, split, metric] = value
 
-    def save(self) -> None:
-        if not self._rows or not self._folder.is_chief:
+    def save_table(self) -> None:
+        if not self._values:
             return
         for writer in self._writers.values():
             writer.flush()
-        rows = "".join(f"{step}\t{split}\t{metric}\t{value:.8g}\n" for step, split, metric, value in self._rows)
-        staging.write(self._folder.file(TABLE_FILE), _HEADER + rows)
-        staging.write(self._folder.file(PLOT_FILE), self._plot())
+        rows = "".join(
+            f"{step}\t{split}\t{metric}\t{value:.8g}\n" for (step, split, metric), value in self._values.items()
+        )
+        staging.write(self._folder.file(HISTORY_FILE), _HEADER + rows)
+
+    def save_plot(self) -> None:
+        if self._values:
+            staging.write(self._folder.file(PLOT_FILE), self._plot())
 
     def _plot(self) -> bytes:
         from matplotlib.figure import Figure
@@ -52,7 +62,7 @@ class History:
         figure = Figure(figsize=(7, 4), layout="constrained")
         axes = figure.subplots()
         for wanted, label, marker in (("train", "training", ""), ("eval", "evaluation", "o")):
-            points = [(step, value) for step, split, name, value in self._rows if (split, name) == (wanted, "loss")]
+            points = [(key[0], value) for key, value in self._values.items() if key[1:] == (wanted, "loss")]
             if points:
                 axes.plot(*zip(*points, strict=True), label=label, marker=marker or ("." if len(points) < 3 else ""))
         axes.set(xlabel="step", ylabel="loss")

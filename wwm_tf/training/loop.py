@@ -35,12 +35,15 @@ class Evaluation:
     score: Callable[[int], dict[str, float]]  # Is told the step.
     steps: Sequence[int] = ()  # If given, it comes after these instead...
     deciding_metric: str = ""  # ...and the checkpoint at which this is highest is kept as the model.
+    remark: str = ""  # Is shown beside every score.
 
-    def is_owed(self, step: int, folder: OutputFolder, devices: Devices) -> bool:
+    def is_owed(self, step: int, is_regular_save: bool, folder: OutputFolder, devices: Devices) -> bool:
         """Whether a run that starts at this step must score it first."""
-        if not self.steps:
-            return step == 0
-        return bool(devices.from_chief(int(step in self.steps and step not in folder.scores())))
+        if self.steps:
+            is_owed = step in self.steps and step not in folder.scores()
+        else:
+            is_owed = step == 0 or (is_regular_save and History(folder, step).lacks_evaluation(step))
+        return bool(devices.from_chief(int(is_owed)))
 
 
 @dataclasses.dataclass
@@ -53,13 +56,14 @@ class TrainingLoop:
     max_steps_a_call: int
     devices: Devices
     evaluation: Evaluation | None
+    stale_files: Sequence[str]  # The results of the model as it was. They go when it is first saved again.
 
-    def run(self, step: int) -> dict[str, float] | None:
+    def run(self, step: int, owes_evaluation: bool) -> dict[str, float] | None:
         """Trains from `step` to the schedule's end, and returns the last evaluation."""
         total = self.schedule.total_steps
         history, metrics = History(self.folder, step), None
-        if self.evaluation and self.evaluation.is_owed(step, self.folder, self.devices):
-            self._evaluate(step, history)
+        if owes_evaluation:
+            metrics = self._evaluate(step, history)
         steps_a_call = self.max_steps_a_call if self.devices.is_tpu else 1
         with _deferred_interrupts() as signals, _Display(step, total) as display:
             while step < total:
@@ -83,9 +87,9 @@ class TrainingLoop:
                     values = result | {"learning_rate": learning_rate, "tokens_per_second": rate}
                     history.add(step, "train", values)
                 if step == next_save or interrupted:
-                    self._save(step)
+                    self._save(step, history)
                     metrics = None if interrupted else self._evaluate(step, history)
-                    history.save()
+                    history.save_plot()
                 if interrupted:
                     _log.info("Saved step %d. The same command goes on from there.", step)
                     raise KeyboardInterrupt
@@ -100,28 +104,35 @@ class TrainingLoop:
         scored = (later for later in (self.evaluation.steps if self.evaluation else ()) if later > step)
         return min(self.schedule.total_steps, (step // self.save_every + 1) * self.save_every, *scored)
 
-    def _save(self, step: int) -> None:
+    def _save(self, step: int, history: History) -> None:
         # The loss is from before the last update, which may be the one that overflowed.
         values = {name: tf.convert_to_tensor(variable) for name, variable in self.variables.items()}
         for name, value in values.items():
             if value.dtype.is_floating and not tf.reduce_all(tf.math.is_finite(value)):
                 raise self._diverged(f"{name} is not finite at step {step}")
+        history.save_table()  # First, because a resumed run cannot measure the steps before its checkpoint again.
+        self.folder.remove_files(self.stale_files)
+        self.stale_files = ()
         self.folder.save(step, values)
 
     def _evaluate(self, step: int, history: History) -> dict[str, float] | None:
         if not self.evaluation or (self.evaluation.steps and step not in self.evaluation.steps):
             return None
         metrics = self.evaluation.score(step)
+        history.add(step, "eval", metrics)
+        history.save_table()
         if self.evaluation.deciding_metric:
             self.folder.add_score(step, metrics[self.evaluation.deciding_metric])
-        history.add(step, "eval", metrics)
-        _log.info("step %d, evaluation: %s", step, ", ".join(f"{k} {v:.4f}" for k, v in sorted(metrics.items())))
+        shown = ", ".join(f"{name} {value:.4f}" for name, value in sorted(metrics.items()))
+        remark = self.evaluation.remark
+        _log.info("step %d, evaluation: %s", step, f"{shown}. {remark}" if remark else shown)
         return metrics
 
     def _diverged(self, finding: str) -> UserError:
         return UserError(
             f"{finding}: not a finite number, so training stopped without saving. Any checkpoint in "
-            f"{self.folder.path} is intact. Try a --learning_rate below {self.schedule.peak:g}."
+            f"{self.folder.path} is intact. Try a --learning_rate below {self.schedule.peak:g} in a new "
+            "--output_dir. To go on from such a checkpoint, pass it as --init_checkpoint."
         )
 
 

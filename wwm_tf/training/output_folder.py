@@ -12,14 +12,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from wwm_tf.checkpoints import google_format, locations
+from wwm_tf.checkpoints import google_format, loading, locations, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats, staging
 from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.training.folder_layout import EXPORTED_WEIGHTS, RUN_FILE
 
-RUN_FILE = "run.json"
+_TRAINED_CHECKPOINT = re.compile(r"model\.ckpt-\d+")
 _WAY_OUT = "Nothing was changed. Choose another --output_dir; to start from this model, pass it as --init_checkpoint."
 
 _log = logging.getLogger(__name__)
@@ -50,12 +51,17 @@ class OutputFolder:
     def read_run(self) -> dict[str, Any]:
         return formats.read(self.file(RUN_FILE)) if files.exists(self.file(RUN_FILE)) else {}
 
+    def refusal(self, reason: str) -> UserError:
+        return UserError(f"{self.path}: {reason}. {_WAY_OUT}")
+
     def checkpoint_to_resume(self) -> locations.Weights | None:
+        if exported := set(EXPORTED_WEIGHTS).intersection(files.names_in(self.path)):
+            raise UserError(f"{self.path}: holds an exported model ({min(exported)}). Choose another --output_dir.")
         if not (weights := locations.weights_in(self.path)):
             return None
         name = weights.path.removeprefix(self.path).lstrip("/")
-        if not re.fullmatch(r"model\.ckpt-\d+", name):
-            raise UserError(f"{self.path}: holds another model ({name}). {_WAY_OUT}")
+        if not _TRAINED_CHECKPOINT.fullmatch(name):
+            raise self.refusal(f"holds another model ({name})")
         if self.scores():  # Then the state file names the best, and not the newest.
             return locations.Weights(self.file(f"model.ckpt-{locations.saved_steps(self.path)[-1]}"), False)
         return weights
@@ -74,27 +80,59 @@ class OutputFolder:
 
     def check_same_run(self, description: Description, identity: Mapping[str, Any]) -> None:
         """`identity` maps the flags that decide which run this is to their values; None matches any."""
-        weights = self.checkpoint_to_resume()
-        if not weights and files.exists(self.file(locations.SETTINGS_FILE)):
+        if not self.checkpoint_to_resume() and files.exists(self.file(locations.SETTINGS_FILE)):
             return  # An earlier start that saved nothing.
+        if differences := self._differences(description):
+            raise self.refusal(f"holds {next(iter(differences.values()))}")
+        run = self.read_run()
+        # Pre-training runs of versions up to 0.3.0 have their rate in the schedule only.
+        recorded = {"learning_rate": run["schedule"]["peak"]} if "schedule" in run else {}
+        recorded |= run.get("identity", {})
+        # A setting such as the length also changes the examples' fingerprint, so it is named first.
+        for flag in sorted(recorded, key=_is_fingerprint):
+            if (wanted := identity.get(flag)) in (None, recorded[flag]):
+                continue
+            if not _is_fingerprint(flag):
+                raise self.refusal(f"holds a run with --{flag}={recorded[flag]}, not {wanted}")
+            or_flags = ", or with flags that read it in another way" if flag.endswith("_file") else ""
+            raise self.refusal(f"holds a run with another --{flag}{or_flags}")
+
+    def check_started_from(self, init_checkpoint: str | None) -> None:
+        """Without training, the folder's model is used. Refuses an --init_checkpoint that has nothing to do with it."""
+        if not (init_checkpoint and (own := locations.weights_in(self.path))):
+            return
+        if f"{files.canonical(init_checkpoint)}/".startswith(f"{files.canonical(self.path)}/"):
+            return  # It names one of the folder's checkpoints, or one of its runs.
+        initial, run = locations.find_weights(init_checkpoint), OutputFolder(own.folder).read_run()
+        if initial.fingerprint() in (own.fingerprint(), run.get("identity", {}).get("init_checkpoint")):
+            return
+        # Google's scripts keep no record of their start, so any model that is not fine-tuned may have been it.
+        is_googles = not run and _TRAINED_CHECKPOINT.fullmatch(os.path.basename(own.path))
+        if not is_googles or any(name.startswith(names.FINE_TUNED) for name in loading.read_tensors(initial)):
+            raise UserError(
+                f"{self.path}: holds a model that was not trained from --init_checkpoint={init_checkpoint}. Leave "
+                "that flag out to use the folder's model, or choose another --output_dir."
+            )
+
+    def _differences(self, description: Description) -> dict[str, str]:
+        """For each file of the folder that describes another model, says how."""
+        found: dict[str, str] = {}
         if files.exists(self.file(locations.GOOGLE_CONFIG_FILE)):
             present = Description.read(self.path, locations.Weights(self.file("model.ckpt"), is_pytorch=False))
             for name, value in vars(present.config).items():
                 if value != (wanted := getattr(description.config, name)):
-                    raise UserError(f"{self.path}: holds a model with {name} {value}, not {wanted}. {_WAY_OUT}")
+                    found.setdefault(locations.GOOGLE_CONFIG_FILE, f"a model with {name} {value}, not {wanted}")
             if (head := present.settings.head) != description.settings.head and files.exists(self.file(RUN_FILE)):
-                raise UserError(f"{self.path}: holds {_difference(head, description.settings.head)}. {_WAY_OUT}")
+                found[locations.SETTINGS_FILE] = _difference(head, description.settings.head)
         vocabulary, path = description.vocabulary, self.file(locations.VOCAB_FILE)
         if vocabulary and files.exists(path) and Vocabulary.read(path).digest != vocabulary.digest:
-            raise UserError(f"{self.path}: holds another vocabulary. {_WAY_OUT}")
-        for flag, value in self.read_run().get("identity", {}).items():
-            if identity.get(flag) not in (None, value):
-                is_fingerprint = flag.endswith(("_file", "_checkpoint"))
-                difference = f"another --{flag}" if is_fingerprint else f"--{flag}={value}, not {identity[flag]}"
-                raise UserError(f"{self.path}: holds a run with {difference}. {_WAY_OUT}")
+            found[locations.VOCAB_FILE] = "another vocabulary"
+        return found
 
     @contextlib.contextmanager
-    def claimed(self, description: Description, run: dict[str, Any]) -> Iterator[None]:
+    def claimed(
+        self, description: Description, run: dict[str, Any], extra_files: Mapping[str, bytes]
+    ) -> Iterator[None]:
         """Describes the model and the run, and keeps other runs out for as long as this one trains."""
         if not self.is_chief:
             yield
@@ -104,9 +142,21 @@ class OutputFolder:
             # What another program saved here is never removed.
             if not files.exists(self.file(RUN_FILE)) and (steps := locations.saved_steps(self.path)):
                 run = run | {"foreign_steps": steps}
-            description.write(self.path)
+            self._describe(description)
             formats.write(self.file(RUN_FILE), run)
+            for name, content in extra_files.items():
+                staging.write(self.file(name), content)
             yield
+
+    def _describe(self, description: Description) -> None:
+        """A config or vocabulary that already says the same stays as it is, because it may be the user's input."""
+        kept = {locations.GOOGLE_CONFIG_FILE, locations.VOCAB_FILE}.intersection(files.names_in(self.path))
+        kept -= self._differences(description).keys()
+        with staging.folder_for(self.file("description")) as staged:
+            description.write(staged)
+            # The settings go first, because they mark the folder as one of ours.
+            for name in sorted(set(os.listdir(staged)) - kept, key=lambda name: name != locations.SETTINGS_FILE):
+                staging.publish(os.path.join(staged, name), self.file(name))
 
     @_by_the_chief
     def save(self, step: int, variables: Mapping[str, tf.Tensor]) -> None:
@@ -134,9 +184,9 @@ class OutputFolder:
         self.write(locations.STATE_FILE, "".join(lines))
 
     @_by_the_chief
-    def remove(self, name: str) -> None:
-        if files.exists(self.file(name)):
-            files.remove(self.file(name))
+    def remove_files(self, paths: Sequence[str]) -> None:
+        for path in filter(files.exists, paths):
+            files.remove(path)
 
     @_by_the_chief
     def write(self, name: str, text: str) -> None:
@@ -149,6 +199,10 @@ class OutputFolder:
         text = "".join(f"{metric} = {value}\n" for metric, value in sorted(values.items()))
         self.write(name, text)
         _log.info("%s:\n%s", self.file(name), text.rstrip())
+
+
+def _is_fingerprint(flag: str) -> bool:
+    return flag.endswith(("_file", "_files", "_checkpoint"))
 
 
 def _difference(present: HeadConfig | None, wanted: HeadConfig | None) -> str:

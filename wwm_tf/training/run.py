@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import logging
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -30,8 +30,9 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class TrainingOptions:
-    """Each field is the flag of the same name."""
+    """Each field but the first is the flag of the same name."""
 
+    identity: Mapping[str, Any]  # The settings that must stay the same for a run to be resumed, as they were given.
     gradient_accumulation_steps: int | None
     random_seed: int
     save_checkpoints_steps: int
@@ -47,13 +48,16 @@ class TrainingPlan:
     batch_size: int
     optimizer: str
     schedule: Schedule
-    identity: Mapping[str, Any]  # The task's own flags that must stay the same for a run to be resumed.
+    identity: Mapping[str, Any]  # By flag, what the task's defaults and files come to. It overrides the options'.
     length_flag: str  # The flag that makes the run longer.
+    warmup_flag: str
+    stale_files: Sequence[str]  # The paths of results that further training would make out of date.
     evaluation: Evaluation | None = None
     rate_multipliers: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By scope.
     is_trained: Callable[[str], bool] = bool  # By name. The other weights stay as they are, and have no moments.
     unsaved_scopes: tuple[str, ...] = ()
     notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # For run.json.
+    extra_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # For the folder, by name.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,13 +71,16 @@ class TrainingRun:
         options, model, total = self.options, plan.task.model, plan.schedule.total_steps
         self.devices.check_batch_size(plan.batch_size, "train_batch_size")
         identity = {
+            **options.identity,
             "init_checkpoint": start.fingerprint,
             "optimizer": plan.optimizer,
-            "random_seed": options.random_seed,
+            "random_seed": options.random_seed,  # Each of several runs has its own.
             "train_batch_size": plan.batch_size,
             **plan.identity,
         }
         self.folder.check_same_run(plan.description, identity)
+        if start.is_own:
+            self._check_schedule(plan, start.step)
         scales_loss = self.devices.execution.precision == "float16"
         trained = [variable for variable in model.trainable_variables if plan.is_trained(weights.name_of(variable))]
         optimizer = BertOptimizer(plan.optimizer, plan.schedule, trained, plan.rate_multipliers, scales_loss)
@@ -85,11 +92,13 @@ class TrainingRun:
         if options.dry_run:
             self._dry_run(plan, optimizer, step)
             return step, None
+        is_regular_save = step == total or step % options.save_checkpoints_steps == 0
+        is_owed = bool(plan.evaluation and plan.evaluation.is_owed(step, is_regular_save, self.folder, self.devices))
         if step >= total:
             _log.info(
                 "Nothing is left to do: the run is at step %d. A larger --%s continues it.", step, plan.length_flag
             )
-            if not (plan.evaluation and plan.evaluation.is_owed(step, self.folder, self.devices)):
+            if not is_owed:
                 return step, None
 
         dataset = self.devices.strategy.distribute_datasets_from_function(
@@ -104,10 +113,27 @@ class TrainingRun:
             max_steps_a_call=options.iterations_per_loop,
             devices=self.devices,
             evaluation=plan.evaluation,
+            # In a folder where no run has been, files of these names are somebody else's.
+            stale_files=plan.stale_files if start.is_own or self.folder.read_run() else (),
         )
-        with self.folder.claimed(plan.description, self._record(plan, identity, start)):
-            metrics = loop.run(step)
+        with self.folder.claimed(plan.description, self._record(plan, identity, start), plan.extra_files):
+            metrics = loop.run(step, is_owed)
         return max(step, total), metrics
+
+    def _check_schedule(self, plan: TrainingPlan, step: int) -> None:
+        """A run may get another length if that leaves steps to do. Only then may its warm-up change too."""
+        wanted, earlier = plan.schedule, self.folder.read_run().get("schedule", {})
+        is_same_length = earlier.get("total_steps", wanted.total_steps) == wanted.total_steps
+        if step > wanted.total_steps or (step == wanted.total_steps and not is_same_length):
+            raise self.folder.refusal(
+                f"holds a run that has done {step:,} of {earlier.get('total_steps', step):,} steps, but "
+                f"--{plan.length_flag} now comes to only {wanted.total_steps:,}"
+            )
+        if is_same_length and (warmup := earlier.get("warmup_steps")) not in (None, wanted.warmup_steps):
+            raise self.folder.refusal(
+                f"holds a run with {warmup:,} steps of warm-up, but --{plan.warmup_flag} now comes to "
+                f"{wanted.warmup_steps:,}"
+            )
 
     def _record(self, plan: TrainingPlan, identity: Mapping[str, Any], start: StartingPoint) -> dict[str, Any]:
         earlier = self.folder.read_run() if start.is_own else {}

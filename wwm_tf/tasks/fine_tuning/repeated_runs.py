@@ -12,6 +12,7 @@ from wwm_tf.io import files
 from wwm_tf.tasks.fine_tuning.run import FineTuningRun
 from wwm_tf.tasks.fine_tuning.scores import aligned
 from wwm_tf.tasks.fine_tuning.scoring import Result
+from wwm_tf.training.folder_layout import RUN_FOLDER_PREFIX, RUNS_TABLE_FILE
 
 _log = logging.getLogger(__name__)
 
@@ -26,17 +27,18 @@ def repeat(first: FineTuningRun, count: int) -> None:
     ):
         raise UserError(f"{folder.path}: holds a single run. Nothing was changed. Choose another --output_dir.")
     runs: dict[str, dict[str, Result]] = {}
+    summaries = (*first.result_files, folder.file(RUNS_TABLE_FILE))
     for index in range(count):
-        name, seed = f"run_{index + 1}", (first.options.random_seed + index) % 2**31
+        name, seed = f"{RUN_FOLDER_PREFIX}{index + 1}", (first.options.random_seed + index) % 2**31
         _log.info("Run %d of %d, with seed %d.", index + 1, count, seed)
         options = dataclasses.replace(first.options, random_seed=seed)
         own_folder = dataclasses.replace(folder, path=folder.file(name))
-        runs[name] = dataclasses.replace(first, options=options, folder=own_folder).run()
+        runs[name] = dataclasses.replace(first, options=options, folder=own_folder, summaries=summaries).run()
         tf_keras.backend.clear_session()
 
     columns = {
         (split, metric): [results[split].scores.metrics[metric] for results in runs.values()]  # type: ignore[union-attr]
-        for split, result in runs["run_1"].items()
+        for split, result in runs[name].items()
         for metric in (result.scores.metrics if result.scores else ())
         if not metric.endswith("loss")
     }
@@ -49,9 +51,10 @@ def repeat(first: FineTuningRun, count: int) -> None:
     folder.name_model(model, [model])
     for split, result in runs[best].items():
         result.write(folder, split)
-    table = _table(list(runs), columns)
-    folder.write("runs.txt", table)
-    _log.info("%s:\n%s", folder.file("runs.txt"), table.rstrip())
+    remarks = (f"{result.remark}\n" for result in runs[best].values() if result.scores and result.remark)
+    table = _table(list(runs), columns) + "".join(remarks)
+    folder.write(RUNS_TABLE_FILE, table)
+    _log.info("%s:\n%s", folder.file(RUNS_TABLE_FILE), table.rstrip())
 
 
 def _table(runs: list[str], columns: dict[tuple[str, str], list[float]]) -> str:

@@ -3,20 +3,25 @@
 import dataclasses
 import logging
 import math
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from wwm_tf.checkpoints import names
-from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints import locations, names
+from wwm_tf.checkpoints.description import Description, Settings
 from wwm_tf.errors import UserError
+from wwm_tf.io import files, formats
+from wwm_tf.modeling.head_configs import as_resumed
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.runtime.devices import Devices
+from wwm_tf.tasks.fine_tuning import lengths, overlap
 from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
 from wwm_tf.tasks.fine_tuning.task import AnyDataSet
 from wwm_tf.text.markers import Markers
+from wwm_tf.training import folder_layout
 from wwm_tf.training.loop import Evaluation
 from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import OutputFolder
@@ -62,6 +67,13 @@ class FineTuningRun:
     folder: OutputFolder
     devices: Devices
     choose_markers: Callable[[Markers | None], Markers | None]  # From the model's.
+    summaries: Sequence[str] = ()  # The paths of files outside the folder that sum up this run and others.
+
+    @property
+    def result_files(self) -> list[str]:
+        """The paths of all the results that the folder's model may have."""
+        names = (folder_layout.fine_tuning_results(self.data.head_type.kind, split) for split in ("eval", "predict"))
+        return [self.folder.file(name) for group in names for name in group]
 
     def run(self) -> dict[str, Result]:
         """Writes, and returns, the results for "eval" and "predict"."""
@@ -69,7 +81,7 @@ class FineTuningRun:
             self.devices.check_batch_size(getattr(self.options, flag) or 0, flag)
         training = self.data.read(self.splits.train, None, needs_labels=True) if self.splits.train else None
         start, description = self._start_training(training) if training else self._start_predicting()
-        description = self._describe(description, is_training=bool(training))
+        description = self._describe(description, training, start)
         head = description.settings.head
         # Every file is read before the first step, so that a bad row costs seconds and not a run.
         examples = {
@@ -77,28 +89,52 @@ class FineTuningRun:
             for split, file in (("eval", self.splits.eval), ("predict", self.splits.predict))
             if file
         }
+        trained_on = np.unique(overlap.digests(training)) if training else overlap.training_digests(start.name)
         with self.devices.strategy.scope():
             task = self.data.task(description, head, self.devices.execution)
             batch_sizes = {"eval": self.options.eval_batch_size, "predict": self.options.predict_batch_size}
             scorers = {
-                split: Scorer(self.data, task, examples[split], self.devices, batch_sizes[split]) for split in examples
+                split: Scorer(
+                    self.data,
+                    task,
+                    examples[split],
+                    self.devices,
+                    batch_sizes[split],
+                    str(getattr(self.splits, split)),
+                    trained_on,
+                )
+                for split in examples
             }
             if training:
-                self._train(start, description, task, training, scorers.get("eval"))
+                self._train(start, description, task, training, trained_on, scorers.get("eval"))
             if self.options.dry_run:
                 return {}
-            step = self._restore(task, start, was_trained=bool(training))
+            if training and self.devices.is_chief:
+                start = start.after_training(self.folder)
+            step = self._restore(task, start)
             results = {}
             for split, scorer in scorers.items():
                 results[split] = scorer.result(step, head if split == "predict" else None)
                 results[split].write(self.folder, split)
+        if "eval" in results and start.is_own and self.devices.is_chief:
+            self._save_scored_settings(os.path.dirname(start.name), head)
         return results
 
-    def _restore(self, task: Any, start: StartingPoint, was_trained: bool) -> int:
+    def _save_scored_settings(self, folder: str, used: Any) -> None:
+        """Settings that are tuned on dev data stay with the model, so that it is served as it was scored."""
+        if not files.exists(path := os.path.join(folder, locations.SETTINGS_FILE)):
+            return
+        if not (saved := Settings.read(folder).head):
+            return
+        values = Settings(head=self.data.saved_after_scoring(saved, used)).to_dict()["head"]
+        if changed := [name for name, value in dataclasses.asdict(saved).items() if values[name] != value]:
+            formats.write(path, formats.read(path) | {"head": values})
+            _log.info("Saved %s with the model, in %s.", " and ".join(changed), path)
+
+    def _restore(self, task: Any, start: StartingPoint) -> int:
         """Loads the model that is to predict, which after training is the folder's best. Returns its step."""
         step = 0
         if self.devices.is_chief:
-            start = start.after_training(self.folder) if was_trained else start
             start.restore_for_prediction(task.model, names.HEADS)
             step = int(start.tensors.get("global_step", 0)) if start.tensors else 0
         self.devices.share(task.model.weights)
@@ -106,9 +142,14 @@ class FineTuningRun:
 
     def _start_training(self, training: Sequence[Any]) -> tuple[StartingPoint, Description]:
         start = StartingPoint.for_training(self.paths, self.folder, self.data.model_from_scratch(training))
-        return start, self.data.with_new_head(training, start.description)
+        description = self.data.with_new_head(training, start.description)
+        if start.is_own:
+            saved = Settings.read(self.folder.path).head
+            description = description.with_settings(head=as_resumed(description.settings.head, saved))
+        return start, description
 
     def _start_predicting(self) -> tuple[StartingPoint, Description]:
+        self.folder.check_started_from(self.paths.init_checkpoint)
         start = StartingPoint.for_prediction(self.paths, self.folder)
         head, kind = start.description.settings.head, self.data.head_type.kind
         if not isinstance(head, self.data.head_type):
@@ -116,20 +157,36 @@ class FineTuningRun:
             raise UserError(f"{start.name}: {what}, so it cannot predict as a {kind}. Train it first, with --do_train.")
         return start, start.description.with_settings(head=self.data.stored_head(head))
 
-    def _describe(self, description: Description, is_training: bool) -> Description:
+    def _describe(self, description: Description, training: Sequence[Any] | None, start: StartingPoint) -> Description:
         """The model as this run uses it. A flag comes first; then prediction keeps to what training did."""
         markers, options = self.choose_markers(description.settings.markers), self.options
-        description = description.with_settings(markers=markers)
-        length = options.max_seq_length or (None if is_training else description.settings.max_seq_length)
-        if not length:
-            wanted = self.data.recipe(description).max_seq_length * (2 if markers else 1)  # So as much text fits.
-            length = min(wanted, description.config.max_position_embeddings)
-        description.config.check_length(length, "--max_seq_length")
         lower_cases = description.lower_cases if options.do_lower_case is None else options.do_lower_case
-        return description.with_settings(do_lower_case=lower_cases, max_seq_length=length)
+        description = description.with_settings(markers=markers, do_lower_case=lower_cases)
+        length = options.max_seq_length or (None if training else description.settings.max_seq_length)
+        length = length or self._default_length(description, training or (), start.is_own)
+        description.config.check_length(length, "--max_seq_length")
+        return description.with_settings(max_seq_length=length)
+
+    def _default_length(self, description: Description, training: Sequence[Any], is_resumed: bool) -> int:
+        """The task's length, which grows to fit a user's own data. A resumed run keeps the one that it has."""
+        positions = description.config.max_position_embeddings
+        usual = self.data.recipe(description).max_seq_length * (2 if description.settings.markers else 1)
+        if not (training and (counts := self.data.token_counts(lengths.sample(training), description))):
+            return min(usual, positions)
+        if is_resumed and (earlier := self.folder.read_run().get("identity", {}).get("max_seq_length")):
+            return int(earlier)
+        if (length := min(max(usual, lengths.fitting(counts)), positions)) > usual:
+            _log.info("Chose --max_seq_length=%d to fit the texts of %s.", length, self.splits.train)
+        return length
 
     def _train(
-        self, start: StartingPoint, description: Description, task: Any, training: Sequence[Any], dev: Scorer | None
+        self,
+        start: StartingPoint,
+        description: Description,
+        task: Any,
+        training: Sequence[Any],
+        digests: np.ndarray,
+        dev: Scorer | None,
     ) -> None:
         options, recipe = self.options, self.data.recipe(description)
         rows, _ = task.encode(training, for_training=True)
@@ -156,14 +213,21 @@ class FineTuningRun:
             schedule,
             identity={"learning_rate": rate, **self._identity(description, rows.fingerprint, dev)},
             length_flag="num_train_epochs",
-            evaluation=Evaluation(dev.metrics, epoch_ends, self.data.deciding_metric) if dev else None,
+            warmup_flag="warmup_proportion",
+            stale_files=[*self.result_files, *self.summaries],
+            evaluation=Evaluation(dev.metrics, epoch_ends, self.data.deciding_metric, dev.remark) if dev else None,
             rate_multipliers=self.data.rate_multipliers(description),
             is_trained=_in_top_layers(options.train_top_layers, description.config.num_hidden_layers),
+            notes={"first_epoch_steps": epoch_ends[0]},
+            extra_files={folder_layout.TRAINING_DIGESTS_FILE: digests.tobytes()},
         )
         TrainingRun(options, self.folder, self.devices).train(plan, start)
 
     def _identity(self, description: Description, training: str, dev: Scorer | None) -> Mapping[str, Any]:
-        identity: dict[str, Any] = {"train_file": training, "max_seq_length": description.settings.max_seq_length}
+        settings = description.settings
+        identity: dict[str, Any] = {"train_file": training, "max_seq_length": settings.max_seq_length}
+        identity["do_lower_case"] = settings.do_lower_case
+        identity["markers"] = settings.markers.kind if settings.markers else "none"
         identity["train_top_layers"] = "all" if self.options.train_top_layers is None else self.options.train_top_layers
         # Scores on other data, or on none, could not be compared with those that the run has.
         if dev or self.folder.scores():

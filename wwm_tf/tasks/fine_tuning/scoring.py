@@ -9,6 +9,7 @@ import numpy as np
 
 from wwm_tf.runtime.devices import Devices
 from wwm_tf.runtime.predictor import Outputs, Predictor
+from wwm_tf.tasks.fine_tuning import overlap
 from wwm_tf.tasks.fine_tuning.scores import Scores
 from wwm_tf.tasks.fine_tuning.task import AnyDataSet, FineTuningTask
 from wwm_tf.training.output_folder import OutputFolder
@@ -24,6 +25,8 @@ class Result:
     step: int
     scores: Scores | None
     files: Mapping[str, str]  # The predictions: each file's name and text.
+    shared_examples: int  # How many of the examples are also in the training data.
+    remark: str  # The sentence that says so.
 
     def write(self, folder: OutputFolder, split: str) -> None:
         for name, text in self.files.items():
@@ -34,10 +37,12 @@ class Result:
             folder.write(report, self.scores.report)
             is_short = self.scores.report.count("\n") <= _MAX_SHOWN_LINES
             _log.info("%s", self.scores.report if is_short else f"The details are in {folder.file(report)}.")
-            folder.report(self.scores.metrics | {"global_step": self.step}, results)
+            shared = {overlap.METRIC: self.shared_examples} if self.shared_examples else {}
+            folder.report(self.scores.metrics | shared | {"global_step": self.step}, results)
+            if self.remark:
+                _log.info("%s", self.remark)
         else:  # Scores of an earlier file would pass for those of these predictions.
-            folder.remove(report)
-            folder.remove(results)
+            folder.remove_files([folder.file(report), folder.file(results)])
 
 
 class Scorer:
@@ -48,6 +53,8 @@ class Scorer:
         examples: Sequence[Any],
         devices: Devices,
         batch_size: int | None,
+        path: str,
+        training_digests: np.ndarray,
     ) -> None:
         self._data = data
         self._examples = examples
@@ -55,6 +62,8 @@ class Scorer:
         self._predictor = Predictor(task.outputs, devices, task.max_length, batch_size)
         self._results: dict[int, Result] = {}  # By step, so that the best epoch is not scored twice.
         self.rows, self._decode = task.encode(examples)
+        self._shared_examples = overlap.count(training_digests, examples)
+        self.remark = overlap.remark(path, self._shared_examples, len(examples))
 
     def metrics(self, step: int) -> dict[str, float]:
         scores = self.result(step).scores
@@ -70,7 +79,7 @@ class Scorer:
             if scores and not head:
                 scores = dataclasses.replace(scores, metrics=scores.metrics | self._losses(outputs))
             written = self._data.prediction_files(self._examples, predictions, head) if head else {}
-            self._results[step] = Result(step, scores, written)
+            self._results[step] = Result(step, scores, written, self._shared_examples, self.remark)
         return self._results[step]
 
     def _losses(self, outputs: Sequence[Outputs]) -> dict[str, float]:
