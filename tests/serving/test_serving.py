@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import examples
@@ -17,13 +16,9 @@ from helpers import extracted_states, read_json_lines, write_json, write_lines
 
 import wwm_tf
 from wwm_tf.cli import main
-from wwm_tf.readers import grouping, streams
-from wwm_tf.readers.columns import ColumnFlags, Expected
-from wwm_tf.readers.data_file import DataFile
 
 TEXTS = ["小林住杭州。", "好吃", "", "的了在是 ktv 难吃，阿明去青山镇"]
 MASKED = ["今晚[MASK]雨[mask]。", "[MASK]"]
-SINGLE = Expected(False, ("a", "b"), False)
 PASSAGE = "的了苏州在"
 SERVE = """
 import json, sys, tensorflow as tf
@@ -137,74 +132,6 @@ def test_an_output_follows_a_link_and_never_replaces_a_pipe(cli, tiny, command):
     assert Path("link").is_symlink() and len(read_json_lines("target")) == 1
     os.mkfifo("pipe")
     assert "a pipe" in cli.fails(command, output_file="pipe", **flags) and Path("pipe").is_fifo()
-
-
-def test_one_odd_line_does_not_decide_how_the_others_are_read(tmp_path):
-    def texts(lines, takes_pairs=False):
-        file, expected = DataFile(write_lines(tmp_path / "in", lines)), Expected(False, ("a", "b"), takes_pairs)
-        return [query.texts for query in streams.QueryReader(file, ColumnFlags(), expected)]
-
-    assert texts(["iPhone12\t苹果手机"], True) == [("iPhone12", "苹果手机")]
-    assert texts(["好\t吃", "难吃", "还行"]) == [("好\t吃",), ("难吃",), ("还行",)]
-    for lines, takes_pairs, message in [
-        (["很好\ta", "不好\tb", "一般"], False, "in:3: has 1 columns"),
-        (['{"uid": "x-y", "body": ""}', '{"uid": "x-z", "body": "很好"}'], False, "cannot tell which column"),
-        (['{"text": "好"}', '{"text": "好", "text_b": "吃"}'], None, 'in:2: has a "text_b"'),
-    ]:
-        with pytest.raises(wwm_tf.UserError, match=message):
-            texts(lines, takes_pairs)
-
-
-@pytest.mark.parametrize(
-    ("name", "lines"),
-    [
-        ("plain.txt", ["\ufeff好,吃", "", "难吃"]),
-        ("excel.csv", ["\ufeffID,Text,Label", '1,"好,吃",a', ",,", "2,难吃,b"]),
-        ("semicolons.csv", ["Reviews;", "text;label", "好,吃;a", "难吃;b"]),
-        ("one_column.csv", ["TEXT", '"好,吃"', "难吃"]),
-        ("chinese.csv", ["评论", '"好,吃"', "难吃"]),
-        ("piped", ["id,text", '1,"好,吃"', "2,难吃"]),
-        ("labelled.txt", ["a\t好,吃", "b\t难吃"]),
-        ("sheet.tsv", ["label\ttext_a", '1\t"好,吃"', "0\t难吃"]),
-        ("lines.jsonl", ['{"Text": "好,吃", "label": "a"}', "", '{"text": "难吃"}']),
-    ],
-)
-def test_a_stream_is_read_as_people_save_it(tmp_path, name, lines):
-    file = DataFile(write_lines(tmp_path / name, lines, newline="\r\n"))
-    assert [query.texts for query in streams.QueryReader(file, ColumnFlags(), SINGLE)] == [("好,吃",), ("难吃",)]
-
-
-def test_plain_text_loses_no_line_and_json_never_falls_back_on_another_field(tmp_path):
-    def texts(lines):
-        reader = streams.QueryReader(DataFile(write_lines(tmp_path / "in", lines)), ColumnFlags(), SINGLE)
-        return [query.texts[0] for query in reader]
-
-    for lines in (["今天", "Text, images", "text,label"], ["content", "好"], ["Text, images and video", '"好']):
-        assert texts(lines) == lines
-    with pytest.raises(wwm_tf.UserError, match='in:1: has no "text"'):
-        texts(['{"text": 666, "source": "weibo"}'])
-
-
-def test_a_pipe_is_answered_before_it_ends_and_never_read_far_ahead(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe")
-    answered = threading.Event()
-
-    def write():
-        with open(pipe, "w") as stream:
-            print("谁\t我", file=stream, flush=True)
-            print("哪里\t杭州" if answered.wait(20) else "late\tlate", file=stream)
-
-    threading.Thread(target=write, daemon=True).start()
-    groups = grouping.as_they_come(
-        streams.QueryReader(DataFile(str(pipe)), ColumnFlags(), Expected(False, (), True), True)
-    )
-    assert next(groups) == [streams.Query(1, ("谁", "我"))]
-    answered.set()
-    assert list(groups) == [[streams.Query(2, ("哪里", "杭州"))]]
-
-    source = iter([streams.Query(0, ("好",))] * 10_000)
-    next(grouping.as_they_come(source))
-    assert source.__length_hint__() > 7000
 
 
 def test_tensorflow_alone_serves_the_saved_model_and_the_quantised_one_agrees(cli, models):

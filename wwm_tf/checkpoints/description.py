@@ -5,50 +5,16 @@ import dataclasses
 import os
 from typing import Any
 
-from wwm_tf.checkpoints import lexicon_files, locations, transformers_heads
+from wwm_tf.checkpoints import lexicon_files, locations, settings, vocabulary_check
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.errors import UserError
-from wwm_tf.io import files, formats, staging
+from wwm_tf.io import files, staging
 from wwm_tf.modeling.config import EXTENSION_KEYS, BertConfig
-from wwm_tf.modeling.head_configs import BY_KIND, LEXICON_ENCODERS, HeadConfig, LexiconConfig, TaggerConfig
+from wwm_tf.modeling.head_configs import LEXICON_ENCODERS
 from wwm_tf.text.lexicon import Lexicon
-from wwm_tf.text.markers import Markers
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.variant_tokenizer import VariantTokenizer
 from wwm_tf.text.vocabulary import Vocabulary
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """How the model's text was prepared. None is for what nobody recorded."""
-
-    do_lower_case: bool | None = None
-    segmenter: str | None = None
-    max_seq_length: int | None = None
-    head: HeadConfig | None = None  # Of a fine-tuned model.
-    markers: Markers | None = None
-
-    @classmethod
-    def read(cls, folder: str) -> "Settings":
-        if files.exists(path := os.path.join(folder, locations.SETTINGS_FILE)):
-            values = formats.read(path)
-            return formats.build(cls, values | {"head": _read_head(values.get("head"), path)}, path)
-        tokenizer, config = (
-            files.read_json(path) if files.exists(path := os.path.join(folder, name)) else {}
-            for name in (locations.TOKENIZER_CONFIG_FILE, locations.TRANSFORMERS_CONFIG_FILE)
-        )
-        # Only a yes is believed: bert-base-chinese says no, though its vocabulary has no capitals.
-        return cls(True if tokenizer.get("do_lower_case") else None, head=transformers_heads.head_in(config))
-
-    def to_dict(self) -> dict[str, Any]:
-        head = dataclasses.asdict(self.head) | {"kind": self.head.kind} if self.head else None
-        return dataclasses.asdict(self) | {"head": head}
-
-    @property
-    def lexicon(self) -> LexiconConfig | None:
-        return self.head.lexicon if isinstance(self.head, TaggerConfig) else None
-
-    def lower_cases(self, vocabulary: Vocabulary) -> bool:
-        return not vocabulary.has_capitals if self.do_lower_case is None else self.do_lower_case
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +42,7 @@ class Description:
         extension_config_file: str | None = None,
     ) -> "Description":
         """What lies beside the weights, except where a file is named."""
-        own_config_file = _config_file_of(weights) if weights else None
+        own_config_file = locations.config_in(weights.folder, weights.is_pytorch) if weights else None
         if not (config_file := config_file or own_config_file):
             raise UserError(f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file.")
         # Where a config says only "gelu", the weights keep the form that they came with.
@@ -88,24 +54,31 @@ class Description:
                 gelu_form, variant = own.gelu_form, own.variant_fields
         config = _read_config(config_file, gelu_form).extended(variant)
         # Our own exBERTs describe their extension, so one that needs this file is the original program's.
-        if extension_config_file and not config.is_extended:
-            config = config.extended(read_extension_sizes(extension_config_file) | {"has_exbert_quirks": True})
+        sizes = read_extension_sizes(extension_config_file) if extension_config_file else {}
+        if sizes and not config.is_extended:
+            config = config.extended(sizes | {"has_exbert_quirks": True})
+        # When an extension is made here, the vocabulary decides how many tokens it adds.
+        elif config.extended(sizes | {"added_vocab_size": config.added_vocab_size}) != config:
+            raise UserError(f"{name}: has an extension of other sizes. Leave --extension_config_file out.")
 
         if vocab_file:
             vocab_file = locations.find_vocabulary(vocab_file)
         elif weights:
             vocab_file = locations.vocabulary_in(weights.folder)
-        vocabulary = Vocabulary.read(vocab_file) if vocab_file else None
-        settings = Settings.read(weights.folder) if weights else Settings()
-        if not (weights and settings.lexicon):
-            return cls(name, config, vocabulary, settings)
-        if settings.lexicon.encoder not in LEXICON_ENCODERS:
+        stored, vocabulary = settings.read(
+            weights.folder if weights else None, vocab_file, config.max_position_embeddings
+        )
+        if weights and vocabulary and vocab_file:
+            vocabulary_check.check_whole(vocabulary, vocab_file, config.vocab_size, weights.folder)
+        if not (weights and stored.lexicon):
+            return cls(name, config, vocabulary, stored)
+        if stored.lexicon.encoder not in LEXICON_ENCODERS:
             raise UserError(f"{name}: has a lexicon encoder that this wwm_tf does not know. Upgrade wwm_tf.")
-        return cls(name, config, vocabulary, settings, lexicon_files.read(weights.folder, settings.lexicon.digest))
+        return cls(name, config, vocabulary, stored, lexicon_files.read(weights.folder, stored.lexicon.digest))
 
     def write(self, folder: str) -> None:
         """In Google's layout. The settings go first: they mark the folder as one of ours."""
-        formats.write(os.path.join(folder, locations.SETTINGS_FILE), self.settings.to_dict())
+        self.settings.write(folder, self.vocabulary)
         staging.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
         if self.vocabulary:
             self.vocabulary.write(os.path.join(folder, locations.VOCAB_FILE))
@@ -144,16 +117,26 @@ class Description:
         )
 
 
-def beside(vocab_file: str) -> tuple[Settings, BertConfig | None]:
-    """What is known of the model that a vocabulary lies with. A file of another name is not that model's."""
-    folder, name = os.path.split(vocab_file)
-    config = None
+def open_vocabulary(vocab_file: str) -> tuple[Vocabulary, Settings, BertConfig | None]:
+    """Returns a vocabulary for use on a corpus, and the settings and config of the model that it lies with.
+
+    A file that is not called vocab.txt or tokenizer.json is not that model's, and takes only its lower-casing.
+    """
+    folder, config = os.path.dirname(vocab_file), None
+    if not settings.is_part_of_model(vocab_file):
+        return Vocabulary.read(vocab_file), Settings.read(folder), None
     with contextlib.suppress(UserError):  # The folder may hold any config.json.
-        if name in (locations.VOCAB_FILE, locations.TOKENIZER_FILE) and (
-            path := _config_file_of(locations.Weights(vocab_file, is_pytorch=False))
-        ):
+        if path := locations.config_in(folder, prefers_transformers=False):
             config = _read_config(path, None)
-    return Settings.read(folder), config
+    stored, vocabulary = settings.read(folder, vocab_file, BertConfig.max_position_embeddings)
+    assert vocabulary
+    if config and locations.weights_in(folder):
+        vocabulary_check.check_whole(vocabulary, vocab_file, config.vocab_size, folder)
+    return vocabulary.with_rules(matches_special_tokens=False), stored, config
+
+
+def beside(vocab_file: str) -> tuple[Settings, BertConfig | None]:
+    return open_vocabulary(vocab_file)[1:]
 
 
 def read_extension_sizes(path: str) -> dict[str, Any]:
@@ -163,21 +146,8 @@ def read_extension_sizes(path: str) -> dict[str, Any]:
     return {ours: values[theirs] for ours, theirs in EXTENSION_KEYS.items()}
 
 
-def _read_head(values: Any, path: str) -> HeadConfig | None:
-    if values is None:
-        return None
-    if not isinstance(values, dict) or str(values.get("kind")) not in BY_KIND:
-        raise UserError(f"{path}: describes a kind of head that this wwm_tf does not know. Upgrade wwm_tf.")
-    return formats.build(BY_KIND[values["kind"]], values, path)
-
-
-def _config_file_of(weights: locations.Weights) -> str | None:
-    preferred = [locations.GOOGLE_CONFIG_FILE, locations.TRANSFORMERS_CONFIG_FILE]
-    paths = (os.path.join(weights.folder, name) for name in preferred[:: -1 if weights.is_pytorch else 1])
-    return next(filter(files.exists, paths), None)
-
-
 def _read_config(path: str, gelu_form: str | None) -> BertConfig:
+    locations.check_downloaded(path)
     values = files.read_json(path)
     try:
         return BertConfig.from_dict(values, gelu_form)

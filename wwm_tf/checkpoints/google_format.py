@@ -1,12 +1,14 @@
 """Reads and writes TF1 checkpoints: plain tensors by name, with no object graph."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
+from wwm_tf.checkpoints import locations
 from wwm_tf.errors import UserError, first_line
 
 
@@ -39,12 +41,19 @@ class Checkpoint(Mapping[str, np.ndarray]):
         try:
             yield
         except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
-            is_saved_step = re.search(r"model\.ckpt-\d+$", self._prefix)
-            way_out = "Delete its files to fall back on the step before." if is_saved_step else "Get it again."
             raise UserError(
                 f"{self._prefix}: cannot read {what}: a file of this checkpoint is missing, cut short or "
-                f"damaged ({first_line(error)}). {way_out}"
+                f"damaged ({first_line(error)}). {_way_out(self._prefix)}"
             ) from None
+
+
+def _way_out(prefix: str) -> str:
+    folder, name = os.path.split(prefix)
+    if not (saved := re.fullmatch(r"model\.ckpt-(\d+)", name)):
+        return "Get it again."
+    if earlier := [step for step in locations.saved_steps(folder) if step < int(saved[1])]:
+        return f"Move its files out of the folder to fall back on step {earlier[-1]}."
+    return "The folder has no earlier checkpoint. Restore this one from a copy, or train again in a new folder."
 
 
 def write(prefix: str, tensors: Mapping[str, tf.Variable | np.ndarray]) -> None:

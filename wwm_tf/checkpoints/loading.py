@@ -1,17 +1,22 @@
 """Puts stored weights into a model, and refuses whatever would silently leave part of it random."""
 
 import dataclasses
+import logging
+import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
 import tf_keras
 
-from wwm_tf.checkpoints import google_format, names, pytorch_format
+from wwm_tf.checkpoints import google_format, names, opening, pytorch_format
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling import weights
-from wwm_tf.modeling.head_configs import ClassifierConfig, ReaderConfig
+
+_LAYER = re.compile(r"bert/encoder/layer_(\d+)/")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,21 +38,8 @@ def read_tensors(stored: Weights) -> Mapping[str, np.ndarray]:
 
 
 def read_model(stored: Weights, description: Description) -> tuple[Description, Mapping[str, np.ndarray]]:
-    """The tensors, and the description with the head that they show."""
-    tensors = read_tensors(stored)
-    return _with_head(description, tensors), tensors
-
-
-def _with_head(description: Description, stored: Mapping[str, np.ndarray]) -> Description:
-    """Google's fine-tuned checkpoints do not describe their heads, so the tensors must tell."""
-    if description.settings.head:
-        return description
-    if f"{names.SPAN}output_bias" in stored:
-        return description.with_settings(head=ReaderConfig())
-    # In PyTorch, these names may be a tagger's or a regressor's too.
-    if "output_bias" in stored and isinstance(stored, google_format.Checkpoint):
-        return description.with_settings(head=ClassifierConfig.numbered(len(stored["output_bias"])))
-    return description
+    model = opening.StoredModel(stored, description, needs_head=True)
+    return model.description, model.tensors
 
 
 def load(
@@ -68,7 +60,7 @@ def load(
         if head and head <= missing:
             missing -= head
             missing_heads.append(scope)
-    unused = [name for name in stored if name not in variables and not names.is_optimizer_state(name)]
+    unused = [name for name in names.without_optimizer_state(stored) if name not in variables]
     if missing:
         instead = f" It has {some_of(unused)} instead." if unused else ""
         raise UserError(f"{origin}: lacks {some_of(missing)}, which the config calls for.{instead}")
@@ -77,10 +69,13 @@ def load(
     extra = [name for name in unused if name.startswith("bert/") and not name.startswith(names.POOLER)]
     if any(map(names.EXBERT_PARTS.search, extra)) and not any(map(names.EXBERT_PARTS.search, variables)):
         raise UserError(f"{origin}: is an exBERT. Pass its second config as --extension_config_file.")
-    if any(map(names.CHINESEBERT_PARTS.search, extra)):
-        raise UserError(f'{origin}: is a ChineseBERT, but its config lacks "architectures": ["GlyceBertModel"].')
-    if extra and not may_drop_layers:
-        raise UserError(f"{origin}: holds {some_of(extra)}, which the config has no place for.")
+    kept_layers = set(map(_layer_of, variables)) - {None}
+    dropped = {name for name in extra if _layer_of(name) not in {None, *kept_layers}}
+    if misplaced := set(extra) - dropped:
+        raise UserError(f"{origin}: holds {some_of(misplaced)}, which the config has no place for.")
+    if dropped:
+        predicts = any(scope in required_heads for scope in names.FINE_TUNED)
+        _allow_fewer_layers(origin, len(kept_layers), len(set(map(_layer_of, dropped))), predicts)
 
     tensors = {name: stored[name] for name in variables if name in stored and not name.startswith(ignored_heads)}
     for name, tensor in tensors.items():
@@ -90,4 +85,16 @@ def load(
                 f"{variables[name].shape.as_list()}."
             )
         variables[name].assign(tensor)
-    return Loaded(tensors, missing_heads, unused)
+    return Loaded(tensors, missing_heads, [name for name in unused if name not in dropped])
+
+
+def _layer_of(name: str) -> str | None:
+    return found[1] if (found := _LAYER.match(name)) else None
+
+
+def _allow_fewer_layers(origin: str, kept: int, dropped: int, predicts_with_head: bool) -> None:
+    """A config with fewer layers takes the first ones, but a fine-tuned head needs those that it was trained on."""
+    counts = f"has {kept + dropped} layers, but the config has {kept}"
+    if predicts_with_head:
+        raise UserError(f"{origin}: {counts}. Its head was trained on all of them, so use the model's own config.")
+    _log.warning("%s %s. Only the first %d are used.", origin, counts, kept)

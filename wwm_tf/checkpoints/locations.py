@@ -2,12 +2,15 @@
 
 import atexit
 import dataclasses
+import fnmatch
+import hashlib
 import os
 import re
 import shutil
 import tempfile
 import zipfile
 import zlib
+from typing import Any
 
 from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.io import files, hub
@@ -15,11 +18,18 @@ from wwm_tf.io import files, hub
 VOCAB_FILE = "vocab.txt"
 GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE = "bert_config.json", "config.json"
 TOKENIZER_FILE, TOKENIZER_CONFIG_FILE = "tokenizer.json", "tokenizer_config.json"
-SETTINGS_FILE = "wwm_tf.json"
+SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE = "special_tokens_map.json", "added_tokens.json"
+# Those of sentence-transformers.
+MODULES_FILE, SENTENCE_CONFIG_FILE = "modules.json", "sentence_bert_config.json"
+PROMPTS_FILE = "config_sentence_transformers.json"
+SETTINGS_FILE, RUN_FILE = "wwm_tf.json", "run.json"
+TOKENIZER_SETTINGS = (SETTINGS_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, ADDED_TOKENS_FILE)
 STATE_FILE = "checkpoint"
 SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
 # The parts of a bundle that transformers has no class for.
-HEAD_FILES = TAGGER_FILE, DETECTION_FILE = "tagger_head.safetensors", "replaced_word_head.safetensors"
+TAGGER_FILE, DETECTION_FILE = "tagger_head.safetensors", "replaced_word_head.safetensors"
+HEAD_FILE = "head.safetensors"
+HEAD_FILES = (TAGGER_FILE, DETECTION_FILE, HEAD_FILE)
 PINYIN_FOLDER, PINYIN_FILES = "config", ("pinyin_map.json", "pinyin2tensor.json")  # Of a ChineseBERT bundle.
 LEXICON_FILES = WORDS_FILE, BIGRAMS_FILE = "lexicon.tsv", "bigrams.txt"
 
@@ -27,9 +37,20 @@ MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
 _PYTORCH_STARTS = (b"PK", b"\x80\x02")  # exBERT's files have no ending, so their first bytes must tell.
+_INDEX_ENDING = ".index.json"  # Of the list of a model's shards.
+_PYTORCH_FILES = (SAFETENSORS_FILE, SAFETENSORS_FILE + _INDEX_ENDING, PYTORCH_FILE, PYTORCH_FILE + _INDEX_ENDING)
+_PYTORCH_DATA = (SAFETENSORS_FILE, "model-*-of-*.safetensors", PYTORCH_FILE, "pytorch_model-*-of-*.bin")
+_ADAPTER_FILE = "adapter_config.json"
 _VOCABULARIES = (VOCAB_FILE, TOKENIZER_FILE)
-_DESCRIPTIONS = (*_VOCABULARIES, GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE, TOKENIZER_CONFIG_FILE, SETTINGS_FILE)
-_WEIGHT_FILES = (SAFETENSORS_FILE, PYTORCH_FILE, *HEAD_FILES, *PINYIN_FILES, *LEXICON_FILES)
+_OTHER_GOOGLE_CONFIGS = "bert_config?*.json"  # The released RBT3 has bert_config_rbt3.json.
+# The names, or patterns, of the files that transformers and sentence-transformers take their settings from.
+_FOREIGN_SETTINGS = (
+    *(TRANSFORMERS_CONFIG_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE),
+    *(MODULES_FILE, SENTENCE_CONFIG_FILE, PROMPTS_FILE, "?_Pooling/config.json"),
+)
+_DESCRIPTIONS = (*_FOREIGN_SETTINGS, VOCAB_FILE, SETTINGS_FILE)
+_WITH_WEIGHTS = (f"*{_INDEX_ENDING}", _ADAPTER_FILE, *HEAD_FILES, *LEXICON_FILES)
+_LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,14 +62,29 @@ class Weights:
     def folder(self) -> str:
         return os.path.dirname(self.path)
 
+    def data_files(self) -> list[str]:
+        """Returns the files that hold the tensors."""
+        if not self.is_pytorch:
+            start = f"{os.path.basename(self.path)}.data-"
+            return [os.path.join(self.folder, name) for name in files.names_in(self.folder) if name.startswith(start)]
+        if not self.path.endswith(_INDEX_ENDING):
+            return [self.path]
+        if not isinstance(shards := files.read_json(self.path).get("weight_map"), dict):
+            raise UserError(f"{self.path}: has no weight_map, so it is not a list of a model's shards.")
+        return sorted({os.path.join(self.folder, os.path.basename(str(name))) for name in shards.values()})
+
     def fingerprint(self) -> str:
         """Tells models apart. A TF1 index holds every tensor's checksum."""
-        return files.digest(self.path if self.is_pytorch else f"{self.path}.index")
+        return "".join(map(files.digest, self.data_files() if self.is_pytorch else [f"{self.path}.index"]))
 
 
 def find_weights(path: str) -> Weights:
     """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
     if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
+        for file in weights.data_files():
+            check_downloaded(file)
+        if weights.is_pytorch and holds(weights.folder, _ADAPTER_FILE):
+            raise UserError(f"{path}: has a PEFT adapter, which is not supported. Save it after merge_and_unload().")
         return weights
     if {"saved_model", "saved_model.pb", "quantized", "model.tflite"} & set(files.names_in(path)):
         raise UserError(f"{path}: is an export for serving. Name the model that it was made from.")
@@ -70,10 +106,68 @@ def vocabulary_in(folder: str) -> str | None:
     return next(filter(files.exists, (os.path.join(folder, name) for name in _VOCABULARIES)), None)
 
 
+def config_in(folder: str, prefers_transformers: bool) -> str | None:
+    entries, preferred = files.names_in(folder), [GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE]
+    if prefers_transformers:
+        preferred.reverse()
+    if len(others := fnmatch.filter(entries, _OTHER_GOOGLE_CONFIGS)) == 1 and others != ["bert_config_ex.json"]:
+        preferred += others
+    return next((os.path.join(folder, name) for name in preferred if name in entries), None)
+
+
+def holds(folder: str, name: str) -> bool:
+    return files.exists(os.path.join(folder, name))
+
+
+def optional_json(folder: str, name: str) -> dict[str, Any]:
+    """Returns the content of one of a folder's JSON files, or an empty dictionary if it has no such file."""
+    if not holds(folder, name):
+        return {}
+    check_downloaded(path := os.path.join(folder, name))
+    return files.read_json(path)
+
+
+def transformers_config(folder: str) -> dict[str, Any]:
+    try:
+        return optional_json(folder, TRANSFORMERS_CONFIG_FILE)
+    except UserError:  # It may be another program's config.json, or a broken one that a flag replaces.
+        return {}
+
+
+def is_own(folder: str) -> bool:
+    """Returns whether wwm_tf.json describes the folder. It does not in a bundle that transformers has rewritten."""
+    if not holds(folder, SETTINGS_FILE):
+        return False
+    digests = optional_json(folder, SETTINGS_FILE).get("exported")
+    written = digests.items() if isinstance(digests, dict) else ()
+    return all(
+        _is_unchanged(os.path.join(folder, name), digest)
+        for name, digest in written
+        if _is_among(name, _FOREIGN_SETTINGS) and holds(folder, name)
+    )
+
+
+def check_downloaded(path: str) -> None:
+    """A repository that is cloned without Git LFS has a short text in place of each large file."""
+    if not files.is_regular(path):
+        return
+    with files.open_binary(path) as stream:
+        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise UserError(f"{path}: is a Git LFS pointer, not the file itself. Run git lfs pull in its repository.")
+
+
 def weights_in(folder: str) -> Weights | None:
     """The TF1 checkpoint that a folder's state file names, or else its newest, or else its PyTorch weights."""
     entries = files.names_in(folder)
     prefixes = [name.removesuffix(".index") for name in entries if name.endswith(".index")]
+    pytorch = next((Weights(os.path.join(folder, name), True) for name in _PYTORCH_FILES if name in entries), None)
+    # An index with no data beside it may be anything. It counts only where there is no other model.
+    whole = [prefix for prefix in prefixes if any(name.startswith(f"{prefix}.data-") for name in entries)]
+    if (whole or pytorch) and not saved_steps(folder):
+        prefixes = whole
+    # What transformers fine-tuned may be saved beside the checkpoint that it started from.
+    if pytorch and re.search("Classification|Answering", str(transformers_config(folder).get("architectures"))):
+        return pytorch
     if STATE_FILE in entries:  # Only its last part counts, because the folder may have been moved.
         named = re.search(r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M)
         if named and re.fullmatch(r"run_\d+/model\.ckpt-\d+", named[1]):  # The best of several runs.
@@ -86,13 +180,22 @@ def weights_in(folder: str) -> Weights | None:
         raise UserError(f"{folder}: holds several checkpoints ({some_of(prefixes)}). Name one.")
     if prefixes:
         return Weights(os.path.join(folder, prefixes[0]), is_pytorch=False)
-    present = [name for name in (SAFETENSORS_FILE, PYTORCH_FILE) if name in entries]
-    return Weights(os.path.join(folder, present[0]), is_pytorch=True) if present else None
+    return pytorch
 
 
 def saved_steps(folder: str) -> list[int]:
     matches = (re.fullmatch(r"model\.ckpt-(\d+)\.index", name) for name in files.names_in(folder))
     return sorted(int(match[1]) for match in matches if match)
+
+
+def _is_unchanged(path: str, digest: str) -> bool:
+    """Line ends do not count, because git may change them."""
+    with files.open_binary(path) as stream:
+        return hashlib.sha256(stream.read().replace(b"\r\n", b"\n")).hexdigest().startswith(str(digest))
+
+
+def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _weights_at(path: str) -> Weights | None:
@@ -101,7 +204,7 @@ def _weights_at(path: str) -> Weights | None:
     if not files.is_regular(path) or path.lower().endswith(".zip") or prefix != path:
         return None
     with files.open_binary(path) as stream:
-        is_pytorch = path.endswith(_PYTORCH_ENDINGS) or stream.read(2) in _PYTORCH_STARTS
+        is_pytorch = path.endswith((*_PYTORCH_ENDINGS, _INDEX_ENDING)) or stream.read(2) in _PYTORCH_STARTS
     return Weights(path, is_pytorch=True) if is_pytorch else None
 
 
@@ -109,12 +212,12 @@ def _folder_of(path: str, with_weights: bool) -> str:
     if files.is_folder(path):
         return path
     if not files.exists(path):
-        required = [list(_VOCABULARIES)]
-        if with_weights:
-            required += [[TRANSFORMERS_CONFIG_FILE], [SAFETENSORS_FILE, PYTORCH_FILE]]
-        tables = [f"{PINYIN_FOLDER}/{name}" for name in PINYIN_FILES]
-        optional = [TOKENIZER_CONFIG_FILE, SETTINGS_FILE, *HEAD_FILES, *LEXICON_FILES, *tables]
-        return hub.download(path, required, optional)
+        if not with_weights:
+            return hub.download(path, [_VOCABULARIES], _DESCRIPTIONS)
+        required = [_VOCABULARIES, [TRANSFORMERS_CONFIG_FILE], _PYTORCH_DATA]
+        return hub.download(
+            path, required, [*_DESCRIPTIONS, *_WITH_WEIGHTS, *(f"{PINYIN_FOLDER}/{name}" for name in PINYIN_FILES)]
+        )
     if path.lower().endswith(".zip"):
         return _unzip(path, with_weights)
     if _CHECKPOINT_ENDING.search(path):
@@ -126,17 +229,23 @@ def _unzip(path: str, with_weights: bool) -> str:
     """Unpacks a model's files, by their bare names, into a folder that lasts as long as this process."""
     folder = tempfile.mkdtemp(prefix="wwm_tf-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    wanted: tuple[str, ...] = (*_DESCRIPTIONS, GOOGLE_CONFIG_FILE, _OTHER_GOOGLE_CONFIGS)
+    if with_weights:
+        wanted += (*_PYTORCH_DATA, *_WITH_WEIGHTS, *PINYIN_FILES, "*.index", "*.data-*-of-*", STATE_FILE, RUN_FILE)
+    check_downloaded(path)
     try:
         with files.local_copy(path) as local, zipfile.ZipFile(local) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
                 raise UserError(f"{path}: unpacks to over {MAX_UNZIPPED_BYTES >> 30} GB. Unzip it yourself.")
             for member in archive.infolist():
-                name = os.path.basename(member.filename)
-                is_weights = _CHECKPOINT_ENDING.search(name) or name in _WEIGHT_FILES
-                if name.startswith(".") or not (name in _DESCRIPTIONS or (with_weights and is_weights)):
+                *parents, name = member.filename.split("/")
+                if parents and re.fullmatch(r"\d_[A-Z]\w+", parents[-1]):  # A module of sentence-transformers.
+                    name = f"{parents[-1]}/{name}"
+                if os.path.basename(name).startswith(".") or not _is_among(name, wanted):
                     continue
                 if os.path.exists(target := os.path.join(folder, name)):
                     raise UserError(f"{path}: holds more than one {name}. Unzip it and name one model.")
+                os.makedirs(os.path.dirname(target), exist_ok=True)
                 with archive.open(member) as source, open(target, "wb") as destination:
                     shutil.copyfileobj(source, destination)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:

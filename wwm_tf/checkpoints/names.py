@@ -1,6 +1,7 @@
 """Google's tensor names and PyTorch's, in one table."""
 
 import re
+from collections.abc import Collection
 
 import numpy as np
 
@@ -58,6 +59,15 @@ _OPTIMIZER_STATE = re.compile(r"global_step|log2_loss_scale|beta[12]_power|.*/(a
 
 def is_optimizer_state(name: str) -> bool:
     return _OPTIMIZER_STATE.fullmatch(name) is not None
+
+
+def without_optimizer_state(stored: Collection[str]) -> list[str]:
+    """TensorFlow 1 names an optimizer's slot after its variable, such as kernel/BERTAdam, whatever the optimizer."""
+
+    def is_slot(name: str) -> bool:
+        return any(name[: slash.start()] in stored for slash in re.finditer("/", name))
+
+    return [name for name in stored if not (is_optimizer_state(name) or is_slot(name))]
 
 
 def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:

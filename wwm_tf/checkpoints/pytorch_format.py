@@ -9,21 +9,26 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from wwm_tf.checkpoints import chinesebert_layout, names, torch_file
+from wwm_tf.checkpoints import chinesebert_layout, locations, names, torch_file
 from wwm_tf.checkpoints.locations import DETECTION_FILE, HEAD_FILES, PYTORCH_FILE, SAFETENSORS_FILE, TAGGER_FILE
 from wwm_tf.errors import UserError, first_line
 from wwm_tf.io import files
 
+_TASK_TYPES = "bert.embeddings.task_type_embeddings.weight"
+_TOKEN_TYPES = "bert.embeddings.token_type_embeddings.weight"
+
 
 def read(path: str) -> dict[str, np.ndarray]:
     """The tensors under Google's names, as float32."""
-    stored = read_safetensors(path) if path.endswith(".safetensors") else torch_file.read(path)
-    state = {}
-    for name, tensor in stored.items():
-        # DataParallel adds a prefix, and a bare BertModel leaves one out.
-        name = re.sub(r"^(module\.)?(?=(embeddings|encoder|pooler)\.)", "bert.", name).removeprefix("module.")
-        if not name.endswith("position_ids"):
+    folder, state = os.path.dirname(path), {}
+    for name, tensor in _stored(path).items():
+        # DataParallel adds a prefix, a bare BertModel leaves one out, and ERNIE has its own.
+        name = re.sub(r"^(ernie\.)?(?=(embeddings|encoder|pooler)\.)", "bert.", name.removeprefix("module."))
+        if not name.endswith(("position_ids", "token_type_ids")):
             state[name] = tensor.astype(np.float32, copy=False)
+    task_types = state.pop(_TASK_TYPES, None)
+    if task_types is not None and _TOKEN_TYPES in state and locations.transformers_config(folder).get("use_task_id"):
+        state[_TOKEN_TYPES] = state[_TOKEN_TYPES] + task_types[0]  # ERNIE 3.0 adds this row to every token.
     for alias, name in names.TIED.items():
         if alias in state:
             tensor = state.pop(alias)
@@ -31,7 +36,6 @@ def read(path: str) -> dict[str, np.ndarray]:
             if not are_equal(state.setdefault(name, tensor), tensor) and tensor.any():
                 raise UserError(f"{path}: {alias} differs from {name}. BERT ties them; this model does not.")
     tensors = dict(names.to_google(name, tensor) for name, tensor in state.items())
-    folder = os.path.dirname(path)
     if names.GLYPHS in tensors:
         tensors[names.SPELLINGS] = chinesebert_layout.read_spellings(folder)
     for head_path in filter(files.exists, (os.path.join(folder, name) for name in HEAD_FILES)):
@@ -39,13 +43,16 @@ def read(path: str) -> dict[str, np.ndarray]:
     return tensors
 
 
-def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
-    """Writes both files from tensors under Google's names."""
-    # Over a tagger's own layers, the scores of the tags do not fit BertForTokenClassification either.
-    own = (names.RNN, names.LEXICON)
-    apart = (names.CRF, *own, names.LABELS) if any(name.startswith(own) for name in tensors) else names.CRF
+def write(folder: str, tensors: Mapping[str, np.ndarray], head_file: str | None = None) -> None:
+    """Writes both files from tensors under Google's names.
+
+    A fine-tuned head that transformers cannot compute goes into `head_file`. Otherwise only a CRF is kept apart.
+    """
+    if any(name.startswith((names.RNN, names.LEXICON)) for name in tensors):
+        head_file = head_file or TAGGER_FILE
+    apart = (head_file, names.FINE_TUNED) if head_file else (TAGGER_FILE, (names.CRF,))
     rest = {name: tensor for name, tensor in tensors.items() if name != names.SPELLINGS}
-    for file, scopes in ((TAGGER_FILE, apart), (DETECTION_FILE, names.REPLACED_WORD)):
+    for file, scopes in (apart, (DETECTION_FILE, (names.REPLACED_WORD,))):
         if head := {name: rest.pop(name) for name in tensors if name.startswith(scopes)}:
             write_safetensors(os.path.join(folder, file), head)
     arrays = dict(names.to_pytorch(name, tensor) for name, tensor in rest.items())
@@ -56,6 +63,14 @@ def write(folder: str, tensors: Mapping[str, np.ndarray]) -> None:
         del state["cls.predictions.decoder.bias"]
     write_safetensors(os.path.join(folder, SAFETENSORS_FILE), arrays, {"format": "pt"})
     torch_file.write(os.path.join(folder, PYTORCH_FILE), state)
+
+
+def _stored(path: str) -> dict[str, np.ndarray]:
+    """Reads one file of weights, or all the shards that an index file lists."""
+    stored: dict[str, np.ndarray] = {}
+    for file in locations.Weights(path, is_pytorch=True).data_files():
+        stored |= read_safetensors(file) if file.endswith(".safetensors") else torch_file.read(file)
+    return stored
 
 
 def are_equal(first: np.ndarray, second: np.ndarray) -> bool:

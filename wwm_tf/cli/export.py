@@ -15,10 +15,12 @@ class Flags(DescriptionFlags):
 
 
 def run(flags: Flags) -> None:
-    weights, description = flags.locate(flags.model)
+    from wwm_tf.checkpoints.opening import StoredModel
+
+    stored = StoredModel(*flags.locate(flags.model), needs_head=True)
     startup.import_tensorflow()
     from wwm_tf.serving import export
 
     with startup.muted():
-        written = export.write(weights, description, flags.output_dir, flags.format)
+        written = export.write(stored, flags.output_dir, flags.format)
     print("\n".join(written))

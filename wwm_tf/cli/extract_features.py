@@ -41,7 +41,7 @@ def run(flags: Flags) -> None:
     devices = startup.connect_devices(dataclasses.replace(flags, precision=flags.precision or "float32"), {})
     from wwm_tf.tasks.features import FeatureExtractor
 
-    output_file = staging.checked_output(flags.output_file, flags.input_file)
+    output_file = staging.checked_output(flags.output_file)
     if files.exists(flags.input_file) and not files.is_regular(flags.input_file):
         raise FlagError(f"--input_file={flags.input_file}: is a folder or a pipe. Name a file.")
     weights, description = flags.locate(flags.init_checkpoint)

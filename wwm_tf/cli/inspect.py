@@ -16,14 +16,13 @@ class Flags:
 
 def run(flags: Flags) -> None:
     startup.import_tensorflow()
-    from wwm_tf.checkpoints import locations
+    from wwm_tf.checkpoints import locations, settings
     from wwm_tf.pretraining import inputs
     from wwm_tf.pretraining.records import inspection, record_files
-    from wwm_tf.text.vocabulary import Vocabulary
 
     records = record_files.RecordSet.open(record_files.find(flags.input_file))
     if flags.vocab_file:
-        vocabulary = Vocabulary.read(locations.find_vocabulary(flags.vocab_file))
+        vocabulary = settings.read_vocabulary(locations.find_vocabulary(flags.vocab_file))
         inputs.check_vocabulary(records, vocabulary, flags.vocab_file)
     elif found := inputs.vocabulary_of(records):
         vocabulary = found

@@ -31,8 +31,10 @@ def build[Described](kind: type[Described], values: Any, origin: str) -> Describ
         inner = next(iter(typing.get_args(field.type)), field.type)  # int, for int | None too.
         if isinstance(value, dict) and dataclasses.is_dataclass(inner):
             value = build(typing.cast(type, inner), value, origin)
-        if field.type == tuple[str, ...]:
-            fits = isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+        if typing.get_origin(field.type) is tuple:
+            if isinstance(value, list) and dataclasses.is_dataclass(inner):
+                value = [build(typing.cast(type, inner), item, origin) for item in value]
+            fits = isinstance(value, list | tuple) and all(isinstance(item, typing.cast(type, inner)) for item in value)
         else:
             fits = isinstance(value, field.type)  # type: ignore[arg-type]
         if not fits:

@@ -6,10 +6,27 @@ from typing import Any
 
 from wwm_tf.errors import UserError
 
-ACTIVATIONS = ("gelu", "relu", "tanh", "linear")
+ACTIVATIONS = ("gelu", "relu", "tanh", "linear", "swish")
 GELU_FORMS = ("tanh", "erf")
-_TANH_GELU_NAMES = ("gelu_new", "gelu_pytorch_tanh", "gelu_fast")  # As transformers spells it.
 GLYPH_FONTS, GLYPH_PIXELS = 3, 24
+GLYPH_SIZE = GLYPH_FONTS * GLYPH_PIXELS**2
+_TANH_GELU_NAMES = ("gelu_new", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast", "gelu_accurate")
+# The other names that transformers has for these activations.
+_ACTIVATION_NAMES = {name: {"hidden_act": "gelu", "gelu_form": "tanh"} for name in _TANH_GELU_NAMES} | {
+    "gelu_python": {"hidden_act": "gelu", "gelu_form": "erf"},
+    "silu": {"hidden_act": "swish"},
+}
+# The values that these keys may have, besides null. Any other value describes a model that is not a BERT.
+_SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
+    "model_type": ("bert", "ernie", "exbert", "chinesebert"),
+    "position_embedding_type": ("absolute",),
+    "ln_type": ("postln",),
+    "pruned_heads": ({},),
+    "quantization_config": ({},),
+    **dict.fromkeys(("is_decoder", "is_causal", "add_cross_attention", "pre_layer_norm"), (False,)),
+    **dict.fromkeys(("use_relative_position", "relative_attention", "rotary_value"), (False,)),
+}
+_SHARED_LAYER_KEYS = ("num_hidden_groups", "inner_group_num")  # ALBERT's.
 # Our names for what exBERT's second config says.
 EXTENSION_KEYS = {
     "added_vocab_size": "vocab_size",
@@ -66,18 +83,15 @@ class BertConfig:
     @classmethod
     def from_dict(cls, values: dict[str, Any], gelu_form: str | None = None) -> "BertConfig":
         """Reads Google's config or transformers'. A bare "gelu" means `gelu_form`, or else what it does there."""
-        for key, supported in (("model_type", "bert"), ("position_embedding_type", "absolute"), ("is_decoder", False)):
-            if values.get(key, supported) not in (supported, "exbert"):
-                raise UserError(f"{key} is {values[key]!r}; only {supported!r} is supported.")
+        _check_is_bert(values)
         if "vocab_size" not in values:
             raise UserError("there is no vocab_size. Is this a BERT config?")
         known = {field.name: values[field.name] for field in dataclasses.fields(cls) if field.name in values}
         if "model_type" in values:
             known.setdefault("type_vocab_size", 2)
-        if known.get("hidden_act") in _TANH_GELU_NAMES:
-            known |= {"hidden_act": "gelu", "gelu_form": "tanh"}
-        if "GlyceBert" in str(values.get("architectures")):
-            known.setdefault("glyph_size", GLYPH_FONTS * GLYPH_PIXELS**2)
+        known |= _ACTIVATION_NAMES.get(str(known.get("hidden_act")), {})
+        if _names_chinesebert(values):
+            known.setdefault("glyph_size", GLYPH_SIZE)
         known.setdefault("gelu_form", gelu_form or ("erf" if "model_type" in values else "tanh"))
         return cls(**known)
 
@@ -121,3 +135,20 @@ class BertConfig:
                 f"{origin}: length {length} is beyond the model's {self.max_position_embeddings} positions "
                 "(max_position_embeddings)."
             )
+
+
+def _names_chinesebert(values: dict[str, Any]) -> bool:
+    return any(name in str(values.get("architectures")) for name in ("GlyceBert", "ChineseBert"))
+
+
+def _check_is_bert(values: dict[str, Any]) -> None:
+    for key, supported in _SUPPORTED_VALUES.items():
+        if values.get(key) not in (None, *supported):
+            raise UserError(f"{key} is {values[key]!r}; only {supported[0]!r} is supported.")
+    differences = [f"shared layers ({key})" for key in _SHARED_LAYER_KEYS if key in values][:1]
+    if values.get("embedding_size") not in (None, values.get("hidden_size", BertConfig.hidden_size)):
+        differences.insert(0, "an embedding_size that is not its hidden_size")
+    if "AutoModel" in str(values.get("auto_map")) and not _names_chinesebert(values):
+        differences.append("code of its own (auto_map)")
+    if differences:
+        raise UserError(f"this model has {' and '.join(differences)}. Only BERT's architecture is supported.")

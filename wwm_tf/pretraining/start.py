@@ -1,9 +1,8 @@
 """The model that a pre-training run starts from, as its flags and its recipe decide."""
 
 import dataclasses
-import logging
 
-from wwm_tf.checkpoints import loading, locations, names
+from wwm_tf.checkpoints import loading, locations, names, settings
 from wwm_tf.checkpoints.description import Description, Settings, read_extension_sizes
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
@@ -15,8 +14,6 @@ from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training.growth import ExtensionGrowth, GlyphGrowth
 from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.starting_point import ModelPaths, StartingPoint
-
-_log = logging.getLogger(__name__)
 
 
 def starting_point(
@@ -41,11 +38,10 @@ def starting_point(
         growth = ExtensionGrowth(sizes, _vocabulary(paths, records))
         return StartingPoint.for_training(plain, folder).grown(growth)
     start = StartingPoint.for_training(paths, folder, new_model)
-    if paths.init_checkpoint and (
-        options.extension_size or (options.glyph_files and start.description.config.glyph_size)
-    ):
+    has_part = options.extension_size or (options.glyph_files and start.description.config.glyph_size)
+    if start.fingerprint and has_part and not start.is_own:
         flag = "extension_size" if options.extension_size else "glyph_files"
-        _log.warning("--%s is not used: %s has that part already.", flag, paths.init_checkpoint)
+        raise UserError(f"--{flag} has no effect, because {start.name} has that part already. Leave the flag out.")
     if recipe.reads_pinyin and not start.description.config.glyph_size:
         return start.grown(GlyphGrowth(files.split_list(options.glyph_files or "")))
     return start
@@ -59,7 +55,7 @@ def _is_extended(paths: ModelPaths, own: locations.Weights | None) -> bool:
 
 def _vocabulary(paths: ModelPaths, records: RecordSet) -> Vocabulary | None:
     if paths.vocab_file:
-        return Vocabulary.read(locations.find_vocabulary(paths.vocab_file))
+        return settings.read_vocabulary(locations.find_vocabulary(paths.vocab_file))
     return inputs.vocabulary_of(records)
 
 

@@ -2,16 +2,18 @@
 
 import functools
 import itertools
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import numpy as np
 
-from wwm_tf.checkpoints import loading, locations
-from wwm_tf.checkpoints.description import Description
+from wwm_tf import arguments
+from wwm_tf.checkpoints import locations
+from wwm_tf.checkpoints.opening import DescriptionFiles, open_model
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.encoder import BertEncoder
-from wwm_tf.modeling.execution import PRECISIONS, Execution
+from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.head_configs import ClassifierConfig
 from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
@@ -26,6 +28,7 @@ from wwm_tf.tasks.tagging.task import with_texts
 from wwm_tf.text.tokenizer import Tokenizer
 
 _TEXTS_AT_ONCE = 4096  # Enough to find rows of like length, and few enough to bound the memory.
+_loading_processes: set[int] = set()  # A child that is forked inherits this.
 
 
 class Model:
@@ -35,17 +38,16 @@ class Model:
         self._runtime, self._services = runtime, runtime.services
 
     @classmethod
-    def load(cls, path: str, described_by: Sequence[Any], length: int | None, precision: str) -> "Model":
-        if precision not in PRECISIONS:
-            raise UserError(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-        if length is not None and length < 5:
-            raise UserError(f"max_seq_length must be at least 5, not {length}.")
+    def load(cls, path: str, described_by: DescriptionFiles, length: int | None, precision: str) -> "Model":
+        _check_not_forked()
+        _loading_processes.add(os.getpid())
         if file := quantized.find(path):
-            description = Description.read(path, locations.Weights(file, is_pytorch=False), *described_by)
+            if precision != "float32":
+                raise UserError(f"{path}: is quantised, so precision={precision} has no effect. Leave it out.")
+            description = described_by.describe(path, locations.Weights(file, is_pytorch=False))
             return cls(QuantizedRuntime(file, description, length))
-        weights = locations.find_weights(path)
-        description, tensors = loading.read_model(weights, Description.read(path, weights, *described_by))
-        return cls(KerasRuntime(description, tensors, Execution(precision=precision), length))
+        stored = open_model(path, described_by)
+        return cls(KerasRuntime(stored.description, stored.tensors, Execution(precision=precision), length))
 
     def __repr__(self) -> str:
         return f"<wwm_tf model {self._services.description.name}: {', '.join(self.methods)}>"
@@ -80,6 +82,7 @@ class Model:
 
     def inputs(self, texts: str | Iterable[str]) -> dict[str, np.ndarray]:
         """A padded batch for the encoder or for an export. A tagger's has all that its signature takes."""
+        _check_not_forked()
         listed, services, name = _listed(texts), self._services, "tag" if "tag" in self.methods else "embed"
         sentences: list[Any] = list(map(TaggedSentence, listed))
         rows, _ = services.task.encode(sentences) if name == "tag" else services.embedder.encode(listed)
@@ -95,8 +98,7 @@ class Model:
     def fill_mask(self, texts: str | Iterable[str], top_k: int = 5) -> Any:
         """For each [MASK] of a text in turn, the likeliest tokens."""
         self.check_has("fill_mask")
-        if top_k < 1:
-            raise UserError(f"top_k must be at least 1, not {top_k}.")
+        top_k = arguments.whole_number("top_k", top_k, least=1)
 
         def fill(group: Sequence[str]) -> list[list[list[Candidate]]]:
             rows, counts = self._services.mask_filler.encode(group)
@@ -104,15 +106,19 @@ class Model:
 
         return _like(texts, _in_groups(fill, _listed(texts)))
 
-    def embed(self, texts: str | Iterable[str], pooling: str = "mean") -> np.ndarray:
-        """The last layer, as [texts, hidden] or for one text [hidden]. `pooling` is "mean" or "cls"."""
+    def embed(self, texts: str | Iterable[str], pooling: str | None = None) -> np.ndarray:
+        """Returns the pooled last layer, as [texts, hidden] or for one text [hidden].
+
+        `pooling` is "mean" or "cls". By default it is a sentence-transformers model's own, or else the mean.
+        """
         self.check_has("embed")
-        if pooling not in POOLINGS:
-            raise UserError(f"pooling must be one of {', '.join(POOLINGS)}, not {pooling!r}.")
+        if pooling is not None:
+            arguments.choice("pooling", pooling, POOLINGS)
+        output_name = self._services.embedder.output_for(pooling)
 
         def embed(group: Sequence[str]) -> np.ndarray:
             rows, owners = self._services.embedder.encode(group)
-            return self._services.embedder.decode(owners, self._runtime("embed", rows), pooling)
+            return self._services.embedder.decode(owners, self._runtime("embed", rows), output_name)
 
         vectors = np.array(_in_groups(embed, _listed(texts)), np.float32)
         return _like(texts, vectors.reshape(-1, self._services.description.config.hidden_size))
@@ -153,6 +159,7 @@ class Model:
         return _like(texts, list(map(with_texts, found, listed)))
 
     def check_has(self, method: str) -> None:
+        _check_not_forked()
         if method in self.methods:
             return
         lack = f"has no head for {method}. Fine-tune it with {RUNNERS.get(method)}"
@@ -169,6 +176,15 @@ class Model:
             return decode([outputs[row] for row in range(len(rows))])
 
         return _in_groups(predict, examples)
+
+
+def _check_not_forked() -> None:
+    """TensorFlow's threads do not survive a fork, and the child would wait for them forever."""
+    if _loading_processes - {os.getpid()}:
+        raise UserError(
+            "This process was forked after a model was loaded, and TensorFlow cannot run in it. Load models only "
+            'after the fork, or start processes with multiprocessing.get_context("spawn").'
+        )
 
 
 def _answer_of(reading: Reading) -> Answer:
@@ -193,7 +209,7 @@ def _like(texts: object, results: Any) -> Any:
 def _listed(texts: str | Iterable[str]) -> list[str]:
     if isinstance(texts, Mapping) or hasattr(texts, "columns"):  # Either would give its keys.
         raise UserError(f"Texts are a str or a list of them, not a {type(texts).__name__}. Pass one of its columns.")
-    listed = list(texts) if isinstance(texts, Iterable) and not isinstance(texts, str | bytes) else [texts]
+    listed = list(texts) if np.iterable(texts) and not isinstance(texts, str | bytes) else [texts]
     for number, text in enumerate(listed):
         if not isinstance(text, str):  # Such as the NaN that stands for a table's empty cell.
             raise UserError(f"Text {number} is of type {type(text).__name__}, not str.")

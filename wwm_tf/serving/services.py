@@ -28,8 +28,9 @@ class Services:
     def __init__(self, description: Description, execution: Execution, max_seq_length: int | None = None) -> None:
         config, settings = description.config, description.settings
         config.check_length(max_seq_length or 0, "max_seq_length")
-        # A head keeps to the length that it was trained with.
-        trained_length = settings.max_seq_length if settings.head else None
+        # A head or a pooling keeps to the length that it was trained with.
+        pooled_length = settings.pooling.max_length if settings.pooling else None
+        trained_length = settings.max_seq_length if settings.head else pooled_length
         self.length = max_seq_length or trained_length or min(_USUAL_LENGTH, config.max_position_embeddings)
         self.description = description.with_settings(max_seq_length=self.length, do_lower_case=description.lower_cases)
         first = methods.OF_HEADS[settings.head.kind] if settings.head else "fill_mask"

@@ -1,4 +1,4 @@
-"""One vector for each text. A long text is read in pieces, and all of them count."""
+"""One vector for each text. A long text is read in pieces, unless the model has a pooling of its own."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,17 +11,23 @@ from wwm_tf.runtime.predictor import Outputs
 from wwm_tf.runtime.rows import Rows
 from wwm_tf.text import inputs
 
+_FAR = 1e9  # It keeps padding from being the maximum.
+
 
 class Embedder:
     def __init__(self, description: Description, length: int) -> None:
         self._tokenizer, self._room = description.tokenizer(), length - 2
+        self._name, self._pooling = description.name, description.settings.pooling
         self._size = description.config.hidden_size
         self._marker_ids = description.marker_ids
 
     def encode(self, texts: Sequence[str]) -> tuple[Rows, np.ndarray]:
         """The rows, and for each its text's number and how many tokens it has for the mean."""
         rows, owners = [], []
-        for number, tokens in enumerate(self._tokenizer.tokenize_each(texts)):
+        prompt = self._pooling.prompt if self._pooling else ""
+        for number, tokens in enumerate(self._tokenizer.tokenize_each(prompt + text for text in texts)):
+            if self._pooling:
+                tokens = inputs.truncated(self._tokenizer.vocabulary, tokens, self._room)
             for start in inputs.window_starts(len(tokens), self._room, self._room):
                 piece = tokens[start : start + self._room]
                 rows.append(inputs.joined(self._tokenizer.vocabulary, piece))
@@ -29,19 +35,34 @@ class Embedder:
         return Rows(rows), np.array(owners)
 
     def predictions(self, encoder: BertEncoder, batch: Batch) -> Batch:
-        """The mean takes in [CLS] and [SEP], but no marker."""
+        """The mean takes in [CLS] and [SEP], but no marker. "embedding" is the model's own pooling, if it has one."""
         token_states, layout = encoder.last_states(batch)
         states, is_counted = tf.cast(layout.to_grid(token_states), tf.float32), layout.is_real
         if self._marker_ids:
             is_counted &= ~is_among(batch["input_ids"][:, : layout.length], self._marker_ids)
         weights = tf.expand_dims(tf.cast(is_counted, tf.float32), 2)
-        return {"mean": tf.reduce_sum(states * weights, axis=1) / tf.reduce_sum(weights, axis=1), "cls": states[:, 0]}
+        pooled = {"mean": tf.reduce_sum(states * weights, axis=1) / tf.reduce_sum(weights, axis=1), "cls": states[:, 0]}
+        if not (own := self._pooling) or own.unsupported:
+            return pooled
+        vectors = (
+            tf.reduce_max(states * weights - _FAR * (1 - weights), axis=1) if own.mode == "max" else pooled[own.mode]
+        )
+        return pooled | {"embedding": tf.math.l2_normalize(vectors, axis=1) if own.normalizes else vectors}
 
-    def decode(self, owners: np.ndarray, outputs: Iterable[tuple[int, Outputs]], pooling: str) -> np.ndarray:
+    def output_for(self, pooling: str | None) -> str:
+        """Returns the name of the output that `pooling` asks for. None asks for the model's own, or else the mean."""
+        if pooling or not self._pooling:
+            return pooling or "mean"
+        self._pooling.check_supported(self._name)
+        return "embedding"
+
+    def decode(self, owners: np.ndarray, outputs: Iterable[tuple[int, Outputs]], output_name: str) -> np.ndarray:
         """[texts, hidden]"""
         texts, sizes = owners.T
         shares = (sizes / np.bincount(texts, sizes)[texts]).astype(np.float32)
         vectors = np.zeros([texts[-1] + 1, self._size], np.float32)
         for row, output in outputs:
-            vectors[texts[row]] += shares[row] * output[pooling]
+            vectors[texts[row]] += shares[row] * output[output_name]
+        if self._pooling and self._pooling.normalizes:
+            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
         return vectors

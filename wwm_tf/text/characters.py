@@ -63,6 +63,10 @@ def is_invisible(character: str) -> bool:
     return character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf")
 
 
+def is_private_use(character: str) -> bool:
+    return unicodedata.category(character) == "Co"
+
+
 def strip_accents(text: str) -> str:
     if text.isascii():
         return text
@@ -86,6 +90,7 @@ def _folded_codes(character: str) -> int:
 
 
 _invisibles = CharacterTable(is_invisible)
+_invisibles_or_private = CharacterTable(lambda character: is_invisible(character) or is_private_use(character))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,9 +102,9 @@ class VisibleText:
     offsets: np.ndarray  # [characters], where each stood in the original
 
     @classmethod
-    def of(cls, text: str) -> "VisibleText":
+    def of(cls, text: str, drops_private_use: bool = False) -> "VisibleText":
         codes = to_codes(text)
-        offsets = np.flatnonzero(_invisibles(codes) == 0)
+        offsets = np.flatnonzero((_invisibles_or_private if drops_private_use else _invisibles)(codes) == 0)
         if len(offsets) == len(codes):
             return cls(text, codes, offsets)
         return cls(from_codes(codes[offsets]), codes[offsets], offsets)

@@ -16,24 +16,33 @@ def joined(vocabulary: Vocabulary, first: Tokens, second: Tokens | None = None) 
         return np.concatenate(parts if second is None else [*parts, getattr(second, feature), [end]], dtype=np.int32)
 
     ids = framed("ids", vocabulary.ids[CLS], vocabulary.ids[SEP])
-    row = {"input_ids": ids, "segment_ids": np.arange(len(ids)) > len(first) + 1}
+    row = {"input_ids": ids, "segment_ids": (np.arange(len(ids)) > len(first) + 1) & vocabulary.rules.marks_second_text}
     return row if first.pinyin is None else row | {"pinyin_ids": framed("pinyin", 0, 0)}
 
 
 def fitted_pairs(
-    tokenizer: Tokenizer, pairs: Sequence[Sequence[str]], length: int
+    tokenizer: Tokenizer, pairs: Sequence[Sequence[str]], length: int, truncation: str | None = None
 ) -> Iterator[tuple[dict[str, np.ndarray], bool]]:
     """Each pair joined, and whether it was cut. An empty second text is left out.
 
-    As in Google's code, the end of the longer text goes first.
+    The longer text is cut first. If both are cut and one token's room is left over, the `truncation` "google"
+    gives it to the first text. "transformers" gives it to the longer one, or to the second if they are equally
+    long. The default is the rule of the tokenizer's origin.
     """
+    follows_google = truncation == "google" if truncation else not tokenizer.vocabulary.rules.follows_transformers
     firsts, seconds = (tokenizer.tokenize_each([pair[side] for pair in pairs]) for side in (0, 1))
     for first, second in zip(firsts, seconds, strict=True):
         has_second = len(second) > 0
         room = length - 2 - has_second
-        kept = first[: max(room - len(second), (room + 1) // 2)]
-        row = joined(tokenizer.vocabulary, kept, second[: room - len(kept)] if has_second else None)
+        half = (room + (follows_google or len(first) > len(second))) // 2
+        kept = truncated(tokenizer.vocabulary, first, max(room - len(second), half))
+        kept_second = truncated(tokenizer.vocabulary, second, room - len(kept)) if has_second else None
+        row = joined(tokenizer.vocabulary, kept, kept_second)
         yield row, len(first) + len(second) > room
+
+
+def truncated(vocabulary: Vocabulary, tokens: Tokens, room: int) -> Tokens:
+    return tokens[max(len(tokens) - room, 0) :] if vocabulary.rules.truncates_left else tokens[:room]
 
 
 def window_starts(tokens: int, room: int, stride: int) -> range:

@@ -10,7 +10,7 @@ import tensorflow as tf
 from wwm_tf.checkpoints import glyphs, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
-from wwm_tf.modeling.config import GLYPH_FONTS, GLYPH_PIXELS
+from wwm_tf.modeling.config import GLYPH_SIZE
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import Vocabulary
 
@@ -25,7 +25,7 @@ class GlyphGrowth:
     parts = names.CHINESEBERT_PARTS
 
     def describe(self, plain: Description) -> Description:
-        config = dataclasses.replace(plain.config, glyph_size=GLYPH_FONTS * GLYPH_PIXELS**2)
+        config = dataclasses.replace(plain.config, glyph_size=GLYPH_SIZE)
         return dataclasses.replace(plain, config=config)
 
     def fill(self, variables: Mapping[str, tf.Variable], description: Description, is_pretrained: bool) -> None:
@@ -46,11 +46,16 @@ class ExtensionGrowth:
 
     def describe(self, plain: Description) -> Description:
         vocabulary, base_size = self.vocabulary or plain.known_vocabulary, plain.config.vocab_size
-        if plain.vocabulary and Vocabulary(vocabulary.entries[:base_size]).digest != plain.vocabulary.digest:
+        if (
+            plain.vocabulary
+            and Vocabulary(vocabulary.entries[:base_size], vocabulary.rules).digest != plain.vocabulary.digest
+        ):
             raise UserError(
                 f"The vocabulary does not begin with the {base_size:,} entries of {plain.name}. "
                 "Make it with wwm-tf extend_vocab."
             )
+        if plain.vocabulary:
+            vocabulary = Vocabulary(vocabulary.entries, plain.vocabulary.rules)
         sizes = {**self.sizes, "added_vocab_size": max(vocabulary.largest_id + 1 - base_size, 0)}
         config = plain.config.extended(sizes)
         if not config.is_extended:
@@ -64,7 +69,9 @@ class ExtensionGrowth:
         if not (is_pretrained and config.added_vocab_size):
             return
         entries = description.known_vocabulary.entries[: config.total_vocab_size]
-        base = Tokenizer(Vocabulary(entries[: config.vocab_size]), description.lower_cases)
+        base = Tokenizer(
+            Vocabulary(entries[: config.vocab_size], description.known_vocabulary.rules), description.lower_cases
+        )
         pieces = list(base.tokenize_each(entry.removeprefix("##") for entry in entries[config.vocab_size :]))
         for name in (_WORDS, _OUTPUT_BIAS):
             known, added = variables[name].numpy(), variables[f"{name}_ADD"]

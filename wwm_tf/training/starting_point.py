@@ -8,13 +8,13 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import tf_keras
 
-from wwm_tf.checkpoints import loading, locations, names
+from wwm_tf.checkpoints import loading, locations, names, settings
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.opening import DescriptionFiles, open_model
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import files
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.head_configs import HeadConfig
-from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training import loss_scale
 from wwm_tf.training.growth import Growth
 from wwm_tf.training.optimizers import BertOptimizer
@@ -24,14 +24,8 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class ModelPaths:
+class ModelPaths(DescriptionFiles):
     init_checkpoint: str | None = None
-    bert_config_file: str | None = None
-    vocab_file: str | None = None
-    extension_config_file: str | None = None
-
-    def describe(self, name: str, weights: locations.Weights | None) -> Description:
-        return Description.read(name, weights, self.bert_config_file, self.vocab_file, self.extension_config_file)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,20 +46,21 @@ class StartingPoint:
         # Users of Google's scripts resume by naming the run's own checkpoint.
         if own and init_checkpoint and _lies_in(init_checkpoint, folder):
             init_checkpoint = None
-        initial = locations.find_weights(init_checkpoint) if init_checkpoint else None
+        initial = open_model(init_checkpoint, paths, needs_head=False) if init_checkpoint else None
         if not (initial or own or paths.bert_config_file):
             if new_model:
                 return cls(new_model, new_model.name, None, False, None)
             raise UserError("Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew.")
         name = init_checkpoint or paths.bert_config_file or folder.path
-        description = paths.describe(name, initial or own)
+        # Google's checkpoints do not name their labels, so only a declared head is one to go on training.
+        description = initial.encoder_description if initial else paths.describe(name, own)
         if not description.vocabulary and (path := locations.vocabulary_in(folder.path)):
             # It will lie beside the weights, so it is checked like any other.
-            description = dataclasses.replace(description, vocabulary=Vocabulary.read(path))
-        fingerprint = initial.fingerprint() if initial else None
+            description = dataclasses.replace(description, vocabulary=settings.read_vocabulary(path))
+        fingerprint = initial.weights.fingerprint() if initial else None
         if own:
             return cls(description, own.path, loading.read_tensors(own), True, fingerprint)
-        return cls(description, name, loading.read_tensors(initial) if initial else None, False, fingerprint)
+        return cls(description, name, initial.tensors if initial else None, False, fingerprint)
 
     @classmethod
     def for_prediction(cls, paths: ModelPaths, folder: OutputFolder) -> "StartingPoint":
@@ -75,15 +70,15 @@ class StartingPoint:
                 f"{files.canonical(folder.path)}/"
             ):
                 own = locations.find_weights(paths.init_checkpoint)
-            stored, name = own, own.path
+            name = own.path
         elif paths.init_checkpoint:
-            stored, name = locations.find_weights(paths.init_checkpoint), paths.init_checkpoint
+            name = paths.init_checkpoint
         else:
             raise UserError(f"{folder.path}: holds no model. Pass --do_train, or --init_checkpoint.")
-        description = paths.describe(name, stored)
+        stored = open_model(name, paths)
+        description = stored.description
         _log.info("Using the model in %s: %s.", "--output_dir" if own else "--init_checkpoint", name)
-        description, tensors = loading.read_model(stored, description)
-        return cls(description, name, tensors, bool(own), None)
+        return cls(description, name, stored.tensors, bool(own), None)
 
     def grown(self, growth: Growth) -> "StartingPoint":
         description = growth.describe(self.description)
@@ -127,7 +122,7 @@ class StartingPoint:
         assert self.tensors is not None
         new = set(filter(self.growth.parts.search, weights.by_name(model))) if self.growth else set()
         ignored = () if self.is_own or self.description.settings.head == head else names.FINE_TUNED
-        loaded = loading.load(model, self.tensors, self.name, (), not self.is_own, ignored, new)
+        loaded = loading.load(model, self.tensors, self.name, ignored_heads=ignored, new=new)
         if self.is_own:
             state = {name: value for name, value in optimizer.state().items() if name in self.tensors}
             if missing := optimizer.state().keys() - state.keys() - {loss_scale.NAME}:  # The precision may change.

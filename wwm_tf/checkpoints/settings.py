@@ -1,0 +1,140 @@
+"""Reads a folder's settings and vocabulary: from our own wwm_tf.json, or else from the files of transformers."""
+
+import dataclasses
+import logging
+import os
+from typing import Any
+
+from wwm_tf.checkpoints import locations, sentence_pooling, stored_heads, transformers_tokenizer
+from wwm_tf.checkpoints.sentence_pooling import Pooling
+from wwm_tf.errors import UserError
+from wwm_tf.io import formats
+from wwm_tf.modeling.head_configs import BY_KIND, HeadConfig, LexiconConfig, TaggerConfig
+from wwm_tf.text.markers import Markers
+from wwm_tf.text.rules import TokenizerRules
+from wwm_tf.text.vocabulary import Vocabulary
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """How the model reads text, and what it computes over its encoder. None is for what nobody recorded."""
+
+    do_lower_case: bool | None = None
+    segmenter: str | None = None
+    max_seq_length: int | None = None
+    head: HeadConfig | None = None  # Of a fine-tuned model.
+    markers: Markers | None = None
+    pooling: Pooling | None = None  # Of a sentence-embedding model.
+
+    @classmethod
+    def read(cls, folder: str) -> "Settings":
+        """Returns what the folder's wwm_tf.json says, or the defaults if it has none."""
+        if not locations.holds(folder, locations.SETTINGS_FILE):
+            return cls()
+        values = formats.read(path := os.path.join(folder, locations.SETTINGS_FILE))
+        return formats.build(cls, values | {"head": _read_head(values.get("head"), path)}, path)
+
+    def to_dict(self) -> dict[str, Any]:
+        head = dataclasses.asdict(self.head) | {"kind": self.head.kind} if self.head else None
+        return dataclasses.asdict(self) | {"head": head}
+
+    def write(self, folder: str, vocabulary: Vocabulary | None) -> None:
+        values = self.to_dict()
+        if vocabulary:
+            values |= {"vocab_digest": vocabulary.digest, "tokenizer": dataclasses.asdict(vocabulary.rules)}
+        formats.write(os.path.join(folder, locations.SETTINGS_FILE), values)
+
+    @property
+    def lexicon(self) -> LexiconConfig | None:
+        return self.head.lexicon if isinstance(self.head, TaggerConfig) else None
+
+    def lower_cases(self, vocabulary: Vocabulary) -> bool:
+        return not vocabulary.has_capitals if self.do_lower_case is None else self.do_lower_case
+
+
+def read(folder: str | None, vocab_file: str | None, positions: int) -> tuple[Settings, Vocabulary | None]:
+    """Returns the settings of the model in `folder`, which has so many `positions`, and its vocabulary."""
+    settings, is_lowered_first = (Settings(), False) if folder is None else _model_settings(folder)
+    if not vocab_file:
+        return settings, None
+    # A Trainer's checkpoint may have no tokenizer. Then the one that --vocab_file belongs to is the model's.
+    if folder is None or not any(locations.holds(folder, name) for name in locations.TOKENIZER_SETTINGS):
+        folder = os.path.dirname(vocab_file) if is_part_of_model(vocab_file) else folder
+    tokenizer = _tokenizer(folder, vocab_file)
+    vocabulary, do_lower_case = tokenizer.vocabulary, tokenizer.do_lower_case
+    if is_lowered_first and not do_lower_case:
+        strips_accents = bool(vocabulary.rules.strips_accents)
+        vocabulary, do_lower_case = vocabulary.with_rules(strips_accents=strips_accents), True
+    if folder is None or locations.is_own(folder) or do_lower_case is None:
+        return dataclasses.replace(settings, do_lower_case=do_lower_case), vocabulary
+
+    length = min(tokenizer.max_length or positions, positions)
+    if isinstance(head := settings.head, TaggerConfig) and tokenizer.splits_characters:
+        settings = dataclasses.replace(settings, head=dataclasses.replace(head, tags_tokens=False))
+    if settings.head:
+        settings = dataclasses.replace(settings, max_seq_length=length)
+    if pooling := settings.pooling:
+        pooling = dataclasses.replace(pooling, max_length=min(pooling.max_length or length, positions))
+    if not (head or pooling):
+        vocabulary = vocabulary.with_rules(matches_special_tokens=False)
+        if not (do_lower_case or vocabulary.has_capitals):  # As with bert-base-chinese.
+            do_lower_case = True
+            _log.warning(
+                "The tokenizer is set not to lower-case, but its vocabulary has no capitals, which would all be "
+                "[UNK]. Text is lower-cased, unless a command is given --do_lower_case=false."
+            )
+    return dataclasses.replace(settings, do_lower_case=do_lower_case, pooling=pooling), vocabulary
+
+
+def read_vocabulary(vocab_file: str) -> Vocabulary:
+    """Returns a vocabulary for use on a corpus, with the tokenizer rules of the model that it is part of."""
+    folder = os.path.dirname(vocab_file) if is_part_of_model(vocab_file) else None
+    return _tokenizer(folder, vocab_file).vocabulary.with_rules(matches_special_tokens=False)
+
+
+def is_part_of_model(vocab_file: str) -> bool:
+    return os.path.basename(vocab_file) in (locations.VOCAB_FILE, locations.TOKENIZER_FILE)
+
+
+def _model_settings(folder: str) -> tuple[Settings, bool]:
+    """Also returns whether sentence-transformers lower-cases a text before the tokenizer sees it."""
+    own = Settings.read(folder)
+    if locations.is_own(folder):
+        return own, False
+    # A bundle may have been changed in transformers. Its files there cannot describe markers or a CRF.
+    head = stored_heads.in_config(locations.transformers_config(folder))
+    pooling, is_lowered_first = sentence_pooling.read(folder)
+    return Settings(segmenter=own.segmenter, head=head, markers=own.markers, pooling=pooling), is_lowered_first
+
+
+def _tokenizer(folder: str | None, vocab_file: str) -> transformers_tokenizer.StoredTokenizer:
+    locations.check_downloaded(vocab_file)
+    if folder is not None and locations.is_own(folder):
+        return transformers_tokenizer.StoredTokenizer(_own(folder, vocab_file), Settings.read(folder).do_lower_case)
+    if folder is not None and transformers_tokenizer.describes(folder):
+        return transformers_tokenizer.read(folder, vocab_file)
+    return transformers_tokenizer.StoredTokenizer(Vocabulary.read(vocab_file), None)
+
+
+def _own(folder: str, vocab_file: str) -> Vocabulary:
+    values = formats.read(path := os.path.join(folder, locations.SETTINGS_FILE))
+    rules = formats.build(TokenizerRules, values.get("tokenizer", {}), path)
+    if vocab_file == os.path.join(folder, locations.TOKENIZER_FILE):  # It keeps the added tokens apart.
+        vocab_file = locations.vocabulary_in(folder) or vocab_file
+    vocabulary = Vocabulary(Vocabulary.entries_in(vocab_file), rules)
+    if values.get("vocab_digest") not in (None, vocabulary.digest):
+        raise UserError(
+            f"{vocab_file}: is not the vocabulary that the model was saved with, so its ids may be wrong. Restore "
+            f'the original file. If you replaced entries on purpose, delete "vocab_digest" from {path}.'
+        )
+    return vocabulary.checked(vocab_file)
+
+
+def _read_head(values: Any, path: str) -> HeadConfig | None:
+    if values is None:
+        return None
+    if not isinstance(values, dict) or str(values.get("kind")) not in BY_KIND:
+        raise UserError(f"{path}: describes a kind of head that this wwm_tf does not know. Upgrade wwm_tf.")
+    return formats.build(BY_KIND[values["kind"]], values, path)
