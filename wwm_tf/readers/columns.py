@@ -1,25 +1,44 @@
 """Tells which columns of a table hold the texts and the label: by flag, by name, or by what they hold."""
 
 import dataclasses
-import logging
+import functools
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers.tables import Row
 
-# In order of preference. Any one of the sure names makes a row a header. Of the others it takes two.
+ASK_ABOUT_HEADER = "Pass --header if it is a header, or --noheader if it is data."
+SURE_NAMES = ("text", "text_a", "text_b", "label")
+NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+NAME_LIKE = re.compile(r"(?!\d+$)[\w #:()（）-]{0,40}")
+
+_TOPIC = "(?:用户|客户|商品|新闻|微博|短信|原始|评论|评价|留言|反馈|投诉|问题|文章|文本|情感|情绪|意图|分类)"
+# Regular expressions, in order of preference.
 _NAMES = {
-    "text": "text_a text sentence1 text1 question1 premise #1_string sentence content review 句子1 文本 句子 内容 评论",
-    "text_b": "text_b text_pair sentence2 text2 question2 hypothesis hypo #2_string 句子2",
-    "label": "label gold_label labels quality category class sentiment 标签 类别 分类",
-    "id": "id index idx qid guid #1_id #2_id unnamed:_0 序号 编号",
+    "text": "text_a text sentence1 text1 question1 premise #1_string sentence content review 句子1 文本1 "
+    f"{_TOPIC}*(文本|句子|内容|正文|评论) (review|comment|sentence)_?(text|content) comment",
+    "text_b": "text_b text_pair sentence2 text2 question2 hypothesis hypo #2_string 句子2 文本2",
+    "label": f"label gold_label labels quality category class sentiment {_TOPIC}*(标签|类别|分类)",
+    "id": r"(.*_)?id index idx qid uid guid unnamed:_0 __index_level_0__ \w{0,4}(序号|编号)",
+    "question": "question query_text 问题",
+    "passage": "context passage context_text 文章",
 }
-_ROLE_NAMES = {role: names.split() for role, names in _NAMES.items()}
-_SURE_NAMES = {"text", "text_a", "text_b", "label"}
 _MIN_ROWS_TO_JUDGE = 20
 
-_log = logging.getLogger(__name__)
+
+@functools.lru_cache(4096)
+def plain_name(cell: str) -> str:
+    return "_".join(cell.lower().split())
+
+
+def named_for(role: str, names: Collection[str]) -> list[str]:
+    """Returns those of the names that are usual for the role, the likeliest first."""
+    return [name for pattern in _NAMES[role].split() for name in names if re.fullmatch(pattern, name)]
+
+
+def canonical_label(label: str) -> str:
+    """Gives one spelling to labels that programs write in several ways: 1 and 1.0, or true and TRUE."""
+    return label.lower() if label.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", label)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,19 +55,29 @@ class ColumnFlags:
         columns = {"text": self.text_column, "text_b": self.text_b_column, "label": self.label_column}
         return {role: plain_name(column) for role, column in columns.items() if column}
 
-    def is_header(self, cells: list[str]) -> bool:
-        names = set(map(plain_name, cells))
-        if self.header is False:
-            return False
-        if names & (_SURE_NAMES | {name for name in self.given.values() if not name.isdigit()}):
-            return True
-        roles = sum(bool(names.intersection(known)) for known in _ROLE_NAMES.values())
-        return roles >= 2 or (roles == len(cells) == 1 and cells[0].isascii() and not names & {*_ROLE_NAMES["label"]})
+    def is_header(self, cells: Sequence[str], below: Sequence[Sequence[str]] = ()) -> bool:
+        """Two usual names make a row a header. So does one, if the row is unlike the rows `below` it."""
+        names = {plain_name(cell) for cell in cells if len(cell) < 100}
+        usual = {name for role in _NAMES for name in named_for(role, names)}
+        if self.header is False or len(usual) > 1 or any(n in names and not n.isdigit() for n in self.given.values()):
+            return self.header is not False
+        recurs = any(a and a == b for row in below if row != cells for a, b in zip(cells, row, strict=False))
+        return bool(usual) and all(map(NAME_LIKE.fullmatch, cells)) and not recurs
 
-    def is_role(self, name: str) -> bool:
-        """Whether a column of this name could be one that is read."""
-        known = (*_ROLE_NAMES["text"], *_ROLE_NAMES["text_b"], *_ROLE_NAMES["label"], *self.given.values())
-        return plain_name(name) in known
+    def find_header(self, origin: str, rows: Sequence[Sequence[str]], title_rows: int) -> int | None:
+        """Returns the index of the header among a table's first rows. Up to `title_rows` rows may stand above it."""
+        widths = [sum(map(bool, row)) for row in rows[: title_rows + 1]]
+        for index, width in enumerate(widths):
+            is_under_title = all(above < 2 or above != width for above in widths[:index])
+            if width < 2 <= max(widths) and len(rows[index]) < 2:
+                continue
+            if self.is_header(rows[index], rows[index + 1 :]) and (not index or (width > 1 and is_under_title)):
+                return index
+            if self.header is None and index and len(set(map(plain_name, rows[index])) & {*SURE_NAMES}) == width > 0:
+                raise UserError(
+                    f"{origin}: row {index + 1} looks like a header. Remove the rows above it, or pass --noheader."
+                )
+        return next((index for index, width in enumerate(widths) if width > 1), 0) if self.header else None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,121 +87,94 @@ class Expected:
     needs_labels: bool
     labels: Collection[str] = ()
     takes_pairs: bool | None = None
-
-
-def plain_name(cell: str) -> str:
-    return re.sub(r"\s+", "_", cell.strip().lower())
+    are_questions: bool = False
+    text_flag: str = "text_column"
 
 
 def find_columns(
-    origin: str, header: Sequence[str] | None, rows: Sequence[Row], flags: ColumnFlags, expected: Expected
-) -> dict[str, int]:
-    """The indexes of "text" and, where the table has them, of "text_b" and "label"."""
-    names = [plain_name(cell) for cell in header or [""] * len(rows[0].cells)]
-    columns = [[row.cells[index] for row in rows] for index in range(len(names))]
-    found = _flagged(origin, names, flags, expected)
-    for role in ("text", "text_b", "label"):
+    origin: str, columns: Mapping[str, Sequence[str]], has_names: bool, flags: ColumnFlags, expected: Expected
+) -> dict[str, str]:
+    """Returns the names of the columns for "text" and, where the table has them, for "text_b" and "label".
+
+    `columns` holds the first cells of each column.
+    """
+    names, found = list(columns), _flagged(origin, list(columns), flags, expected)
+    for role, kind in (("text", "question"), ("text_b", "passage"), ("label", "label")):
         if role not in found and not (role == "text_b" and "text" in flags.given):
-            named = (names.index(name) for name in _ROLE_NAMES[role] if name in names)
-            if (index := next((index for index in named if index not in found.values()), None)) is not None:
-                found[role] = index
-    free = [
-        index
-        for index, column in enumerate(columns)
-        if index not in found.values() and any(column) and names[index] not in _ROLE_NAMES["id"]
-    ]
-    if expected.takes_pairs is None:  # Otherwise the model or the task has settled what is read.
-        _refuse_rivals(origin, names, columns, found, free, flags)
-    if "label" not in found and (label := _label_column(origin, columns, free, found, expected)) is not None:
-        found["label"] = label
-        free.remove(label)
+            usual = named_for(kind, names) if expected.are_questions else []
+            if usual := [name for name in usual or named_for(role, names) if name not in found.values()]:
+                found[role] = usual[0]
+    ids = named_for("id", names)
+    free = [name for name in names if name not in (*found.values(), *ids) and any(columns[name])]
+    texts_wanted = 0 if "text" in found else 2 if expected.takes_pairs else 1
+    if "label" not in found and len(free) > texts_wanted:
+        if label := _label_column(origin, {name: columns[name] for name in free}, texts_wanted, expected):
+            found["label"] = label
+            free.remove(label)
+    if "label" not in found and expected.needs_labels:
+        raise UserError(f"{origin}: has no column of labels. Separate the columns with tabs, or save it as CSV.")
+    if len(free) > texts_wanted:
+        free = [name for name in free if not _is_numbering(columns[name])] or free[:texts_wanted * len(free)]
+    for role, name in found.items():
+        rivals = [other for other in free if other.startswith(f"{name}.")]  # The header has the name twice.
+        if expected.needs_labels and expected.takes_pairs is None and name not in SURE_NAMES:
+            if role == "label":
+                rivals += named_for("label", free)
+            elif "text_b" not in found:
+                rivals += [other for other in free if _is_varied(columns[other])]
+        if rivals and role not in flags.given:
+            raise UserError(f"{origin}: both {name} and {rivals[0]} could be the {role}. {_ask(role, names, expected)}")
     if "text" not in found:
-        if not (len(rows) == 1 and len(free) == 2 and expected.takes_pairs):  # One cell may be iPhone12.
-            free = [index for index in free if not _is_numbering(columns[index])] or free
         # Two columns beside the label are a pair, unless a header names them as something else.
-        is_pair = len(free) == 2 and "text_b" not in found and (header is None or expected.takes_pairs)
-        if len(free) != 1 and not is_pair:
-            raise UserError(
-                f"{origin}: cannot tell which column holds the text. Pass --text_column, and for pairs "
-                f"--text_b_column, with one of {_choices(names)}."
-            )
+        is_pair = len(free) == 2 and "text_b" not in found and (not has_names or expected.takes_pairs)
+        if (len(free) != 1 and not is_pair) or (has_names and expected.are_questions):
+            raise UserError(f"{origin}: cannot tell which column holds the text. {_ask('text', names, expected)}")
         found |= dict(zip(("text", "text_b"), free, strict=False))
-    if len(names) > 1 and any(names[index] not in _SURE_NAMES for index in found.values()):
-        chosen = (f"{role} from column {names[index] or index + 1}" for role, index in found.items())
-        _log.info("%s: %s.", origin, ", ".join(chosen))
     return found
 
 
-def _refuse_rivals(
-    origin: str, names: list[str], columns: list[list[str]], found: dict[str, int], free: list[int], flags: ColumnFlags
-) -> None:
-    """A column that was picked by a name that is not sure must be the only one that could be meant."""
-    unsure = {role for role, index in found.items() if role not in flags.given and names[index] not in _SURE_NAMES}
-    texts = [index for index in free if _is_varied(columns[index]) and not _is_numbering(columns[index])]
-    if "text" in unsure and "text_b" not in found and texts and "label" in found:
-        raise UserError(
-            f"{origin}: both {names[found['text']]} and {names[texts[0]] or texts[0] + 1} hold text. Pass "
-            "--text_column, and for pairs --text_b_column."
-        )
-    if "label" in unsure and (labels := [names[index] for index in free if names[index] in _ROLE_NAMES["label"]]):
-        raise UserError(f"{origin}: both {names[found['label']]} and {labels[0]} could be labels. Pass --label_column.")
+def _ask(role: str, names: list[str], expected: Expected) -> str:
+    flag = expected.text_flag if role == "text" else f"{role}_column"
+    pairs = ", and for pairs --text_b_column," if flag == "text_column" else ""
+    return f"Pass --{flag}{pairs} with one of {', '.join(names[:30])}."
 
 
-def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expected) -> dict[str, int]:
-    found = {}
+def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expected) -> dict[str, str]:
+    found, has_only_texts = {}, not expected.needs_labels and len(names) <= len(flags.given.keys() - {"label"})
     for role, name in flags.given.items():
-        if name in names:
-            found[role] = names.index(name)
-        elif name.isdecimal() and 1 <= int(name) <= len(names):
-            found[role] = int(name) - 1
+        if role == "label" and has_only_texts:
+            continue
+        if name in names or (name.isdecimal() and 1 <= int(name) <= len(names)):
+            found[role] = name if name in names else names[int(name) - 1]
+        elif has_only_texts:
+            return {}  # The flags describe the labelled files.
         elif role != "label" or expected.needs_labels:
-            if expected.needs_labels or len(names) > len(flags.given.keys() - {"label"}):
-                raise UserError(f"{origin}: has no column {name} (--{role}_column), only {_choices(names)}.")
-            return {}  # The flags describe the labelled files. This one holds nothing but its texts.
-    if not expected.needs_labels and len(names) == len(flags.given.keys() - {"label"}):
-        found.pop("label", None)
+            raise UserError(f"{origin}: has no column {name}. {_ask(role, names, expected)}")
     if len(set(found.values())) < len(found):
         raise UserError(f"{origin}: two of the column flags name the same column.")
     return found
 
 
-def _label_column(
-    origin: str, columns: list[list[str]], free: list[int], found: dict[str, int], expected: Expected
-) -> int | None:
-    known = [index for index in free if set(columns[index]) <= set(expected.labels)]
-    texts_wanted = 0 if "text" in found else 2 if expected.takes_pairs else 1
-    if not expected.needs_labels:
-        dummies = [index for index in free if len(columns[index]) > 1 and len(set(columns[index])) == 1]
-        return next(iter(known or dummies), None) if len(free) > texts_wanted else None
-    if len(free) <= texts_wanted:
-        raise UserError(f"{origin}: has no column of labels. Separate the columns with tabs, or save it as CSV.")
-
-    def unlikeness(index: int) -> tuple[int, int, int]:
-        column = columns[index]
-        strangers = sum(cell not in expected.labels for cell in column)
-        return strangers, len(set(column)) if len(set(column)) > 1 else len(column), sum(map(len, column))
-
-    best, *others = sorted(free, key=unlikeness)
-    is_varied = len(columns[best]) >= _MIN_ROWS_TO_JUDGE and _is_varied(columns[best])
+def _label_column(origin: str, free: dict[str, Sequence[str]], texts_wanted: int, expected: Expected) -> str | None:
+    labels = set(map(canonical_label, expected.labels))
+    known = [name for name, cells in free.items() if 2 * sum(canonical_label(c) in labels for c in cells) > len(cells)]
     # A second column of few values, such as stars beside a verdict, could be meant just as well.
-    has_rival = any(
-        unlikeness(other) == unlikeness(best) or 1 < len(set(columns[other])) <= min(len(columns[other]) // 10, 30)
-        for other in others
-        if len(free) > texts_wanted + 1 or unlikeness(other) == unlikeness(best)
-    )
-    if best not in known and (is_varied or has_rival):
-        raise UserError(f"{origin}: cannot tell which column holds the labels, if any does. Pass --label_column.")
+    few = [name for name, cells in free.items() if 1 < len(set(cells)) <= min(len(cells) // 10, 30)]
+    order = {name: (len(set(cells)), sum(map(len, cells))) for name, cells in free.items()}
+    best, *others = sorted(known or few or free, key=order.__getitem__)
+    if not expected.needs_labels:  # Other tools want a label on every row, so a file often has a dummy.
+        return best if known or not _is_varied(free[best]) else None
+    is_varied = not known and len(free[best]) >= _MIN_ROWS_TO_JUDGE and _is_varied(free[best])
+    is_rival = bool(known or few)
+    if is_varied or (others and (order[others[0]] == order[best] or (is_rival and len(free) > texts_wanted + 1))):
+        raise UserError(f"{origin}: cannot tell which column holds the labels. {_ask('label', [*free], expected)}")
     return best
 
 
-def _is_varied(column: list[str]) -> bool:
-    return 2 * len(set(column)) > len(column)
+def _is_varied(cells: Sequence[str]) -> bool:
+    return 2 * len(set(cells)) > len(cells)
 
 
-def _is_numbering(column: list[str]) -> bool:
-    """Such as 17, or dev-17."""
-    return all(re.fullmatch(r"[A-Za-z_-]*\d+", cell) for cell in column) and len(set(column)) == len(column)
-
-
-def _choices(names: list[str]) -> str:
-    return ", ".join(name or str(number) for number, name in enumerate(names[:30], 1))
+def _is_numbering(cells: Sequence[str]) -> bool:
+    """Tells whether the cells are numbers, or ids such as dev-17."""
+    return all(NUMBER.fullmatch(cell) or re.fullmatch(r"[A-Za-z_-]*\d[\w-]*|", cell, re.ASCII) for cell in cells)

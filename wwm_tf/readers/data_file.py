@@ -1,19 +1,21 @@
-"""One file of a data set, read whole, and how to find it in a downloaded folder."""
+"""One file of a data set: its lines, its JSON values, and how to find it in a downloaded folder or zip."""
 
 import dataclasses
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import files
-from wwm_tf.readers.lines import plain_ending, read_lines
+from wwm_tf.readers.lines import members, open_content, read_lines, split_container
 
 MAX_BYTES = 4 << 30
+MAX_LINES = 10_000_000
 _SPLIT_WORDS = {"train": "train|training", "eval": "dev|val|valid|validation|eval", "predict": "test"}
-_SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+_NOT_DATA = re.compile(r"(\.(py|sh|md|log|bin)|_results\.(txt|tsv)|_report\.txt)$")  # Scripts, and a run's outputs.
+_JSON, _NOT_SPACE = json.JSONDecoder(strict=False), re.compile(r"\S")  # Unlike orjson, it reads the NaN of pandas.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,42 +30,44 @@ class DataFile:
     def each_line(self) -> Iterator[str]:
         if files.is_folder(self.path):
             raise UserError(f"{self}: is a folder. Name a file, or pass a data set's folder as --data_dir.")
-        if (ending := plain_ending(self.path)) in _SPREADSHEETS:
-            raise UserError(f"{self}: {ending} files are not read. Save it as CSV, in UTF-8.")
         return read_lines(self.path, self.encoding, encoding_flag=self.encoding_flag)
 
+    def check_size(self, max_lines: int = MAX_LINES) -> None:
+        """Refuses a file that is too large to hold in memory. It only counts bytes, so it is quick."""
+        if not files.is_regular(split_container(self.path)[0]):
+            return  # A pipe can be read only once.
+        size = lines = 0
+        with open_content(self.path) as (content, _):
+            while chunk := content.read(1 << 20):
+                size, lines = size + len(chunk), lines + (chunk.count(b"\n") or chunk.count(b"\r"))
+                if size > MAX_BYTES or lines > max_lines:
+                    raise UserError(f"{self}: over the limit of {max_lines:,} lines or {MAX_BYTES >> 30} GB. Split it.")
+
     def lines(self) -> list[str]:
-        """All of them, so that line n is at index n - 1."""
-        too_large = UserError(f"{self}: over the limit of {MAX_BYTES >> 30} GB. Split it.")
-        if files.is_regular(self.path) and files.size(self.path) > MAX_BYTES:
-            raise too_large
-        lines, characters = [], 0
-        for line in self.each_line():
-            lines.append(line)
-            if (characters := characters + len(line) + 1) > MAX_BYTES:  # It was compressed.
-                raise too_large
-        if not any(map(str.strip, lines)):
+        """Returns all the lines, so that line n is at index n - 1."""
+        self.check_size()
+        if not any(map(str.strip, lines := list(self.each_line()))):
             raise UserError(f"{self}: is empty.")
         return lines
 
-    def json_values(self, lines: Sequence[str]) -> Iterator[tuple[int, Any]]:
-        """Each value with the line that it starts on: one for a JSON file, one a line for JSON lines."""
-        text, decoder, not_space = "\n".join(lines), json.JSONDecoder(strict=False), re.compile(r"\S")
-        number, start, end = 1, 0, 0
-        while found := not_space.search(text, end):
-            number += text.count("\n", start, found.start())
-            start = found.start()
-            try:
-                value, end = decoder.raw_decode(text, start)
-            except json.JSONDecodeError as error:
-                # A line of JSON lines that is cut short is only noticed on the next.
-                is_one_line = start > 0 or _starts_a_value(lines[error.lineno - 1])
-                raise UserError(
-                    f"{self}:{number if is_one_line else error.lineno}: not valid JSON ({error.msg})."
-                ) from None
-            except (RecursionError, ValueError):
-                raise UserError(f"{self}:{number}: not JSON of a usual depth and size.") from None
-            yield number, value
+    def json_values(self, lines: Iterable[str]) -> Iterator[tuple[int, Any]]:
+        """Yields each value with the line that it starts on. JSON lines are read one line at a time."""
+        lines, is_first = iter(lines), True
+        for number, text in enumerate(lines, 1):
+            if is_first and text.strip():
+                is_first = False
+                if not re.fullmatch(r'\s*\{\s*".*\}\s*', text):  # The value may go on in the next lines.
+                    text = "\n".join([text, *lines])
+            line, start, end = number, 0, 0
+            while found := _NOT_SPACE.search(text, end):
+                line, start = line + text.count("\n", start, found.start()), found.start()
+                try:
+                    value, end = _JSON.raw_decode(text, start)
+                except json.JSONDecodeError as error:
+                    raise UserError(f"{self}:{number + error.lineno - 1}: not valid JSON ({error.msg}).") from None
+                except (RecursionError, ValueError):
+                    raise UserError(f"{self}:{line}: not JSON of a usual depth and size.") from None
+                yield line, value
 
     def json_objects(self, lines: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
         """The objects of JSON lines or of one JSON list, their keys in lower case, each with its place."""
@@ -76,28 +80,32 @@ class DataFile:
 
 
 def is_json(lines: Sequence[str]) -> bool:
-    """Also if a title stands above JSON lines, so that the message is about that line."""
+    """It is also true if a title stands above JSON lines, so that the error is about that line."""
     first = [line[:100] for line in lines[:100] if line.strip()][:3]
-    return bool(re.match(r'\s*(\[\s*)?\{\s*"', "".join(first))) or sum(map(_starts_a_value, first)) > 1
-
-
-def _starts_a_value(line: str) -> bool:
-    return line.startswith('{"')
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"', "".join(first))) or sum(line[:2] == '{"' for line in first) > 1
 
 
 def find_split(folder: str, split: str, usual_names: Sequence[str] = ()) -> str | None:
-    """The file in `folder` for "train", "eval" or "predict": one of `usual_names`, or else one named for it."""
-    if not files.is_folder(folder):
-        raise UserError(f"{folder}: no such folder.")
-    if usual := next(filter(files.exists, (os.path.join(folder, name) for name in usual_names)), None):
-        return usual
-    names = [name for name in files.names_in(folder) if not name.startswith((".", "~"))]
-    names = [name for name in names if not files.is_folder(os.path.join(folder, name))]
-    words = _SPLIT_WORDS[split]
-    for pattern in (rf"({words})\.(tsv|csv|txt|jsonl?)", rf"(.*[\W_])?({words})([\W_].*)?(?<!\.py)"):
-        matches = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
-        if len(matches) > 1:
-            raise UserError(f"{folder}: holds {some_of(matches)}. Name one as --{split}_file.")
-        if matches:
-            return os.path.join(folder, matches[0])
-    return None
+    """Finds the file for "train", "eval" or "predict" in a folder or zip: one of `usual_names`, or one named for it."""
+    if files.is_folder(folder):
+        paths = [os.path.join(folder, name) for name in files.names_in(folder) if name[0] not in ".~"]
+        paths = [path for path in paths if not files.is_folder(path)]
+        usual = [path for name in usual_names if files.exists(path := os.path.join(folder, name))]
+    elif (paths := members(folder)) != [folder]:
+        usual = [path for name in usual_names for path in paths if path.endswith(f"/{name}")]
+    else:
+        raise UserError(f"{folder}: no such folder or zip file.")
+    named = [path for path in paths if split in _splits_named_in(path)]
+    exact = [path for path in named if re.search(rf"/({_SPLIT_WORDS[split]})\.\w+(\.(gz|bz2|xz))?$", path.lower())]
+    # A file such as train_val.csv is named for two splits, and it may only be the training file.
+    matches = usual[:1] or exact or [path for path in named if _splits_named_in(path) == [split]]
+    if not matches and split == "train":
+        matches = [path for path in named if "predict" not in _splits_named_in(path)]
+    if len(matches) > 1:
+        raise UserError(f"{folder}: holds {some_of(matches)}. Name one as --{split}_file.")
+    return next(iter(matches), None)
+
+
+def _splits_named_in(path: str) -> list[str]:
+    words = [] if _NOT_DATA.search(path) else re.findall("[a-z]+", os.path.basename(path).lower())
+    return [split for split, names in _SPLIT_WORDS.items() if set(names.split("|")).intersection(words)]

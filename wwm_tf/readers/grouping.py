@@ -1,29 +1,29 @@
-"""Gathers a stream's queries into groups for a model."""
+"""Gathers a stream's examples into groups for a model."""
 
 import queue
 import threading
 from collections.abc import Iterable, Iterator
 
-from wwm_tf.readers.streams import Query
+from wwm_tf.readers.labelled_texts import LabelledText
 
 _ITEMS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 500_000
 _PAUSE_SECONDS = 0.02
 
 
-def as_they_come(queries: Iterable[Query]) -> Iterator[list[Query]]:
+def as_they_come(examples: Iterable[LabelledText]) -> Iterator[list[LabelledText]]:
     """In groups that are large while the input keeps up, and that never wait for a pipe that pauses."""
-    waiting: queue.Queue[Query | Exception | None] = queue.Queue(64)
+    waiting: queue.Queue[LabelledText | Exception | None] = queue.Queue(64)
 
     def read() -> None:
         try:
-            for query in queries:
-                waiting.put(query)
+            for example in examples:
+                waiting.put(example)
             waiting.put(None)
         except Exception as error:
             waiting.put(error)
 
     threading.Thread(target=read, daemon=True).start()
-    group: list[Query] = []
+    group: list[LabelledText] = []
     characters = 0
     while True:
         try:
@@ -31,10 +31,10 @@ def as_they_come(queries: Iterable[Query]) -> Iterator[list[Query]]:
         except queue.Empty:
             characters = _CHARACTERS_AT_ONCE
         else:
-            if not isinstance(item, Query):
+            if not isinstance(item, LabelledText):
                 break
             group.append(item)
-            characters += sum(map(len, item.texts))
+            characters += len(item.text) + len(item.text_b or "")
         if len(group) >= _ITEMS_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
             yield group
             group, characters = [], 0

@@ -1,101 +1,154 @@
-"""Reads texts or pairs, with or without labels, from TSV, CSV or JSON lines."""
+"""Reads texts or pairs, with or without labels, from a table or from plain text."""
 
 import collections
+import contextlib
 import dataclasses
+import itertools
 import json
 import logging
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterator
+from typing import Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers import tables
-from wwm_tf.readers.columns import ColumnFlags, Expected, find_columns, plain_name
-from wwm_tf.readers.data_file import DataFile, is_json
-from wwm_tf.readers.tables import Row
-
-_ASK_ABOUT_HEADER = "Pass --header if it is a header, or --noheader if it is data."
+from wwm_tf.readers import columns, data_file, tables
+from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.tables import Row, Table, as_text
 
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(slots=True)
 class LabelledText:
     text: str
     text_b: str | None = None
     label: str | None = None
-    place: str = dataclasses.field(default="", compare=False)
+    prefix: str = dataclasses.field(default="", compare=False)
+    line: int = dataclasses.field(default=0, compare=False)
+    id: Any = dataclasses.field(default=None, compare=False)
+
+    @property
+    def place(self) -> str:
+        return f"{self.prefix}{self.line}"
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.text.strip() or (self.text_b is not None and not self.text_b.strip())
 
 
 def read_texts(file: DataFile, flags: ColumnFlags, expected: Expected, language: str = "") -> list[LabelledText]:
-    """Where a column is named "language", only the rows in `language` are read, if that is given."""
-    header, rows = _read_table(file, flags, expected)
-    if language and "language" in (names := [plain_name(cell) for cell in header or ()]):
-        rows = [row for row in rows if row.cells[names.index("language")] == language]
-    if not rows:
-        raise UserError(f"{file}: has a header, but no rows to use.")
-    columns = find_columns(file.path, header, rows, flags, expected)
-    if expected.takes_pairs not in (None, "text_b" in columns):
-        wanted, present = ("pairs", "single texts") if expected.takes_pairs else ("single texts", "two texts a row")
-        raise UserError(f"{file}: holds {present}, but the model takes {wanted}. Check --header and --text_column.")
-    text, text_b, label = (columns.get(role) for role in ("text", "text_b", "label"))
-    examples = [
-        LabelledText(
-            row.cells[text or 0],
-            None if text_b is None else row.cells[text_b],
-            None if label is None else row.cells[label] or None,
-            row.place,
-        )
-        for row in rows
-    ]
-    if expected.needs_labels and (unlabelled := next((item for item in examples if item.label is None), None)):
-        raise UserError(f"{unlabelled.place}: has no label.")
-    if header is None and flags.header is None:
-        _refuse_doubtful_header(examples, flags, expected)
-    if empty := [example.place for example in examples if "" in (example.text, example.text_b)]:
-        if len(empty) == len(examples):
-            raise UserError(f"{empty[0]}: has no text, and neither has any other row. Check --text_column.")
-        _log.warning(f"{len(empty):,} rows have an empty text, the first at {empty[0]}. They are used as they are.")
+    """Reads a whole file. If it has a column named "language", only the rows in `language` are read."""
+    file.check_size()
+    examples = list(itertools.islice(each_text(file, flags, expected, language=language), data_file.MAX_LINES + 1))
+    if len(examples) > data_file.MAX_LINES:
+        raise UserError(f"{file}: over the limit of {data_file.MAX_LINES:,} rows. Split it.")
+    if not examples:
+        raise UserError(f"{file}: is empty, or has no rows to use.")
     return examples
 
 
-def _read_table(file: DataFile, flags: ColumnFlags, expected: Expected) -> tuple[list[str] | None, list[Row]]:
-    lines = file.lines()
-    if is_json(lines):
-        return _read_json(file, lines, flags)
-    may_be_one_column = not (expected.needs_labels or expected.takes_pairs)
-    rows = tables.read_rows(file, lines, flags.is_header, may_be_one_column)
-    if not (flags.header or flags.is_header(rows[0].cells)):
-        return None, rows
-    header = rows[0].cells
-    # Files that were joined end to end repeat their header. In a single column, that may be a text.
-    return header, [row for row in rows[1:] if row.cells != header or len(header) == 1]
+def each_text(
+    file: DataFile, flags: ColumnFlags, expected: Expected, sample_size: int = tables.SAMPLE_ROWS, language: str = ""
+) -> Iterator[LabelledText]:
+    """Yields the examples as they are read. A `sample_size` of 1 never waits for a pipe's later lines."""
+    table = tables.read_table(file, flags, not (expected.needs_labels or expected.takes_pairs), sample_size)
+    if language and "language" in table.names:
+        table.rows = (row for row in table.rows if row.fields.get("language") == language)
+    return _plain_texts(table, expected) if table.kind == "lines" else texts_of(table, flags, expected)
 
 
-def _read_json(file: DataFile, lines: list[str], flags: ColumnFlags) -> tuple[list[str], list[Row]]:
-    objects = list(file.json_objects(lines))
-    nested = {key for _, entries in objects for key, value in entries.items() if isinstance(value, list | dict)}
-    keys = dict.fromkeys(key for _, entries in objects for key in entries if key not in nested or flags.is_role(key))
-    if not keys:
-        raise UserError(f"{file}: its objects hold no text. Each needs a text and, for training, one label.")
-    return list(keys), [Row(place, [_cell(place, key, entries.get(key)) for key in keys]) for place, entries in objects]
+def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tuple[dict[str, str], str]:
+    """Returns the column for each role, and a sentence that names them and those left out, unless it is obvious."""
+    cells = {name: [as_text(row.fields.get(name)) for row in table.sample] for name in table.names}
+    nested = [name for name in cells if any(isinstance(r.fields.get(name), list | dict) for r in table.sample)]
+    flat = {name: () if name in nested else column for name, column in cells.items()}
+    found = columns.find_columns(table.origin, flat, table.kind != "no_header", flags, expected)
+    left_out = [name for name in cells if name not in found.values() and any(cells[name])]
+    if expected.needs_labels and expected.takes_pairs is None and not flags.text_column:
+        if unread := [name for name in left_out if name in nested]:
+            raise UserError(
+                f'{table.origin}: "{unread[0]}" holds a list or an object, which may decide the label. Pass '
+                f"--text_column={found['text']} to leave it out, and also --text_b_column={unread[0]} to read it."
+            )
+    if table.kind == "no_header" and flags.header is None:
+        _refuse_doubtful_header(table.sample[0].place, cells, found, expected)
+    chosen = ", ".join(f"{role} from column {name}" for role, name in found.items())
+    rest = f" These columns are left out: {', '.join(left_out[:30])}." if left_out else ""
+    is_obvious = not left_out and {*found.values()} <= {*columns.SURE_NAMES}
+    return found, "" if is_obvious else f"Reading {chosen}.{rest}"
 
 
-def _cell(place: str, key: str, value: object) -> str:
-    if isinstance(value, list) and len(value) < 2:  # As labelling tools export one label, or none.
-        value = next(iter(value), None)
-    if isinstance(value, list | dict):
-        raise UserError(f'{place}: "{key}" holds several values. A classifier takes one text or pair, and one label.')
-    return value.strip() if isinstance(value, str) else "" if value is None else json.dumps(value)
+def texts_of(table: Table, flags: ColumnFlags, expected: Expected) -> Iterator[LabelledText]:
+    """Yields the examples of any table, including one that `Table.of_mappings` made."""
+    if not table.sample:
+        if table.kind == "header":
+            raise UserError(f"{table.origin}: has a header, but no rows. If that line is a text, pass --noheader.")
+        return
+    found, report = choose_columns(table, flags, expected)
+    if expected.takes_pairs not in (None, "text_b" in found):
+        wanted = "a question and a passage" if expected.are_questions else "two texts"
+        raise UserError(
+            f"{table.origin}: the model takes {wanted if expected.takes_pairs else 'one text'} in each row. "
+            "Check the separators, --header and --text_column."
+        )
+    if report:
+        _log.info("%s: %s", table.origin, report)
+    text, text_b, label = found["text"], found.get("text_b"), found.get("label")
+    for row in table.rows:
+        fields = row.fields
+        if text_b is None and fields.get("text_b") and not flags.given:
+            raise UserError(f'{row.place}: has a "text_b", but the rows before it are single texts.')
+        second = _text(row, text_b) if text_b else None
+        named = _label(fields.get(label)) if label else None
+        yield LabelledText(_text(row, text), second, named, row.prefix, row.line, fields.get("id"))
 
 
-def _refuse_doubtful_header(examples: Sequence[LabelledText], flags: ColumnFlags, expected: Expected) -> None:
-    first, others = examples[0], collections.Counter(example.label for example in examples[1:])
-    if first.label is None and first.text_b is None:
-        if flags.is_role(first.text):
-            raise UserError(f"{first.place}: {first.text!r} could be a column's name. {_ASK_ABOUT_HEADER}")
-        if late := next((example for example in examples[1:4] if flags.is_header([example.text])), None):
-            raise UserError(f"{late.place}: looks like a header. Remove the lines above it, or pass --noheader.")
-    if first.label and len(others) > 1 and first.label not in others and first.label not in expected.labels:
-        are_numbers = all(label and label.lstrip("-").isdecimal() for label in others)
-        is_rare_to_be_alone = 4 * sum(count == 1 for count in others.values()) < others.total()
-        if is_rare_to_be_alone or (are_numbers and not first.label.lstrip("-").isdecimal()):
-            raise UserError(f"{first.place}: no other row has the label {first.label!r}. {_ASK_ABOUT_HEADER}")
+def _text(row: Row, name: str) -> str:
+    if name not in row.fields:
+        raise UserError(f'{row.place}: has no "{name}" field.')
+    return value if isinstance(value := row.fields[name], str) else as_text(value)  # Spaces count in entity offsets.
+
+
+def _label(value: Any) -> str | None:
+    """Labelling tools export even one label as a list. Several labels keep their brackets, so they can be refused."""
+    if isinstance(value, list | dict) and len(value) > 1:
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return as_text(value) or None
+
+
+def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
+    """Every line is one example. For a classifier, tabs in most lines may set a label or an id apart from the text."""
+    split = [row.fields["1"].split("\t") for row in table.sample]
+    width, found = statistics.mode(map(len, split)), {}
+    if expected.labels and width > 1 and 2 * len(split := [row for row in split if len(row) == width]) > len(table.sample):
+        cells = {str(index): [row[index].strip() for row in split] for index in range(width)}
+        with contextlib.suppress(UserError):
+            found = columns.find_columns(table.origin, cells, False, ColumnFlags(), expected)
+        if not found or ("text_b" in found and expected.takes_pairs is False):
+            _log.warning("%s: each whole line is one text. If tabs part its columns, pass --text_column.", table.origin)
+            found = {}
+    for prefix, line, fields in table.rows:
+        if found and len(row := fields["1"].split("\t")) == width:
+            read = {role: row[int(index)].strip() for role, index in found.items()}
+            yield LabelledText(read["text"], read.get("text_b"), read.get("label") or None, prefix, line)
+        else:
+            yield LabelledText(fields["1"], None, None, prefix, line)
+
+
+def _refuse_doubtful_header(place: str, cells: dict[str, list[str]], found: dict[str, str], expected: Expected) -> None:
+    """Stops at a first row that has no usual names, but could be names and is unlike the rows below it."""
+    if not all(columns.NAME_LIKE.fullmatch(column[0]) for column in cells.values()):
+        return
+    for name, (first, *others) in cells.items():
+        if not (first and others) or first in others or first in expected.labels:
+            continue
+        is_odd = all(map(columns.NUMBER.fullmatch, others))
+        if name == found.get("label"):
+            counts = collections.Counter(others)
+            is_odd |= len(counts) > 1 and 4 * sum(count == 1 for count in counts.values()) < len(others)
+        elif "label" not in found:
+            is_odd |= 2 * len(first) < statistics.median_low(map(len, others))
+            is_odd |= first.isascii() and not any(map(str.isascii, others[:20]))
+        if is_odd:
+            raise UserError(f"{place}: {first!r} could be the name of a column. {columns.ASK_ABOUT_HEADER}")

@@ -1,4 +1,4 @@
-"""Reads the lines of a text file, compressed or not."""
+"""Opens a file that may be compressed or in a zip, and reads its lines. `data.zip/dev.tsv` names a file in a zip."""
 
 import bz2
 import codecs
@@ -7,25 +7,75 @@ import gzip
 import io
 import lzma
 import os
+import re
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import IO, Any
 
-from wwm_tf.errors import UserError, first_line
+from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.io import files
 
 MAX_LINE_CHARACTERS = 50_000_000
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 # A decoder works a buffer ahead of the line being read, so it marks a bad byte and the loop reports its line.
 _UNDECODABLE = "\udcff"
 codecs.register_error("wwm_tf.mark", lambda error: (_UNDECODABLE, error.end))
 
 
+def split_container(path: str, endings: str = "zip") -> tuple[str, str]:
+    """Splits data.zip/dev.tsv into the stored file and the name inside it. Any other path has no inner name."""
+    found = re.fullmatch(rf"(.*?\.(?:{endings}))/(.+)", path, re.IGNORECASE)
+    return (found[1], found[2]) if found and not files.is_folder(found[1]) else (path, "")
+
+
+def members(path: str) -> list[str]:
+    """Returns the paths of the files in a zip or in one of its folders. Any other file is its own only member."""
+    stored, inner = split_container(path)
+    if not stored.lower().endswith(".zip") or files.is_folder(stored):
+        return [path]
+    with _open_zip(stored) as archive:
+        names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.[^/]|__MACOSX)|/$", name)]
+    if not (names := [name for name in names if not inner or f"{name}/".startswith(f"{inner.rstrip('/')}/")]):
+        raise UserError(f"{path}: no such file." if inner else f"{path}: holds no files.")
+    return [f"{stored}/{name}" for name in sorted(names)]
+
+
 def plain_ending(path: str) -> str:
-    """The file's ending in lower case, under any compression: .jsonl for a.JSONL.gz."""
-    stem, ending = os.path.splitext(path.lower())
+    """Returns the file's ending in lower case, under any compression: .jsonl for a.JSONL.gz."""
+    stem, ending = os.path.splitext(members(path)[0].lower())
     return os.path.splitext(stem)[1] if ending in _UNPACKERS else ending
+
+
+@contextlib.contextmanager
+def open_content(path: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Opens a file, and gives two streams: its unpacked content, and the stored bytes for telling progress."""
+    member, *others = members(path)
+    if others:
+        raise UserError(f"{path}: holds several files. Name one: {some_of([member, *others])}.")
+    stored_path, inner = split_container(member)
+    with contextlib.ExitStack() as stack:
+        try:
+            opened = stack.enter_context(_open_zip(stored_path)).open(inner) if inner else files.open_binary(path)
+            stored = stack.enter_context(opened)
+            unpack = _UNPACKERS.get(os.path.splitext(member)[1].lower(), contextlib.nullcontext)
+            yield stack.enter_context(unpack(stored)), stored
+        except _DAMAGE as error:
+            raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
+
+
+@contextlib.contextmanager
+def _open_zip(path: str) -> Iterator[zipfile.ZipFile]:
+    with files.local_copy(path) as local, files.open_binary(local) as stream:
+        try:
+            archive = zipfile.ZipFile(stream)
+        except zipfile.BadZipFile:
+            raise UserError(f"{path}: cut short, damaged, or not a zip file.") from None
+        if any(member.flag_bits & 1 for member in archive.infolist()):
+            raise UserError(f"{path}: is protected by a password. Unpack it first.")
+        yield archive
 
 
 def read_lines(
@@ -34,34 +84,21 @@ def read_lines(
     on_progress: Callable[[int], object] = lambda position: None,
     encoding_flag: str = "input_encoding",
 ) -> Iterator[str]:
-    """Each line, without its line end or any BOM. `on_progress` hears how many stored bytes have been read."""
-    unpack = _UNPACKERS.get(os.path.splitext(path)[1].lower(), contextlib.nullcontext)
-    with files.open_binary(path) as stored, unpack(stored) as content:
+    """Yields each line, without its line end or any BOM. `on_progress` is told how many stored bytes were read."""
+    advice = f'Pass --{encoding_flag}=gb18030 for GBK, big5 for Big5, or utf-16 for Excel\'s "Unicode text".'
+    cause = "not UTF-8, or cut short" if codecs.lookup(encoding).name.startswith("utf-8") else f"not {encoding} text"
+    with open_content(path) as (content, stored):
         stream = io.TextIOWrapper(content, encoding, errors="wwm_tf.mark")
         try:
             for number, line in enumerate(iter(lambda: stream.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                if number == 1 and line.count("\0") > 4:
-                    raise UserError(
-                        f"{path}: not {encoding} text. Unpack an archive, keep other kinds of file out, "
-                        f"and for UTF-16 pass --{encoding_flag}=utf-16."
-                    )
                 if _UNDECODABLE in line:
-                    raise _wrong_encoding(f"{path}:{number}", encoding, encoding_flag)
+                    raise UserError(f"{path}:{number}: {cause}. {advice}")
+                if number == 1 and line.count("\0") > 4:
+                    raise UserError(f"{path}: not {encoding} text. Unpack it if it is an archive. {advice}")
                 if len(line) > MAX_LINE_CHARACTERS:
                     raise UserError(f"{path}:{number}: over {MAX_LINE_CHARACTERS:,} characters. Split the line.")
                 if number % 256 == 0 and stored.seekable():
                     on_progress(stored.tell())
                 yield line.removeprefix("\ufeff").removesuffix("\n")
         except UnicodeError:  # UTF-16 without its BOM.
-            raise _wrong_encoding(f"{path}:1", encoding, encoding_flag) from None
-        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
-
-
-def _wrong_encoding(place: str, encoding: str, flag: str) -> UserError:
-    if codecs.lookup(encoding).name.startswith("utf-8"):
-        return UserError(
-            f"{place}: not UTF-8, or cut short. If Chinese Windows saved this file, pass "
-            f"--{flag}=gb18030 (or utf-16, if it was saved as Unicode)."
-        )
-    return UserError(f"{place}: not {encoding} text. Check --{flag}.")
+            raise UserError(f"{path}:1: {cause}. {advice}") from None

@@ -1,125 +1,219 @@
-"""Cuts a TSV or CSV file into cells, as a script wrote it or as a spreadsheet saved it."""
+"""The one reader of tables: TSV, CSV, JSON, JSON lines, Parquet and spreadsheets. See docs/files.md."""
 
-import collections
-import csv
 import dataclasses
+import io
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import logging
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, NamedTuple
 
-from wwm_tf.errors import UserError
-from wwm_tf.readers.data_file import MAX_BYTES, DataFile
-from wwm_tf.readers.lines import plain_ending
+from wwm_tf.errors import UserError, first_line, some_of
+from wwm_tf.readers import delimited
+from wwm_tf.readers.columns import ColumnFlags, plain_name
+from wwm_tf.readers.data_file import DataFile, is_json
+from wwm_tf.readers.delimited import Record
+from wwm_tf.readers.lines import open_content, plain_ending, split_container
 
-_SEPARATORS = "\t,;|"
-_SAMPLE_LINES = 50
-_TITLE_LINES = 5
+JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
+BINARY_ENDINGS = (".parquet", ".xlsx", ".xls", ".ods")
+ENDINGS = (".csv", ".tsv", *JSON_ENDINGS, *BINARY_ENDINGS)
+SAMPLE_ROWS = 1000
+_TITLE_ROWS = 5
 
-
-@dataclasses.dataclass(frozen=True, slots=True)
-class Row:
-    place: str  # For a message: the file and the line.
-    cells: list[str]
-
-
-def read_rows(
-    file: DataFile, lines: Sequence[str], is_header: Callable[[list[str]], bool], may_be_one_column: bool
-) -> list[Row]:
-    """The rows that hold anything, all as wide as the first. A title above a header is left out."""
-    separator, skipped = separator_and_title(file, lines, is_header, may_be_one_column)
-    lines = [""] * skipped + list(lines[skipped:])
-    rows = _split_at_tabs(file, lines) if separator == "\t" else list(_quoted_rows(file, lines, separator))
-    if not rows:
-        raise UserError(f"{file}: is empty.")
-    width = max(_filled_width(rows[0].cells), collections.Counter(len(row.cells) for row in rows).most_common(1)[0][0])
-    if is_header(rows[0].cells):
-        width = min(width, len(rows[0].cells))
-    # A file for prediction may keep the header of its labelled kin, and lack only the last column.
-    lacks_last = is_header(rows[0].cells) and all(len(row.cells) == width - 1 for row in rows[1:])
-    return [fitted(row, width, separator, lacks_last or row is rows[0]) for row in rows]
+_log = logging.getLogger(__name__)
 
 
-def each_row(file: DataFile, lines: Iterable[str], separator: str, skipped: int) -> Iterator[Row]:
-    """As they come. With no later rows to go by, a line with tabs is one row, and is unquoted if that is clean."""
-    kept = itertools.chain([""] * skipped, itertools.islice(lines, skipped, None))
-    if separator != "\t":
-        yield from _quoted_rows(file, kept, separator)
-        return
-    for number, line in enumerate(kept, 1):
-        if line.strip():
-            yield _row(file, number, _split_at_tabs(file, [line])[0].cells if line.strip('"\t ') else [""])
+class Row(NamedTuple):
+    prefix: str  # Such as "dev.tsv:". All rows share it.
+    line: int
+    fields: dict[str, Any]  # By column name in lower case. A column without a name has its number, from "1".
+
+    @property
+    def place(self) -> str:
+        return f"{self.prefix}{self.line}"
 
 
-def fitted(row: Row, width: int, separator: str, may_be_short: bool = False) -> Row:
-    if _filled_width(row.cells) > width or (len(row.cells) < width and not may_be_short):
-        hint = "" if separator == "\t" else f' Put a text that holds "{separator}" in double quotes.'
-        raise UserError(f"{row.place}: has {len(row.cells)} columns, where {width} are expected.{hint}")
-    return Row(row.place, [*row.cells, *[""] * width][:width])
+@dataclasses.dataclass
+class Table:
+    """`rows` yields every row once, as it is read. `sample` holds the first of them."""
+
+    origin: str
+    rows: Iterator[Row]
+    # Records and tables with a header name their columns. Lines are plain text, in the one column "1".
+    kind: Literal["records", "header", "no_header", "lines"]
+    sample_size: int = SAMPLE_ROWS
+
+    def __post_init__(self) -> None:
+        self.sample, self.rows = peek(self.rows, self.sample_size)
+        self.names = list(dict.fromkeys(name for row in self.sample for name in row.fields))
+
+    @classmethod
+    def of_mappings(cls, origin: str, mappings: Iterable[Mapping[Any, Any]]) -> "Table":
+        """Makes a table of rows that are already parsed, such as a list of dictionaries."""
+        return cls(origin, (_record(f"{origin}: row ", *item) for item in enumerate(mappings, 1)), "records")
 
 
-def separator_and_title(
-    file: DataFile, lines: Sequence[str], is_header: Callable[[list[str]], bool], may_be_one_column: bool
-) -> tuple[str, int]:
-    """The separator, and how many lines stand above the header."""
-    sample = [(index, line) for index, line in enumerate(lines[: 20 * _SAMPLE_LINES]) if line.strip()][:_SAMPLE_LINES]
-    cells = {mark: [loose_cells(line, mark) for _, line in sample] for mark in _SEPARATORS}
-    for position, (index, _) in enumerate(sample[: _TITLE_LINES + 1]):
-        for mark, rows in cells.items():
-            is_under_title = all(sum(map(bool, row)) < 2 or len(row) != len(rows[position]) for row in rows[:position])
-            if len(rows[position]) > 1 and is_header(rows[position]) and is_under_title:
-                return mark, index
-    is_csv = plain_ending(file.path) == ".csv"
-    if sample and is_header(cells["\t"][0]):  # Of one column.
-        return "," if is_csv else "\t", 0
-    # Commas are common in text, so in a file that may be plain text only its name can make them separators.
-    for mark in _SEPARATORS if is_csv or not may_be_one_column else "\t":
-        widths = collections.Counter(len(row) for row in cells[mark])
-        if any(width > 1 and 2 * count > len(sample) for width, count in widths.items()):
-            return mark, 0
-    return "," if is_csv else "\t", 0
+def read_table(
+    file: DataFile,
+    flags: ColumnFlags,
+    may_be_lines: bool = False,
+    sample_size: int = SAMPLE_ROWS,
+    lines: Iterable[str] | None = None,
+) -> Table:
+    """Opens a table. The format, the separator and the header are told from its first `sample_size` lines.
+
+    With `may_be_lines`, a file is plain text unless its name, the flags or its first line show it to be a table.
+    `lines` are the file's lines, if the caller has begun to read them.
+    """
+    origin, ending = file.path, ending_of(file.path)
+    if ending == ".parquet":
+        return Table.of_mappings(origin, _parquet_rows(origin))
+    if ending in BINARY_ENDINGS:
+        return _with_header(origin, sheet_records(origin), flags, sample_size)
+    head, lines = peek(file.each_line() if lines is None else lines, sample_size, str.strip)
+    sample = [line for line in head if line.strip()]
+    may_be_lines = may_be_lines and ending not in ENDINGS and not (flags.given or flags.header)
+    if not sample or ending in JSON_ENDINGS or (_is_surely_json(sample) if may_be_lines else is_json(head)):
+        return Table(origin, json_rows(file, lines), "records", sample_size)
+    if may_be_lines and not _starts_with_header(sample, flags):
+        numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+        return Table(origin, (Row(f"{origin}:", n, {"1": line}) for n, line in numbered), "lines", sample_size)
+    separator = delimited.choose_separator(sample, flags.is_header, "" if ending == ".tsv" else ",;|")
+    if separator == "\t" or (separator is None and ending != ".csv"):
+        may_join_lines = bool(separator or flags.header or flags.is_header(delimited.loose_rows(sample, "\t")[0]))
+        return _with_header(origin, delimited.split_tsv(lines, sample, may_join_lines), flags, sample_size)
+    return _with_header(origin, delimited.split_csv(origin, lines, separator or ","), flags, sample_size)
 
 
-def loose_cells(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line[:10_000]], delimiter=separator))]
+def ending_of(path: str) -> str:
+    return plain_ending(split_container(path, "xlsx|xls|ods")[0])
 
 
-def _split_at_tabs(file: DataFile, lines: Sequence[str]) -> list[Row]:
-    """In Google's TSV files a quote is text, and in a spreadsheet's it encloses a cell. No row is ever swallowed."""
-    plain = [_row(file, number, line.split("\t")) for number, line in enumerate(lines, 1) if line.strip()]
-    if not any(cell.startswith('"') for row in plain for cell in row.cells):
-        return plain
-    try:
-        quoted = list(_quoted_rows(file, lines, "\t"))
-    except UserError:
-        return plain
-    plain_widths, quoted_widths = ([len(row.cells) for row in rows] for rows in (plain, quoted))
-    if len(set(plain_widths)) > 1:  # Cells of several lines would explain that.
-        has_swallowed = any("\t" in cell and "\n" in cell for row in quoted for cell in row.cells)
-        return plain if has_swallowed else quoted
-    is_all_quoted = all(cell.startswith('"') or cell.isdigit() for row in plain for cell in row.cells)
-    # A spreadsheet quotes only the cells that hold a comma or a quote.
-    enclosed = (cell[1:-1] for row in plain for cell in row.cells if cell.startswith('"'))
-    was_quoted = is_all_quoted or any("," in inside or '""' in inside for inside in enclosed)
-    return quoted if was_quoted and quoted_widths == plain_widths else plain
+def peek[T](items: Iterable[T], count: int, counts: Any = lambda item: True) -> tuple[list[T], Iterator[T]]:
+    """Returns the items up to the `count`th one that counts, and an iterator over all the items."""
+    head, rest = [], iter(items)
+    for item in rest:
+        head.append(item)
+        if not (count := count - bool(counts(item))):
+            break
+    return head, itertools.chain(head, rest)
 
 
-def _quoted_rows(file: DataFile, lines: Iterable[str], separator: str) -> Iterator[Row]:
-    csv.field_size_limit(MAX_BYTES)
-    reader = csv.reader((f"{line}\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=True)
-    number = 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield _row(file, number, cells)
-            number = reader.line_num + 1
-    except csv.Error:
-        raise UserError(
-            f'{file}:{number}: a cell opens with a quote that does not close at its end. Write a quote inside as "".'
-        ) from None
+def as_text(value: Any) -> str:
+    """Returns a field as text. A missing value is empty, and the items of a list or object are joined by spaces."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, list | tuple | dict):
+        return " ".join(filter(None, map(as_text, value.values() if isinstance(value, dict) else value)))
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _row(file: DataFile, number: int, cells: list[str]) -> Row:
-    return Row(f"{file}:{number}", [cell.strip() for cell in cells])
+def json_rows(file: DataFile, lines: Iterable[str]) -> Iterator[Row]:
+    """Yields the objects of JSON lines or of one JSON list."""
+    prefix = f"{file}:"
+    for number, value in file.json_values(lines):
+        if isinstance(value, list):
+            yield from map(_record, itertools.repeat(f"{file}:{number}: item "), itertools.count(1), value)
+        else:
+            yield _record(prefix, number, value)
 
 
-def _filled_width(cells: Sequence[str]) -> int:
+def _record(prefix: str, number: int, value: Any) -> Row:
+    if not isinstance(value, Mapping):
+        raise UserError(f"{prefix}{number}: expected a JSON object, found a {type(value).__name__}.")
+    return Row(prefix, number, {plain_name(str(key)): field for key, field in value.items()})
+
+
+def _is_surely_json(sample: list[str]) -> bool:
+    if re.fullmatch(r'\[(\{".*)?', "".join("".join(line[:80] for line in sample[:3]).split())):
+        return len(sample) > 1 or sample[0].rstrip().endswith("}]")
+    return all(re.match(r'\s*\{\s*"', line) for line in sample) and sample[0].rstrip().endswith("}")
+
+
+def _starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
+    """A text that only mentions a column's name has spaces in it, or is not as wide as the lines below it."""
+    for separator in "\t,;|":
+        has_tabs = separator == "\t" and delimited.usual_width(sample, "\t") > 1
+        for line in sample[: _TITLE_ROWS + 1 if has_tabs else 1]:
+            cells = delimited.loose_rows([line], separator)[0]
+            is_as_wide = 1 < len(cells) == delimited.usual_width(sample, separator)
+            if is_as_wide and flags.is_header(cells) and (has_tabs or " " not in line.strip()):
+                return True
+    return False
+
+
+def _with_header(origin: str, records: Iterator[Record], flags: ColumnFlags, sample_size: int) -> Table:
+    head, records = peek(records, sample_size)
+    rows = [[cell.strip() for cell in cells] for _, cells in head] or [[]]
+    width = max(map(_filled_width, rows[: _TITLE_ROWS + 1])) if len(rows) < 3 else _usual_length(rows)
+    start = flags.find_header(origin, rows, _TITLE_ROWS)
+    header = [] if start is None else rows[start]
+    if start is not None:
+        if start:
+            _log.info("%s: the lines above the header on line %d are left out as a title.", origin, head[start][0])
+        width, records = len(header), itertools.islice(records, start + 1, None)
+    names: list[str] = []
+    for number, cell in enumerate(header or [""] * width, 1):
+        name = plain_name(cell) or str(number)
+        names.append(f"{name}.{number}" if name in names else name)
+    # A file for prediction may keep the header of the labelled files, and lack only the last column.
+    shortest = width - all(len(row) == width - 1 for row in rows[(start or 0) + 1 :]) if header else width
+
+    def fitted(prefix: str) -> Iterator[Row]:
+        for number, cells in records:
+            cells = [cell.strip() for cell in cells]
+            if len(cells) != width and (len(cells) < shortest or _filled_width(cells) > width):
+                raise UserError(
+                    f"{prefix}{number}: has {len(cells)} columns, where {width} are expected. Add what is missing, "
+                    "or put a text that holds the separator in double quotes."
+                )
+            if cells != header or width == 1:  # Files that were joined end to end repeat their header.
+                yield Row(prefix, number, dict(itertools.zip_longest(names, cells[:width], fillvalue="")))
+
+    return Table(origin, fitted(f"{origin}:"), "header" if header else "no_header", sample_size)
+
+
+def _usual_length(rows: list[list[str]]) -> int:
+    lengths = [len(row) for row in rows]
+    return max(dict.fromkeys(lengths), key=lengths.count)
+
+
+def _filled_width(cells: list[str]) -> int:
     return max((index for index, cell in enumerate(cells, 1) if cell), default=0)
+
+
+def _parquet_rows(path: str) -> Iterator[dict[str, Any]]:
+    import pyarrow.parquet
+
+    with open_content(path) as (content, _):
+        try:
+            stored = pyarrow.parquet.ParquetFile(content if content.seekable() else io.BytesIO(content.read()))
+            for batch in stored.iter_batches(SAMPLE_ROWS):
+                yield from batch.to_pylist()
+        except pyarrow.ArrowException as error:
+            raise UserError(f"{path}: cut short, damaged, or not a Parquet file ({first_line(error)}).") from None
+
+
+def sheet_records(path: str) -> Iterator[Record]:
+    """Yields the rows of a workbook's only filled sheet. `book.xlsx/dev` names one sheet of several."""
+    import python_calamine
+
+    stored, wanted = split_container(path, "xlsx|xls|ods")
+    with open_content(stored) as (content, _):
+        try:
+            book = python_calamine.load_workbook(io.BytesIO(content.read()))
+            sheets = [book.get_sheet_by_name(name) for name in book.sheet_names if wanted in ("", name)]
+        except python_calamine.CalamineError as error:
+            raise UserError(f"{path}: cut short, damaged, or not a spreadsheet ({first_line(error)}).") from None
+    if len(sheets := [sheet for sheet in sheets if sheet.height]) != 1:
+        choices = some_of((f"{stored}/{name}" for name in book.sheet_names), 8)
+        raise UserError(f"{path}: has {len(sheets)} sheets with content. Name one sheet: {choices}.")
+    for number, values in enumerate(sheets[0].to_python(), (sheets[0].start or (0, 0))[0] + 1):
+        # A spreadsheet stores every number as a float.
+        cells = [as_text(value).removesuffix(".0" if isinstance(value, float) else "") for value in values]
+        if any(cells):
+            yield number, cells

@@ -1,0 +1,91 @@
+"""Cuts the lines of a TSV or CSV file into cells, whether a script wrote it or a spreadsheet saved it."""
+
+import collections
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from wwm_tf.errors import UserError
+from wwm_tf.readers.lines import MAX_LINE_CHARACTERS
+
+type Record = tuple[int, list[str]]  # The line on which a row starts, and its cells.
+
+_MAX_LINES_IN_A_CELL = 1000
+_BARE_QUOTE = re.compile(r'[^\t"]"[^\t"]')  # A spreadsheet would have doubled it.
+
+
+def usual_width(lines: Sequence[str], separator: str) -> int:
+    """Returns the number of cells that more than half of the rows have, or else 1."""
+    readings = [loose_rows(lines, separator)]
+    if separator == "\t":
+        readings.append([line.split("\t") for line in lines])
+    counts = [collections.Counter(map(len, rows)) for rows in readings]
+    return max((width for count in counts for width in count if 2 * count[width] > count.total()), default=1)
+
+
+def loose_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
+    csv.field_size_limit(MAX_LINE_CHARACTERS)
+    return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
+
+
+def choose_separator(sample: Sequence[str], is_header: Callable[[list[str]], bool], others: str) -> str | None:
+    """A tab if most rows have one, or else the separator of a header, or else one of `others` that most rows have."""
+    if usual_width(sample, "\t") > 1:
+        return "\t"
+    for line, separator in itertools.product(sample[:6], "\t,;|"):
+        cells = loose_rows([line], separator)[0]
+        if len(cells) > 1 and is_header(cells):
+            return separator
+    if is_header(loose_rows(sample[:1], "\t")[0]):  # The table has one column.
+        return None
+    return next((separator for separator in others if usual_width(sample, separator) > 1), None)
+
+
+def split_csv(origin: str, lines: Iterable[str], separator: str) -> Iterator[Record]:
+    ended = (f"{line}\n" if line.strip() else "\n" for line in lines)
+    reader, number = csv.reader(ended, delimiter=separator, strict=True, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            if cells == [""] or any(map(str.strip, cells)):  # In a table of one column, "" is an empty text.
+                yield number, cells
+            number = reader.line_num + 1
+    except csv.Error:
+        raise UserError(
+            f'{origin}:{number}: a cell opens with a quote that does not close at its end. Write a quote inside as "".'
+        ) from None
+
+
+def split_tsv(lines: Iterable[str], sample: Sequence[str], may_join_lines: bool) -> Iterator[Record]:
+    """In Google's TSV files a quote is text, and in a spreadsheet's it encloses a cell. No row is ever swallowed."""
+    is_all_quoted = all(cell[:1] == '"' or cell.isdigit() for line in sample[:3] for cell in line.split("\t") if cell)
+    has_bare_quotes = any(map(_BARE_QUOTE.search, sample))
+    numbered, looked_at = enumerate(lines, 1), collections.deque[tuple[int, str]]()
+    while item := looked_at.popleft() if looked_at else next(numbered, None):
+        number, line = item
+        cells = line.split("\t")
+        if '"' in line and any(cell.startswith('"') for cell in cells):
+            more, is_open = [], may_join_lines and line.count('"') % 2
+            while is_open and len(more) < _MAX_LINES_IN_A_CELL:
+                if not (item := looked_at.popleft() if looked_at else next(numbered, None)):
+                    break
+                more.append(item)
+                is_open = item[1].count('"') % 2 == 0
+            quoted = _unquoted("\n".join([line, *(text for _, text in more)]))
+            # A spreadsheet quotes only the cells that need it, unless it quotes them all.
+            is_needed = any(re.search('[,"\t]', cell) for cell in quoted) and not has_bare_quotes
+            if quoted and (more or is_needed or is_all_quoted):
+                cells = quoted
+            else:
+                looked_at.extendleft(reversed(more))
+        if line.strip():
+            yield number, cells
+
+
+def _unquoted(text: str) -> list[str]:
+    """Returns no cells unless the text is one cleanly quoted row. A cell with tabs and line ends would hide rows."""
+    try:
+        (cells,) = csv.reader([text], delimiter="\t", strict=True)
+    except csv.Error:
+        return []
+    return [] if any("\t" in cell and "\n" in cell for cell in cells) else cells
