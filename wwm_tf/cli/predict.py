@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 import wwm_tf
 from wwm_tf.cli import startup
-from wwm_tf.cli.flags import REQUIRED, flag, subset
+from wwm_tf.cli.flags import REQUIRED, Need, flag, require, subset
 from wwm_tf.cli.shared_flags import MODEL_HELP, DescriptionFlags, TableFlags
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, staging
@@ -17,8 +18,19 @@ from wwm_tf.readers.data_file import DataFile
 from wwm_tf.serving import methods
 
 if TYPE_CHECKING:
-    from wwm_tf.readers.streams import Query
+    from wwm_tf.readers.labelled_texts import LabelledText
     from wwm_tf.serving.model import Model
+
+_PROBABILITIES_AT_ONCE = 1_000_000
+_RESULT_FIELDS = {
+    "classify": ("label", "probability", "probabilities"),
+    "answer": ("answer", "start", "end", "probability"),
+    "tag": ("entities",),
+    "embed": ("embedding",),
+    "fill_mask": ("masks",),
+}
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -40,46 +52,69 @@ class Flags(TableFlags, DescriptionFlags, _OwnFlags):
 
 
 def run(flags: Flags) -> None:
-    path = files.STANDARD_INPUT if flags.input_file == "-" else flags.input_file
+    file = DataFile(files.STANDARD_INPUT if flags.input_file == "-" else flags.input_file, flags.input_encoding)
     startup.import_tensorflow(uses_gpus=True)
-    from wwm_tf.readers import grouping, streams
-    from wwm_tf.readers.columns import ColumnFlags, Expected
     from wwm_tf.serving import quantized
     from wwm_tf.tasks.fine_tuning.scores import as_json
 
-    with _output(flags.output_file, path) as output, contextlib.redirect_stdout(sys.stderr):
+    with _output(flags.output_file) as output, contextlib.redirect_stdout(sys.stderr):
         described_by = dataclasses.asdict(subset(DescriptionFlags, flags))
         model = wwm_tf.load(flags.model, max_seq_length=flags.max_seq_length, precision=flags.precision, **described_by)
         task = flags.task or next(name for name in methods.ALL if name in model.methods)
         model.check_has(task)
-        expected = Expected(False, takes_pairs=task == "answer")
-        if task == "classify":
-            expected = Expected(False, model.labels, model.takes_pairs)
-        file, columns = DataFile(path, flags.input_encoding), subset(ColumnFlags, flags)
-        queries = streams.QueryReader(file, columns, expected, are_questions=task == "answer")
+        require(flags, "pooling", Need("--task=embed", lambda _: task == "embed"))
+        require(flags, "top_k", Need("--task=fill_mask", lambda _: task == "fill_mask"))
+        require(flags, "text_b_column", Need("a task that takes two texts", lambda _: task in ("classify", "answer")))
         if quantized.find(flags.model):
             with startup.muted():  # LiteRT announces its kernels at the first call.
                 model.embed("")
-        for group in grouping.as_they_come(queries):
-            for query, result in _located_results(model, task, group, flags, path):
+        empty = 0
+        for group in _groups(file, model, task, flags):
+            for example, result in _located_results(model, task, group, flags):
                 names = ("question",) if task == "answer" else ("text", "text_b")
-                given = {"line": query.line} | ({} if query.id is None else {"id": query.id})
-                output.write(as_json(given | dict(zip(names, query.texts, strict=False)) | result).encode())
+                given = {"line": example.line} | ({} if example.id is None else {"id": example.id})
+                output.write(as_json(given | dict(zip(names, _texts(example), strict=False)) | result).encode())
+                empty += example.is_empty
             output.flush()
+        if empty:
+            _log.warning(f"{file}: {empty:,} of its rows have no text. Their results are null.")
+
+
+def _groups(file: DataFile, model: "Model", task: str, flags: Flags) -> Iterator[list["LabelledText"]]:
+    """Yields the examples as they come. A file is sampled first, but a pipe's first line must tell its format."""
+    from wwm_tf.readers import grouping, labelled_texts, lines, tables, unknown_text
+    from wwm_tf.readers.columns import ColumnFlags, Expected
+
+    expected = Expected(False, takes_pairs=task == "answer", are_questions=task == "answer")
+    if task == "classify":
+        expected = Expected(False, model.labels, model.takes_pairs)
+    sample_size = 1 if lines.is_pipe(file.path) else tables.SAMPLE_ROWS
+    examples = labelled_texts.each_text(file, subset(ColumnFlags, flags), expected, sample_size)
+    seen: list[str] = []
+    for group in grouping.as_they_come(examples, _PROBABILITIES_AT_ONCE // max(len(model.labels), 1)):
+        if len(seen) < unknown_text.SAMPLED_TEXTS:
+            seen += (example.text for example in group)
+            unknown_text.refuse_mostly_unknown(file, seen, model.tokenizer)
+        yield group
+
+
+def _texts(example: "LabelledText") -> tuple[str, ...]:
+    return (example.text,) if example.text_b is None else (example.text, example.text_b)
 
 
 def _located_results(
-    model: "Model", task: str, group: Sequence["Query"], flags: Flags, path: str
-) -> Iterator[tuple["Query", dict[str, Any]]]:
+    model: "Model", task: str, group: Sequence["LabelledText"], flags: Flags
+) -> Iterator[tuple["LabelledText", dict[str, Any]]]:
     """If the model refuses a text, those before it are still answered, and its line is named."""
     try:
-        sides = list(zip(*(query.texts for query in group), strict=True))
-        yield from zip(group, _results(model, task, sides, flags), strict=True)
+        sides = list(zip(*(_texts(example) for example in group if not example.is_empty), strict=True))
+        results = iter(_results(model, task, sides, flags) if sides else ())
+        yield from ((item, dict.fromkeys(_RESULT_FIELDS[task]) if item.is_empty else next(results)) for item in group)
     except UserError as error:
         if not (middle := len(group) // 2):
-            raise UserError(f"{path}:{group[0].line}: {error}") from None
+            raise UserError(f"{group[0].place}: {error}") from None
         for half in (group[:middle], group[middle:]):
-            yield from _located_results(model, task, half, flags, path)
+            yield from _located_results(model, task, half, flags)
 
 
 def _results(model: "Model", task: str, sides: Sequence[Sequence[str]], flags: Flags) -> list[dict[str, Any]]:
@@ -94,7 +129,7 @@ def _results(model: "Model", task: str, sides: Sequence[Sequence[str]], flags: F
     return [{"masks": [list(map(vars, mask)) for mask in found]} for found in model.fill_mask(sides[0], flags.top_k)]
 
 
-def _output(path: str, input_path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+def _output(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
     if path == "-":
         return contextlib.nullcontext(sys.stdout.buffer)
-    return staging.new_file(staging.checked_output(path, input_path))
+    return staging.new_file(staging.checked_output(path))

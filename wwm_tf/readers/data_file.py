@@ -9,7 +9,7 @@ from typing import Any
 
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import files
-from wwm_tf.readers.lines import members, open_content, read_lines, split_container
+from wwm_tf.readers.lines import SPREADSHEETS, is_pipe, members, open_content, read_lines, split_container
 
 MAX_BYTES = 4 << 30
 MAX_LINES = 10_000_000
@@ -34,10 +34,10 @@ class DataFile:
 
     def check_size(self, max_lines: int = MAX_LINES) -> None:
         """Refuses a file that is too large to hold in memory. It only counts bytes, so it is quick."""
-        if not files.is_regular(split_container(self.path)[0]):
-            return  # A pipe can be read only once.
+        if is_pipe(self.path):
+            return
         size = lines = 0
-        with open_content(self.path) as (content, _):
+        with open_content(split_container(self.path, SPREADSHEETS)[0]) as (content, _):
             while chunk := content.read(1 << 20):
                 size, lines = size + len(chunk), lines + (chunk.count(b"\n") or chunk.count(b"\r"))
                 if size > MAX_BYTES or lines > max_lines:

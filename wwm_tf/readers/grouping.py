@@ -10,7 +10,7 @@ _ITEMS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 500_000
 _PAUSE_SECONDS = 0.02
 
 
-def as_they_come(examples: Iterable[LabelledText]) -> Iterator[list[LabelledText]]:
+def as_they_come(examples: Iterable[LabelledText], most: int = _ITEMS_AT_ONCE) -> Iterator[list[LabelledText]]:
     """In groups that are large while the input keeps up, and that never wait for a pipe that pauses."""
     waiting: queue.Queue[LabelledText | Exception | None] = queue.Queue(64)
 
@@ -35,7 +35,7 @@ def as_they_come(examples: Iterable[LabelledText]) -> Iterator[list[LabelledText
                 break
             group.append(item)
             characters += len(item.text) + len(item.text_b or "")
-        if len(group) >= _ITEMS_AT_ONCE or characters >= _CHARACTERS_AT_ONCE:
+        if len(group) >= min(most, _ITEMS_AT_ONCE) or characters >= _CHARACTERS_AT_ONCE:
             yield group
             group, characters = [], 0
     if group:  # Also before a bad line, so that the output is whole up to it.

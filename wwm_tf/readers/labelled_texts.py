@@ -6,6 +6,7 @@ import dataclasses
 import itertools
 import json
 import logging
+import re
 import statistics
 from collections.abc import Iterator
 from typing import Any
@@ -31,6 +32,10 @@ class LabelledText:
     @property
     def place(self) -> str:
         return f"{self.prefix}{self.line}"
+
+    @property
+    def origin(self) -> str:
+        return re.sub(r"(:\d+)?:( item | row )?$", "", self.prefix)
 
     @property
     def is_empty(self) -> bool:

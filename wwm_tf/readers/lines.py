@@ -17,6 +17,7 @@ from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.io import files
 
 MAX_LINE_CHARACTERS = 50_000_000
+SPREADSHEETS = "xlsx|xls|ods"
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
@@ -29,6 +30,11 @@ def split_container(path: str, endings: str = "zip") -> tuple[str, str]:
     """Splits data.zip/dev.tsv into the stored file and the name inside it. Any other path has no inner name."""
     found = re.fullmatch(rf"(.*?\.(?:{endings}))/(.+)", path, re.IGNORECASE)
     return (found[1], found[2]) if found and not files.is_folder(found[1]) else (path, "")
+
+
+def is_pipe(path: str) -> bool:
+    """Tells whether the file can be read only once."""
+    return not files.is_remote(path) and os.path.exists(path) and not os.path.isfile(path)
 
 
 def members(path: str) -> list[str]:
@@ -45,7 +51,7 @@ def members(path: str) -> list[str]:
 
 def plain_ending(path: str) -> str:
     """Returns the file's ending in lower case, under any compression: .jsonl for a.JSONL.gz."""
-    stem, ending = os.path.splitext(members(path)[0].lower())
+    stem, ending = os.path.splitext(members(split_container(path, SPREADSHEETS)[0])[0].lower())
     return os.path.splitext(stem)[1] if ending in _UNPACKERS else ending
 
 

@@ -6,6 +6,7 @@ import itertools
 import logging
 import math
 import re
+import statistics
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,7 @@ from wwm_tf.readers import delimited
 from wwm_tf.readers.columns import ColumnFlags, plain_name
 from wwm_tf.readers.data_file import DataFile, is_json
 from wwm_tf.readers.delimited import Record
-from wwm_tf.readers.lines import open_content, plain_ending, split_container
+from wwm_tf.readers.lines import SPREADSHEETS, open_content, plain_ending, split_container
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 BINARY_ENDINGS = (".parquet", ".xlsx", ".xls", ".ods")
@@ -67,7 +68,7 @@ def read_table(
     With `may_be_lines`, a file is plain text unless its name, the flags or its first line show it to be a table.
     `lines` are the file's lines, if the caller has begun to read them.
     """
-    origin, ending = file.path, ending_of(file.path)
+    origin, ending = file.path, plain_ending(file.path)
     if ending == ".parquet":
         return Table.of_mappings(origin, _parquet_rows(origin))
     if ending in BINARY_ENDINGS:
@@ -85,10 +86,6 @@ def read_table(
         may_join_lines = bool(separator or flags.header or flags.is_header(delimited.loose_rows(sample, "\t")[0]))
         return _with_header(origin, delimited.split_tsv(lines, sample, may_join_lines), flags, sample_size)
     return _with_header(origin, delimited.split_csv(origin, lines, separator or ","), flags, sample_size)
-
-
-def ending_of(path: str) -> str:
-    return plain_ending(split_container(path, "xlsx|xls|ods")[0])
 
 
 def peek[T](items: Iterable[T], count: int, counts: Any = lambda item: True) -> tuple[list[T], Iterator[T]]:
@@ -149,7 +146,7 @@ def _starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
 def _with_header(origin: str, records: Iterator[Record], flags: ColumnFlags, sample_size: int) -> Table:
     head, records = peek(records, sample_size)
     rows = [[cell.strip() for cell in cells] for _, cells in head] or [[]]
-    width = max(map(_filled_width, rows[: _TITLE_ROWS + 1])) if len(rows) < 3 else _usual_length(rows)
+    width = statistics.mode(map(len, rows))
     start = flags.find_header(origin, rows, _TITLE_ROWS)
     header = [] if start is None else rows[start]
     if start is not None:
@@ -177,11 +174,6 @@ def _with_header(origin: str, records: Iterator[Record], flags: ColumnFlags, sam
     return Table(origin, fitted(f"{origin}:"), "header" if header else "no_header", sample_size)
 
 
-def _usual_length(rows: list[list[str]]) -> int:
-    lengths = [len(row) for row in rows]
-    return max(dict.fromkeys(lengths), key=lengths.count)
-
-
 def _filled_width(cells: list[str]) -> int:
     return max((index for index, cell in enumerate(cells, 1) if cell), default=0)
 
@@ -202,7 +194,7 @@ def sheet_records(path: str) -> Iterator[Record]:
     """Yields the rows of a workbook's only filled sheet. `book.xlsx/dev` names one sheet of several."""
     import python_calamine
 
-    stored, wanted = split_container(path, "xlsx|xls|ods")
+    stored, wanted = split_container(path, SPREADSHEETS)
     with open_content(stored) as (content, _):
         try:
             book = python_calamine.load_workbook(io.BytesIO(content.read()))

@@ -1,13 +1,14 @@
 """Scores a file of predictions that already exists. Needs no TensorFlow."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import read_texts
+from wwm_tf.tasks.classification import labels
 from wwm_tf.tasks.classification import metrics as classification
 from wwm_tf.tasks.classification import presets as classification_presets
 from wwm_tf.tasks.fine_tuning.scores import Scores
@@ -15,6 +16,7 @@ from wwm_tf.tasks.question_answering import metrics as reading
 from wwm_tf.tasks.question_answering import presets as reading_presets
 from wwm_tf.tasks.question_answering.questions import read_questions
 from wwm_tf.tasks.tagging import metrics as tagging
+from wwm_tf.tasks.tagging import presets as tagging_presets
 from wwm_tf.tasks.tagging.sentences import read_sentences
 
 _log = logging.getLogger(__name__)
@@ -25,16 +27,36 @@ def score(truth: DataFile, predicted: DataFile, task_name: str | None, columns: 
     values = [value for _, value in predicted.json_values(predicted.lines())]
     keys = values[0].keys() if isinstance(values[0], dict) else ()
     if "text" in keys and "entities" in keys:
+        _refuse_unused_flags(predicted, "entities", task_name, tagging_presets.PRESETS, columns)
         wanted, found = (read_sentences(file, needs_entities=True) for file in (truth, predicted))
         _check_aligned(truth, predicted, wanted, found)
         return tagging.score([item.entities or () for item in wanted], [item.entities or () for item in found])
     if "text" in keys and "label" in keys:
-        preset = classification_presets.PRESETS.get(task_name or "", classification_presets.OWN_DATA)
-        guesses = read_texts(predicted, ColumnFlags(), Expected(needs_labels=True))
-        examples = preset.read(truth, columns, Expected(True, takes_pairs=guesses[0].text_b is not None))
-        _check_aligned(truth, predicted, examples, guesses)
-        return classification.score([item.label or "" for item in examples], [item.label or "" for item in guesses])
-    return _score_answers(truth, predicted, values, task_name if task_name in reading_presets.PRESETS else None)
+        _refuse_unused_flags(predicted, "labels", task_name, classification_presets.PRESETS, ColumnFlags())
+        return _score_labels(truth, predicted, task_name, columns)
+    _refuse_unused_flags(predicted, "answers", task_name, reading_presets.PRESETS, columns)
+    return _score_answers(truth, predicted, values, task_name)
+
+
+def _refuse_unused_flags(
+    predicted: DataFile, kind: str, task_name: str | None, presets: Collection[str], columns: ColumnFlags
+) -> None:
+    if task_name and task_name not in presets:
+        raise UserError(f"{predicted}: holds {kind}, so --task_name={task_name} is for another kind of task.")
+    if columns != ColumnFlags():
+        raise UserError(f"{predicted}: holds {kind}, so --header and the column flags have no effect. Leave them out.")
+
+
+def _score_labels(truth: DataFile, predicted: DataFile, task_name: str | None, columns: ColumnFlags) -> Scores:
+    preset = classification_presets.PRESETS.get(task_name or "", classification_presets.OWN_DATA)
+    guesses = read_texts(predicted, ColumnFlags(), Expected(False))
+    known = {guess.label for guess in guesses if guess.label}
+    examples = preset.read(truth, columns, Expected(True, known, takes_pairs=guesses[0].text_b is not None))
+    _check_aligned(truth, predicted, examples, guesses)
+    labels.usable(truth.path, examples)  # It counts the rows that are not scored, and refuses a file of only those.
+    scores = classification.score_examples(examples, [guess.label or "null" for guess in guesses])
+    assert scores
+    return scores
 
 
 def _score_answers(truth: DataFile, predicted: DataFile, values: list[Any], task_name: str | None) -> Scores:
@@ -61,7 +83,7 @@ def _score_answers(truth: DataFile, predicted: DataFile, values: list[Any], task
 
 def _check_aligned(truth: DataFile, predicted: DataFile, wanted: Sequence[Any], found: Sequence[Any]) -> None:
     for example, prediction in zip(wanted, found, strict=False):
-        if example.text != prediction.text:
+        if example.text.strip() != prediction.text.strip():
             raise UserError(f"{prediction.place}: its text is not that of {example.place}.")
     if len(wanted) != len(found):
         raise UserError(f"{predicted}: has {len(found):,} predictions, but {truth} has {len(wanted):,} examples.")

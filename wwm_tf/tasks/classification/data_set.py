@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 from collections.abc import Mapping, Sequence
 
 from wwm_tf.checkpoints.description import Description
@@ -11,28 +12,31 @@ from wwm_tf.modeling.head_configs import ClassifierConfig
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText
-from wwm_tf.results import Classification
+from wwm_tf.tasks.classification import labels as label_rules
 from wwm_tf.tasks.classification import metrics
-from wwm_tf.tasks.classification.presets import Preset
-from wwm_tf.tasks.classification.task import ClassificationTask
+from wwm_tf.tasks.classification.presets import OWN_DATA, Preset
+from wwm_tf.tasks.classification.task import FileClassificationTask, Guess
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.tasks.fine_tuning.scores import Scores, as_json, in_label_order
 from wwm_tf.tasks.fine_tuning.task import DataSet
+from wwm_tf.text import inputs
 
 MAX_LABELS = 50_000
+MAX_PROBABILITIES = 200_000_000  # Of a dev or test file: its rows times the labels. They are held in memory.
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class ClassificationData(DataSet[LabelledText, Classification, ClassifierConfig]):
+class ClassificationData(DataSet[LabelledText, Guess, ClassifierConfig]):
     head_type = ClassifierConfig
     deciding_metric = "eval_accuracy"
 
     preset: Preset
     columns: ColumnFlags
     predict_header: bool | None
-    labels: tuple[str, ...]  # Those of --labels, if it is given.
+    labels: tuple[str, ...]  # Those of --labels, if it names them.
+    accepts_any_labels: bool = False  # --labels=all
 
     def recipe(self, description: Description) -> Recipe:
         return self.preset.recipe
@@ -44,18 +48,32 @@ class ClassificationData(DataSet[LabelledText, Classification, ClassifierConfig]
         if not needs_labels and self.predict_header is not None:
             columns = dataclasses.replace(columns, header=self.predict_header)
         examples = preset.read(file, columns, expected)
-        stranger = next((example for example in examples if known and example.label not in known), None)
-        if stranger and needs_labels:
+        if head and len(examples) * len(known) > MAX_PROBABILITIES:
+            raise UserError(
+                f"{file}: {len(examples):,} rows times {len(known):,} labels is over the limit of "
+                f"{MAX_PROBABILITIES:,} probabilities. Split the file, or use wwm-tf predict, which has no limit."
+            )
+        if not needs_labels:
+            if empty := sum(example.is_empty for example in examples):
+                _log.warning(f"{file}: {empty:,} of {len(examples):,} rows have no text. Their results are null.")
+            label_rules.keep_for_scoring(file.path, examples, known)
+            return examples
+        examples = label_rules.usable(file.path, examples)
+        if not (known or self.accepts_any_labels):
+            label_rules.refuse_other_tasks(file.path, examples)
+        if stranger := next((example for example in examples if known and example.label not in known), None):
             raise UserError(
                 f"{stranger.place}: the label {stranger.label!r} is not one of the model's ({some_of(known, 5)}). "
-                "Mend the row, or name all the labels with --labels."
+                "Fix the row, or name all the labels with --labels."
             )
-        # Other tools want a label on every row, so a file for prediction often has a dummy.
-        if not needs_labels and (stranger or len({example.label for example in examples}) == 1):
-            if stranger and any(example.label in known for example in examples):
-                _log.warning("%s: has no label that the model knows, so the file is not scored.", stranger.place)
-            return [dataclasses.replace(example, label=None) for example in examples]
         return examples
+
+    def token_counts(self, examples: Sequence[LabelledText], description: Description) -> Sequence[int]:
+        if self.preset is not OWN_DATA:
+            return ()
+        pairs = [(example.text, example.text_b or "") for example in examples]
+        rows = inputs.fitted_pairs(description.tokenizer(), pairs, description.config.max_position_embeddings)
+        return [len(row["input_ids"]) for row, _ in rows]
 
     def new_head(self, training: Sequence[LabelledText], description: Description) -> ClassifierConfig:
         labels = self.labels or tuple(in_label_order({example.label for example in training if example.label}))
@@ -63,13 +81,11 @@ class ClassificationData(DataSet[LabelledText, Classification, ClassifierConfig]
             labels = self.preset.labels
         if not 1 < len(labels) <= MAX_LABELS:
             raise UserError(
-                f"{training[0].place.rpartition(':')[0]}: a classifier needs 2 to {MAX_LABELS:,} labels, not "
+                f"{training[0].origin}: a classifier needs 2 to {MAX_LABELS:,} labels, not "
                 f"{len(labels):,} ({some_of(labels)}). Check --label_column."
             )
-        head = ClassifierConfig(labels, takes_pairs=training[0].text_b is not None)
-        _log.info(
-            "%s, with %d labels: %s.", "Pairs" if head.takes_pairs else "Single texts", len(labels), some_of(labels, 10)
-        )
+        head = ClassifierConfig(labels, training[0].text_b is not None, pair_truncation="transformers")
+        _log.info("%s, with %d labels: %s.", "Pairs" if head.takes_pairs else "Single texts", len(labels), _list(labels))
         return head
 
     def stored_head(self, head: ClassifierConfig) -> ClassifierConfig:
@@ -78,22 +94,30 @@ class ClassificationData(DataSet[LabelledText, Classification, ClassifierConfig]
         if is_unnamed and len(named := self.labels or self.preset.labels) == len(labels):
             labels = named
         if self.labels not in ((), labels):
-            raise UserError(f"--labels: the model has {len(labels)} labels of its own, {some_of(labels, 5)}.")
-        return ClassifierConfig(labels, self.preset.takes_pairs if head.takes_pairs is None else head.takes_pairs)
+            raise UserError(f"--labels: the model has {len(labels)} labels of its own, {_list(labels)}.")
+        takes_pairs = self.preset.takes_pairs if head.takes_pairs is None else head.takes_pairs
+        return dataclasses.replace(head, labels=labels, takes_pairs=takes_pairs)
 
-    def task(self, description: Description, head: ClassifierConfig, execution: Execution) -> ClassificationTask:
-        return ClassificationTask(description, head, execution)
+    def task(self, description: Description, head: ClassifierConfig, execution: Execution) -> FileClassificationTask:
+        return FileClassificationTask(description, head, execution)
 
-    def score(self, examples: Sequence[LabelledText], predictions: Sequence[Classification]) -> Scores | None:
-        wanted = [example.label for example in examples if example.label]
-        return metrics.score(wanted, [result.label for result in predictions]) if wanted else None
+    def score(self, examples: Sequence[LabelledText], predictions: Sequence[Guess]) -> Scores | None:
+        return metrics.score_examples(examples, [guess.label for guess in predictions])
 
     def prediction_files(
-        self, examples: Sequence[LabelledText], predictions: Sequence[Classification], head: ClassifierConfig
+        self, examples: Sequence[LabelledText], predictions: Sequence[Guess], head: ClassifierConfig
     ) -> Mapping[str, str]:
-        named = []
-        for example, result in zip(examples, predictions, strict=True):
+        named, table = [], []
+        for example, (label, probabilities) in zip(examples, predictions, strict=True):
             texts = {"text": example.text} | ({} if example.text_b is None else {"text_b": example.text_b})
-            named.append(as_json({**texts, "label": result.label, "probability": round(result.probability, 6)}))
-        table = ("\t".join(f"{value:.8g}" for value in result.probabilities.values()) + "\n" for result in predictions)
+            result = {"label": label, "probability": round(float(probabilities.max()), 6)}
+            if example.is_empty:
+                result, probabilities = dict.fromkeys(result), probabilities * math.nan
+            named.append(as_json(texts | result))
+            table.append("\t".join(f"{value:.8g}" for value in probabilities.tolist()) + "\n")
         return {"predictions.jsonl": "".join(named), "test_results.tsv": "".join(table)}
+
+
+def _list(labels: Sequence[str]) -> str:
+    """Lists the labels in the model's order, which is that of the columns of test_results.tsv."""
+    return ", ".join(labels[:10]) + (f" and {len(labels) - 10:,} more" if len(labels) > 10 else "")

@@ -4,9 +4,17 @@ import collections
 import statistics
 from collections.abc import Sequence
 
+from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.tasks.fine_tuning.scores import Scores, Tally, aligned
 
 _MAX_GRID_LABELS = 30  # With more, a grid is mostly zeros, and grows with their square.
+
+
+def score_examples(examples: Sequence[LabelledText], predicted: Sequence[str]) -> Scores | None:
+    """Scores the examples that have a text and a label. Returns None if there are none."""
+    both = zip(examples, predicted, strict=True)
+    pairs = [(example.label, guess) for example, guess in both if example.label and not example.is_empty]
+    return score([label for label, _ in pairs], [guess for _, guess in pairs]) if pairs else None
 
 
 def score(wanted: Sequence[str], predicted: Sequence[str]) -> Scores:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText, read_texts
+from wwm_tf.tasks.classification.labels import normalize
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 
 _BINARY = ("0", "1")
@@ -24,12 +25,9 @@ class Preset:
     def read(self, file: DataFile, columns: ColumnFlags, expected: Expected) -> list[LabelledText]:
         if expected.needs_labels and columns == ColumnFlags():
             columns = self.labelled_columns or columns
-        return [
-            dataclasses.replace(example, label=self.label_spellings[example.label])
-            if example.label and example.label in self.label_spellings
-            else example
-            for example in read_texts(file, columns, expected, self.language)
-        ]
+        examples = read_texts(file, columns, expected, self.language)
+        normalize(examples, expected.labels, self.label_spellings)
+        return examples
 
 
 _XNLI_FILES = {
