@@ -85,9 +85,8 @@ def _groups(file: DataFile, model: "Model", task: str, flags: Flags) -> Iterator
     from wwm_tf.readers import grouping, labelled_texts, lines, tables, unknown_text
     from wwm_tf.readers.columns import ColumnFlags, Expected
 
-    expected = Expected(False, takes_pairs=task == "answer", are_questions=task == "answer")
-    if task == "classify":
-        expected = Expected(False, model.labels, model.takes_pairs)
+    labels, takes_pairs = (model.labels, model.takes_pairs) if task == "classify" else ((), task == "answer")
+    expected = Expected(False, labels, takes_pairs, are_questions=task == "answer", shares_flags=False)
     sample_size = 1 if lines.is_pipe(file.path) else tables.SAMPLE_ROWS
     examples = labelled_texts.each_text(file, subset(ColumnFlags, flags), expected, sample_size)
     seen: list[str] = []

@@ -88,6 +88,7 @@ class Expected:
     labels: Collection[str] = ()
     takes_pairs: bool | None = None
     are_questions: bool = False
+    shares_flags: bool = True  # The column flags may be meant for the labelled files of the same command.
     text_flag: str = "text_column"
 
 
@@ -107,14 +108,14 @@ def find_columns(
     ids = named_for("id", names)
     free = [name for name in names if name not in (*found.values(), *ids) and any(columns[name])]
     texts_wanted = 0 if "text" in found else 2 if expected.takes_pairs else 1
-    if "label" not in found and len(free) > texts_wanted:
-        if label := _label_column(origin, {name: columns[name] for name in free}, texts_wanted, expected):
-            found["label"] = label
-            free.remove(label)
+    candidates = {name: columns[name] for name in free if "label" not in found and len(free) > texts_wanted}
+    if candidates and (label := _label_column(origin, candidates, texts_wanted, expected)):
+        found["label"] = label
+        free.remove(label)
     if "label" not in found and expected.needs_labels:
         raise UserError(f"{origin}: has no column of labels. Separate the columns with tabs, or save it as CSV.")
     if len(free) > texts_wanted:
-        free = [name for name in free if not _is_numbering(columns[name])] or free[:texts_wanted * len(free)]
+        free = [name for name in free if not _is_numbering(columns[name])] or free[: texts_wanted * len(free)]
     for role, name in found.items():
         rivals = [other for other in free if other.startswith(f"{name}.")]  # The header has the name twice.
         if expected.needs_labels and expected.takes_pairs is None and name not in SURE_NAMES:
@@ -142,13 +143,13 @@ def _ask(role: str, names: list[str], expected: Expected) -> str:
 def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expected) -> dict[str, str]:
     found, has_only_texts = {}, not expected.needs_labels and len(names) <= len(flags.given.keys() - {"label"})
     for role, name in flags.given.items():
-        if role == "label" and has_only_texts:
+        if role == "label" and has_only_texts and expected.shares_flags:
             continue
         if name in names or (name.isdecimal() and 1 <= int(name) <= len(names)):
             found[role] = name if name in names else names[int(name) - 1]
-        elif has_only_texts:
+        elif has_only_texts and expected.shares_flags:
             return {}  # The flags describe the labelled files.
-        elif role != "label" or expected.needs_labels:
+        elif role != "label" or expected.needs_labels or not expected.shares_flags:
             raise UserError(f"{origin}: has no column {name}. {_ask(role, names, expected)}")
     if len(set(found.values())) < len(found):
         raise UserError(f"{origin}: two of the column flags name the same column.")

@@ -70,12 +70,12 @@ def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tupl
     flat = {name: () if name in nested else column for name, column in cells.items()}
     found = columns.find_columns(table.origin, flat, table.kind != "no_header", flags, expected)
     left_out = [name for name in cells if name not in found.values() and any(cells[name])]
-    if expected.needs_labels and expected.takes_pairs is None and not flags.text_column:
-        if unread := [name for name in left_out if name in nested]:
-            raise UserError(
-                f'{table.origin}: "{unread[0]}" holds a list or an object, which may decide the label. Pass '
-                f"--text_column={found['text']} to leave it out, and also --text_b_column={unread[0]} to read it."
-            )
+    unread = [name for name in left_out if name in nested]
+    if unread and expected.needs_labels and expected.takes_pairs is None and not flags.text_column:
+        raise UserError(
+            f'{table.origin}: "{unread[0]}" holds a list or an object, which may decide the label. Pass '
+            f"--text_column={found['text']} to leave it out, and also --text_b_column={unread[0]} to read it."
+        )
     if table.kind == "no_header" and flags.header is None:
         _refuse_doubtful_header(table.sample[0].place, cells, found, expected)
     chosen = ", ".join(f"{role} from column {name}" for role, name in found.items())
@@ -126,7 +126,11 @@ def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
     """Every line is one example. For a classifier, tabs in most lines may set a label or an id apart from the text."""
     split = [row.fields["1"].split("\t") for row in table.sample]
     width, found = statistics.mode(map(len, split)), {}
-    if expected.labels and width > 1 and 2 * len(split := [row for row in split if len(row) == width]) > len(table.sample):
+    if (
+        expected.labels
+        and width > 1
+        and 2 * len(split := [row for row in split if len(row) == width]) > len(table.sample)
+    ):
         cells = {str(index): [row[index].strip() for row in split] for index in range(width)}
         with contextlib.suppress(UserError):
             found = columns.find_columns(table.origin, cells, False, ColumnFlags(), expected)

@@ -85,7 +85,9 @@ class ClassificationData(DataSet[LabelledText, Guess, ClassifierConfig]):
                 f"{len(labels):,} ({some_of(labels)}). Check --label_column."
             )
         head = ClassifierConfig(labels, training[0].text_b is not None, pair_truncation="transformers")
-        _log.info("%s, with %d labels: %s.", "Pairs" if head.takes_pairs else "Single texts", len(labels), _list(labels))
+        _log.info(
+            "%s, with %d labels: %s.", "Pairs" if head.takes_pairs else "Single texts", len(labels), _list(labels)
+        )
         return head
 
     def stored_head(self, head: ClassifierConfig) -> ClassifierConfig:
