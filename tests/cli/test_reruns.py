@@ -12,9 +12,10 @@ from helpers import ROOT, read_results, snapshot, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.cli import flags as declarations
-from wwm_tf.cli import main, run_ner
+from wwm_tf.cli import main
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.tasks.fine_tuning import lengths
@@ -71,7 +72,8 @@ def test_every_flag_identifies_a_run_unless_it_is_declared_not_to(cli, command):
         assert (field.name in refused) == field.metadata["identifies_run"], field.name
     assert {"new_setting", "learning_rate", "optimizer", "random_seed", "train_batch_size"} <= refused
     assert not refused & {"precision", "use_tpu", "use_xla", "distribution_strategy", "gradient_accumulation_steps"}
-    assert kind.__mro__[1] is not run_ner.Flags or {"crf_lr_multiplier", "rnn_lr_multiplier"} <= refused
+    if command == "run_ner":
+        assert {"crf_lr_multiplier", "rnn_lr_multiplier"} <= refused
 
 
 def test_a_finished_run_with_other_settings_is_refused(cli, flags):

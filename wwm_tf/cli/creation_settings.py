@@ -17,7 +17,6 @@ from wwm_tf.pretraining.create.packing import Packing
 from wwm_tf.pretraining.masking import Masking
 from wwm_tf.text import segmenters
 from wwm_tf.text.markers import Markers
-from wwm_tf.text.vocabulary import Vocabulary
 
 _EVAL_FRACTION, _UNMARKED_PROB = 0.01, 0.3
 
@@ -53,7 +52,7 @@ def settings_of(flags: Flags) -> CreationSettings:
 
 def _text_settings(flags: Flags, vocab_file: str) -> TextSettings:
     """Records for a ChineseBERT or an exBERT that exists get what it reads, with or without the recipe."""
-    vocabulary, (settings, config), recipe = Vocabulary.read(vocab_file), description.beside(vocab_file), flags.defaults
+    (vocabulary, settings, config), recipe = description.open_vocabulary(vocab_file), flags.defaults
     markers = _markers(flags)
     segmenter = flags.segmenter if flags.masks_words or markers else None
     return TextSettings(

@@ -18,6 +18,7 @@ from wwm_tf.training import folder_layout
 if TYPE_CHECKING:
     from wwm_tf.checkpoints.description import Description
     from wwm_tf.checkpoints.locations import Weights
+    from wwm_tf.checkpoints.opening import StoredModel
 
 MODEL_HELP = (
     "A model's folder, a TF1 checkpoint (its prefix, one of its files, or the released zip), a PyTorch or "
@@ -25,7 +26,10 @@ MODEL_HELP = (
 )
 OPTIMIZERS = ("lamb", "lamb_wwm", "adamw")
 OPTIMIZER_HELP = "lamb is the official LAMB, lamb_wwm is BERT-wwm's own, and adamw is BERT's."
-LOWER_CASE_HELP = "Lower-case and strip accents. By default as the model says, or else unless it knows capitals."
+LOWER_CASE_HELP = (
+    "Lower-case text and strip accents. By default as the model says; a model that is not fine-tuned is "
+    "lower-cased if its vocabulary has no capitals."
+)
 MAX_BATCH = 1 << 18
 _COLUMN = "its name in the header, or its number from 1."
 
@@ -50,6 +54,13 @@ class DescriptionFlags:
     extension_config_file: str | None = uncompared_flag(
         None, "exBERT's second config, with the sizes of its extension."
     )
+
+    def open(self, model: str, needs_head: bool = True) -> "StoredModel":
+        from wwm_tf.checkpoints.opening import DescriptionFiles, open_model
+
+        described_by = (self.bert_config_file, self.vocab_file, self.extension_config_file)
+        startup.import_tensorflow_for_urls(model, *described_by)
+        return open_model(model, DescriptionFiles(*described_by), needs_head)
 
     def locate(self, model: str) -> tuple["Weights", "Description"]:
         from wwm_tf.checkpoints import description, locations

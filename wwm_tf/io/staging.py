@@ -30,7 +30,7 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
         publish(staged, path)
 
 
-def checked_output(path: str, input_path: str = "") -> str:
+def checked_output(path: str) -> str:
     """The file that an --output_file stands for. A link, such as /dev/stdout, must be followed and not replaced."""
     if files.exists(path) and not files.is_regular(path):
         raise UserError(f"--output_file={path}: is a folder, a pipe or a device. Name another file.")

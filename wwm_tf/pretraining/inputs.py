@@ -5,7 +5,8 @@ import dataclasses
 import logging
 
 from wwm_tf.checkpoints import locations
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings, read_vocabulary
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
 from wwm_tf.pretraining.masking import Masking
@@ -73,7 +74,10 @@ def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
 
 def check_vocabulary(records: RecordSet, vocabulary: Vocabulary, origin: str) -> None:
     if records.format.vocab_digest not in (None, vocabulary.digest):
-        raise UserError(f"{records.name}: was made with another vocabulary than that of {origin}.")
+        raise UserError(
+            f"{records.name}: was made with another vocabulary than that of {origin}, or with other "
+            "tokenizer settings. Make it with that model as --vocab_file."
+        )
 
 
 def vocabulary_of(records: RecordSet) -> Vocabulary | None:
@@ -83,7 +87,7 @@ def vocabulary_of(records: RecordSet) -> Vocabulary | None:
     if not path or files.is_remote(path) or not files.exists(path):
         return None
     try:
-        vocabulary = Vocabulary.read(locations.find_vocabulary(path))
+        vocabulary = read_vocabulary(locations.find_vocabulary(path))
     except (UserError, OSError):
         return None
     return vocabulary if vocabulary.digest == records.format.vocab_digest else None
@@ -96,7 +100,13 @@ def trained_on(records: RecordSet, description: Description) -> Description:
     if do_lower_case is None and vocabulary:
         do_lower_case = description.settings.lower_cases(vocabulary)
     markers = records.format.markers or description.settings.markers
-    settings = Settings(do_lower_case, records.files[0].info.segmenter, records.format.max_seq_length, markers=markers)
+    settings = Settings(
+        do_lower_case,
+        records.files[0].info.segmenter,
+        records.format.max_seq_length,
+        markers=markers,
+        pooling=description.settings.pooling,
+    )
     return dataclasses.replace(description, vocabulary=vocabulary, settings=settings)
 
 

@@ -41,7 +41,7 @@ class PretrainingRun:
         eval_paths = record_files.find(options.eval_file) if options.eval_file else []
         training = None
         if options.input_file and (options.do_train or not eval_paths):
-            training = self._open(record_files.find_for_training(options.input_file, eval_paths))
+            training = self._open(record_files.find_for_training(options.input_file, eval_paths), is_for_training=True)
         scored = self._open(eval_paths) if eval_paths else training if options.do_eval else None
         if training and scored and (options.do_train or not all(file.info.is_held_out for file in scored.files)):
             inputs.check_evaluation(training, scored)
@@ -57,12 +57,12 @@ class PretrainingRun:
         if metrics:
             self.folder.report(metrics | {"global_step": step})
 
-    def _open(self, paths: list[str]) -> RecordSet:
+    def _open(self, paths: list[str], is_for_training: bool = False) -> RecordSet:
         counted = {
             fingerprint: formats.build(metadata.RecordInfo, info, self.folder.file(RUN_FILE))
             for fingerprint, info in self.folder.read_run().get("counted", {}).items()
         }
-        records = RecordSet.open(paths, counted)
+        records = RecordSet.open(paths, counted, is_for_training)
         inputs.check_lengths(records, self.options.max_seq_length, self.options.max_predictions_per_seq)
         return records
 

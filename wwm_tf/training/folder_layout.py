@@ -2,7 +2,7 @@
 
 from wwm_tf.checkpoints import locations
 
-RUN_FILE, STATE_FILE = "run.json", locations.STATE_FILE
+RUN_FILE, STATE_FILE = locations.RUN_FILE, locations.STATE_FILE
 HISTORY_FILE, PLOT_FILE = "history.tsv", "loss.png"
 TRAINING_DIGESTS_FILE = "training_digests.bin"
 RUNS_TABLE_FILE = "runs.txt"
@@ -17,7 +17,7 @@ MODEL_FILES = (
     *WEIGHTS,
     *_DESCRIPTION,
     *(RUN_FILE, TRAINING_DIGESTS_FILE, STATE_FILE, "*.meta", "*.data-*-of-*", "*.index.json"),
-    *("*config*.json", "tokenizer.json", "special_tokens_map.json", "added_tokens.json", "modules.json"),
+    *("*config*.json", *locations.TOKENIZER_SETTINGS, locations.SPECIAL_TOKENS_FILE, locations.MODULES_FILE),
     *("fingerprint.pb", "config/*.json", "config/*.npy", "[0-9]_*/config.json"),
 )
 

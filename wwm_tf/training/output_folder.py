@@ -14,10 +14,10 @@ import tensorflow as tf
 
 from wwm_tf.checkpoints import google_format, loading, locations, names
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import read_vocabulary
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats, staging
 from wwm_tf.modeling.head_configs import HeadConfig
-from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.training.folder_layout import EXPORTED_WEIGHTS, RUN_FILE
 
 _TRAINED_CHECKPOINT = re.compile(r"model\.ckpt-\d+")
@@ -125,7 +125,7 @@ class OutputFolder:
             if (head := present.settings.head) != description.settings.head and files.exists(self.file(RUN_FILE)):
                 found[locations.SETTINGS_FILE] = _difference(head, description.settings.head)
         vocabulary, path = description.vocabulary, self.file(locations.VOCAB_FILE)
-        if vocabulary and files.exists(path) and Vocabulary.read(path).digest != vocabulary.digest:
+        if vocabulary and files.exists(path) and read_vocabulary(path).digest != vocabulary.digest:
             found[locations.VOCAB_FILE] = "another vocabulary"
         return found
 

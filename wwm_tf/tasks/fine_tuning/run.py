@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from wwm_tf.checkpoints import locations, names
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats
 from wwm_tf.modeling.head_configs import as_resumed
