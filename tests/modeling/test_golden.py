@@ -64,7 +64,7 @@ def test_hidden_states(google):
     weights = locations.find_weights(str(google / "pretrained"))
     description = Description.read("golden", weights)
     encoder = BertEncoder(description.config)
-    loading.load(encoder, loading.read_tensors(weights), "golden", may_drop_layers=True)
+    loading.load(encoder, loading.read_tensors(weights), "golden")
     for line in (google / "features.jsonl").read_text("utf-8").splitlines():
         features = json.loads(line)["features"]
         ids = np.array([[description.vocabulary.ids[feature["token"]] for feature in features]], np.int32)
