@@ -85,6 +85,7 @@ def test_a_finished_run_with_other_settings_is_refused(cli, flags):
         ({"do_lower_case": False}, "--do_lower_case=True, not False"),
     ]:
         assert message in cli.fails(RUN, **flags | change)
+    assert "--learning_rate=5e-05, not 0.1" in cli.fails(RUN, "--do_eval", learning_rate=0.1, **flags)
     assert snapshot("out") == before
 
 
@@ -137,6 +138,12 @@ def test_training_does_not_take_over_an_export(cli, flags):
     before = snapshot(shutil.copytree(RELEASED / "export/quantized", "export"))
     assert "holds an exported model" in cli.fails(RUN, **flags | {"output_dir": "export"})
     assert snapshot("export") == before
+
+
+def test_a_data_folder_does_not_offer_the_training_file_for_scoring(cli, flags):
+    shutil.copy(flags["eval_file"], "dev.tsv")
+    changes = {"train_file": "dev.tsv", "eval_file": None, "data_dir": "."}
+    assert "is the --train_file" in cli.fails(RUN, **flags | changes)
 
 
 def test_a_wrong_encoding_names_the_flag_of_that_file(cli, flags):

@@ -18,6 +18,7 @@ from wwm_tf.cli.shared_flags import (
     uncompared_flag,
 )
 from wwm_tf.errors import UserError
+from wwm_tf.io import files
 from wwm_tf.readers.data_file import DataFile, find_split
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 from wwm_tf.training import folder_layout
@@ -146,6 +147,12 @@ class FineTuningFlags(RunnerFlags, MarkerFlags, _OwnFlags):
                 _log.info("--%s_file is not read without --do_%s.", split, split)
             return None
         if not path and self.data_dir and (path := find_split(self.data_dir, split, recipe.file_names.get(split, ()))):
+            if (
+                "train" in self.actions
+                and self.train_file
+                and files.canonical(path) == files.canonical(self.train_file)
+            ):
+                raise UserError(f"{path}: is the --train_file, so --data_dir cannot offer it too. Pass --{split}_file.")
             _log.info("Using %s as --%s_file.", path, split)
         if not path and split in self.actions:
             raise UserError(f"{self.data_dir}: no file's name shows it to be for --do_{split}. Pass --{split}_file.")

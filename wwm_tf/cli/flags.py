@@ -92,13 +92,13 @@ def require(settings: Any, name: str, need: Need) -> None:
         raise FlagError(f"--{name} needs {need.what}. Otherwise it has no effect, so leave it out.")
 
 
-def run_identity(settings: Any) -> dict[str, Any]:
+def run_identity(settings: Any, fields: Iterable[dataclasses.Field[Any]] | None = None) -> dict[str, Any]:
     """Returns the values that tell one training run from another, by flag.
 
     A file counts by its content, so that it may be moved. A file that is not named is None, which matches any.
     """
     identity: dict[str, Any] = {}
-    for field in _fields(settings):
+    for field in _fields(settings) if fields is None else fields:
         if not field.metadata["identifies_run"]:
             continue
         if (value := getattr(settings, field.name)) is None:

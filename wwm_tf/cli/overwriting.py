@@ -89,7 +89,7 @@ def _inputs(settings: Any, found: Mapping[str, Iterable[str]]) -> Iterator[tuple
             elif _MODEL_FLAG.fullmatch(field.name):
                 paths = _model_files(path)
             else:
-                paths = files.matching(path)
+                paths = files.matching(path) or [path]
             yield from ((field.name, path) for path in paths)
 
 
@@ -148,6 +148,8 @@ def _file_key(path: str) -> tuple[int, int] | None:
     """Is the same for every link to a file and every spelling of its path. None if it is not a regular file."""
     try:
         status = os.stat(path)
+    except NotADirectoryError:  # It names a member of a zip, or a sheet of a workbook.
+        return _file_key(os.path.dirname(path))
     except (OSError, ValueError):
         return None
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None

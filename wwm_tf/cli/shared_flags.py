@@ -202,7 +202,17 @@ class RunnerFlags(DeviceFlags, DescriptionFlags, _TrainingFlags):
 
     @property
     def identity(self) -> dict[str, Any]:
-        return run_identity(self) if "train" in self.actions else {}
+        """The settings that must be those of the run in --output_dir, if it holds one."""
+        if "train" in self.actions:
+            return run_identity(self)
+        # Flags that are left over from the training command must be those that it had, unless they are switched off.
+        if self.is_switched_off("train"):
+            return {}
+        fields = (field for field in dataclasses.fields(self) if TRAINING in field.metadata["needs"])
+        return run_identity(self, [field for field in fields if getattr(self, field.name) != field.default])
+
+    def is_switched_off(self, action: str) -> bool:
+        return getattr(self, f"do_{action}") is False
 
     def accepts_flags_for(self, action: str) -> bool:
         """Whether the flags of an action may be given. Two habits from Google's scripts leave them unused.
@@ -210,7 +220,7 @@ class RunnerFlags(DeviceFlags, DescriptionFlags, _TrainingFlags):
         One is to switch the action off by name, as with --do_train=false. The other is to take the command that
         trained a folder, and to evaluate or predict with it instead.
         """
-        if action in self.actions or getattr(self, f"do_{action}") is False:
+        if action in self.actions or self.is_switched_off(action):
             return True
         if action == "predict" or "train" in self.actions:
             return False

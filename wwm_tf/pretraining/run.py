@@ -67,6 +67,7 @@ class PretrainingRun:
         return records
 
     def _evaluate_only(self, records: RecordSet) -> tuple[int, dict[str, float]]:
+        self.folder.check_identity(self.options.identity)
         self.folder.check_started_from(self.paths.init_checkpoint)
         start = StartingPoint.for_prediction(self.paths, self.folder)
         description = inputs.trained_on(records, start.description)

@@ -1,8 +1,10 @@
 """A model's inputs held in memory without padding, and the batches that are cut from them."""
 
+import collections
 import dataclasses
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.runtime.shuffling import permutation
 
 MAX_TOKENS = 500_000_000  # A feature is one tensor, and a TPU's workers take at most 2 GB in one.
+_ROWS_A_CHUNK = 4096  # A small array costs more than its content, so rows are joined as they come.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,14 +29,12 @@ class _Sequences:
     exceeds_tokens: bool
 
     @classmethod
-    def of(cls, sequences: Sequence[Any], tokens: np.ndarray) -> "_Sequences":
-        lengths = np.fromiter(map(len, sequences), np.int64, len(sequences))
-        if lengths.sum() > MAX_TOKENS:
-            raise UserError(f"The data set has over {MAX_TOKENS:,} tokens. Split it, or lower --max_seq_length.")
-        values = np.concatenate([*sequences, [0]], dtype=np.int32, casting="unsafe")  # Padding reads that zero.
+    def of(cls, values: np.ndarray, lengths: np.ndarray, tokens: np.ndarray) -> "_Sequences":
         starts, sizes = (tf.constant(array, tf.int32) for array in (np.cumsum(lengths) - lengths, lengths))
         longest = max(int(lengths.max()), 1)
-        return cls(tf.constant(values), starts, sizes, longest, all(lengths == tokens), any(lengths > tokens))
+        return cls(
+            tf.constant(values), starts, sizes, longest, bool(np.all(lengths == tokens)), bool(np.any(lengths > tokens))
+        )
 
     def is_real(self, rows: tf.Tensor, width: int) -> tf.Tensor:
         return tf.range(width) < tf.gather(self.lengths, rows)[..., None]
@@ -46,6 +47,25 @@ class _Sequences:
         return tf.gather(self.values, tf.where(self.is_real(rows, width), places, tf.size(self.values) - 1))
 
 
+def _columns(rows: Iterable[Mapping[str, Any]]) -> tuple[dict[str, list[np.ndarray]], dict[str, list[np.ndarray]]]:
+    """Returns each feature's values end to end, in chunks, and likewise the lengths of those that are sequences."""
+    values: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+    lengths: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+    sizes: collections.Counter[str] = collections.Counter()
+    for chunk in itertools.batched(rows, _ROWS_A_CHUNK):
+        for name in chunk[0]:
+            column = [row[name] for row in chunk]
+            if np.ndim(column[0]):
+                lengths[name].append(np.fromiter(map(len, column), np.int64, len(column)))
+                values[name].append(np.concatenate(column, dtype=np.int32, casting="unsafe"))
+            else:
+                values[name].append(np.array(column, np.int32))
+            sizes[name] += len(values[name][-1])
+        if max(sizes.values()) > MAX_TOKENS:
+            raise UserError(f"The data set has over {MAX_TOKENS:,} tokens. Split it, or lower --max_seq_length.")
+    return values, lengths
+
+
 class Rows:
     """Each row maps features to a number or to a sequence.
 
@@ -53,18 +73,17 @@ class Rows:
     """
 
     def __init__(self, rows: Iterable[Mapping[str, Any]]) -> None:
-        columns: dict[str, list[Any]] = {}
-        for row in rows:
-            for name, value in row.items():
-                columns.setdefault(name, []).append(value)
-        self.lengths = np.array([len(ids) for ids in columns.get("input_ids", [])], np.int64)
+        values, lengths = _columns(rows)
+        tokens = np.concatenate([*lengths.get("input_ids", ()), [0]], dtype=np.int64)
+        self.lengths = tokens[:-1]
         self._sequences, self._numbers = {}, {}
         with tf.device("CPU:0"):
-            for name, column in columns.items():
-                if np.ndim(column[0]):
-                    self._sequences[name] = _Sequences.of([*column, []], np.append(self.lengths, 0))
+            for name in list(values):
+                column = np.concatenate([*values.pop(name), [0]], dtype=np.int32)  # Padding reads that zero.
+                if name in lengths:
+                    self._sequences[name] = _Sequences.of(column, np.concatenate([*lengths[name], [0]]), tokens)
                 else:
-                    self._numbers[name] = tf.constant(np.array([*column, 0], np.int32))
+                    self._numbers[name] = tf.constant(column)
 
     def __len__(self) -> int:
         return len(self.lengths)

@@ -7,7 +7,7 @@ import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -79,11 +79,15 @@ class OutputFolder:
         self._remove_others(step, kept)
 
     def check_same_run(self, description: Description, identity: Mapping[str, Any]) -> None:
-        """`identity` maps the flags that decide which run this is to their values; None matches any."""
+        """Refuses to train in a folder that holds another model or another run."""
         if not self.checkpoint_to_resume() and files.exists(self.file(locations.SETTINGS_FILE)):
             return  # An earlier start that saved nothing.
         if differences := self._differences(description):
             raise self.refusal(f"holds {next(iter(differences.values()))}")
+        self.check_identity(identity)
+
+    def check_identity(self, identity: Mapping[str, Any]) -> None:
+        """`identity` maps the flags that decide which run this is to their values. None matches any value."""
         run = self.read_run()
         # Pre-training runs of versions up to 0.3.0 have their rate in the schedule only.
         recorded = {"learning_rate": run["schedule"]["peak"]} if "schedule" in run else {}
@@ -189,9 +193,11 @@ class OutputFolder:
             files.remove(path)
 
     @_by_the_chief
-    def write(self, name: str, text: str) -> None:
+    def write(self, name: str, text: str | Iterable[str]) -> None:
+        """A large file's text may come in parts."""
         files.make_folder(self.path)
-        staging.write(self.file(name), text)
+        with staging.new_file(self.file(name)) as stream:
+            stream.writelines(part.encode() for part in ([text] if isinstance(text, str) else text))
 
     def report(self, metrics: Mapping[str, float], name: str = "eval_results.txt") -> None:
         """Writes and shows them in Google's format."""

@@ -27,13 +27,12 @@ def repeat(first: FineTuningRun, count: int) -> None:
     ):
         raise UserError(f"{folder.path}: holds a single run. Nothing was changed. Choose another --output_dir.")
     runs: dict[str, dict[str, Result]] = {}
-    summaries = (*first.result_files, folder.file(RUNS_TABLE_FILE))
     for index in range(count):
         name, seed = f"{RUN_FOLDER_PREFIX}{index + 1}", (first.options.random_seed + index) % 2**31
         _log.info("Run %d of %d, with seed %d.", index + 1, count, seed)
         options = dataclasses.replace(first.options, random_seed=seed)
         own_folder = dataclasses.replace(folder, path=folder.file(name))
-        runs[name] = dataclasses.replace(first, options=options, folder=own_folder, summaries=summaries).run()
+        runs[name] = dataclasses.replace(first, options=options, folder=own_folder).run()
         tf_keras.backend.clear_session()
 
     columns = {
@@ -48,6 +47,8 @@ def repeat(first: FineTuningRun, count: int) -> None:
         "By %s on the dev data, the best is %s. %s now stands for it.", first.data.deciding_metric, best, folder.path
     )
     model = f"{best}/model.ckpt-{runs[best]['eval'].step}"
+    if files.exists(state := folder.file(locations.STATE_FILE)) and f'"{model}"' not in files.read_text(state):
+        folder.remove_files(first.result_files)  # They are those of the model that was the best before.
     folder.name_model(model, [model])
     for split, result in runs[best].items():
         result.write(folder, split)

@@ -17,6 +17,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats
 from wwm_tf.modeling.head_configs import as_resumed
 from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.unknown_text import refuse_mostly_unknown
 from wwm_tf.runtime.devices import Devices
 from wwm_tf.tasks.fine_tuning import lengths, overlap
 from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
@@ -68,7 +69,6 @@ class FineTuningRun:
     folder: OutputFolder
     devices: Devices
     choose_markers: Callable[[Markers | None], Markers | None]  # From the model's.
-    summaries: Sequence[str] = ()  # The paths of files outside the folder that sum up this run and others.
 
     @property
     def result_files(self) -> list[str]:
@@ -90,6 +90,10 @@ class FineTuningRun:
             for split, file in (("eval", self.splits.eval), ("predict", self.splits.predict))
             if file
         }
+        for split, read in {"train": training or (), **examples}.items():
+            texts = (getattr(example, "passage", None) or example.text for example in read)
+            if file := getattr(self.splits, split):
+                refuse_mostly_unknown(file, texts, description.tokenizer())
         trained_on = np.unique(overlap.digests(training)) if training else overlap.training_digests(start.name)
         with self.devices.strategy.scope():
             task = self.data.task(description, head, self.devices.execution)
@@ -150,6 +154,7 @@ class FineTuningRun:
         return start, description
 
     def _start_predicting(self) -> tuple[StartingPoint, Description]:
+        self.folder.check_identity(self.options.identity)
         self.folder.check_started_from(self.paths.init_checkpoint)
         start = StartingPoint.for_prediction(self.paths, self.folder)
         head, kind = start.description.settings.head, self.data.head_type.kind
@@ -215,7 +220,7 @@ class FineTuningRun:
             identity={"learning_rate": rate, **self._identity(description, rows.fingerprint, dev)},
             length_flag="num_train_epochs",
             warmup_flag="warmup_proportion",
-            stale_files=[*self.result_files, *self.summaries],
+            stale_files=self.result_files,
             evaluation=Evaluation(dev.metrics, epoch_ends, self.data.deciding_metric, dev.remark) if dev else None,
             rate_multipliers=self.data.rate_multipliers(description),
             is_trained=_in_top_layers(options.train_top_layers, description.config.num_hidden_layers),

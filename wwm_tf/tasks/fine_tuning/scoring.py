@@ -1,8 +1,9 @@
 """Predicts one file's examples with the model as it stands, scores them, and writes the result."""
 
 import dataclasses
+import functools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,12 +25,12 @@ _log = logging.getLogger(__name__)
 class Result:
     step: int
     scores: Scores | None
-    files: Mapping[str, str]  # The predictions: each file's name and text.
+    files: Callable[[], Mapping[str, str | Iterable[str]]]  # Returns the predictions: each file's name and text.
     shared_examples: int  # How many of the examples are also in the training data.
     remark: str  # The sentence that says so.
 
     def write(self, folder: OutputFolder, split: str) -> None:
-        for name, text in self.files.items():
+        for name, text in self.files().items():
             folder.write(name, text)
             _log.info("Wrote %s.", folder.file(name))
         report, results = f"{split}_report.txt", f"{split}_results.txt"
@@ -78,7 +79,9 @@ class Scorer:
             scores = self._data.score(self._examples, predictions)
             if scores and not head:
                 scores = dataclasses.replace(scores, metrics=scores.metrics | self._losses(outputs))
-            written = self._data.prediction_files(self._examples, predictions, head) if head else {}
+            written: Any = (
+                functools.partial(self._data.prediction_files, self._examples, predictions, head) if head else dict
+            )
             self._results[step] = Result(step, scores, written, self._shared_examples, self.remark)
         return self._results[step]
 

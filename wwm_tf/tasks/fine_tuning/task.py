@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -98,8 +98,8 @@ class DataSet[Example, Prediction, Head](abc.ABC):
     @abc.abstractmethod
     def prediction_files(
         self, examples: Sequence[Example], predictions: Sequence[Prediction], head: Head
-    ) -> Mapping[str, str]:
-        """Each file's name and text."""
+    ) -> Mapping[str, str | Iterable[str]]:
+        """Returns each file's name and text. A large text may come in parts, so that it is never held whole."""
 
     def with_new_head(self, training: Sequence[Example], description: Description) -> Description:
         return description.with_settings(head=self.new_head(training, description))
