@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from wwm_tf.checkpoints import names
 from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.tasks.fine_tuning.recipe import Recipe
 
@@ -31,8 +30,8 @@ PRESETS = {
     "cluener": Recipe(256, 4, 3e-5),
 }
 
-# New layers over BERT would hardly move at BERT's own learning rate.
-MULTIPLIERS_OVER_BERT = {names.CRF: 100.0, names.RNN: 30.0, names.LEXICON: 30.0}
+# New layers over BERT would hardly move at BERT's own learning rate. The keys are how their tensors' names begin.
+MULTIPLIERS_OVER_BERT = {"crf/": 100.0, "rnn/": 30.0, "lexicon/": 30.0}
 
 
 def over_bert(head: TaggerConfig) -> TaggerConfig:
