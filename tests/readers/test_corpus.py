@@ -5,6 +5,7 @@ import gzip
 import itertools
 import json
 import lzma
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ from wwm_tf.errors import UserError
 from wwm_tf.pretraining.create import blocks
 from wwm_tf.readers import lines
 from wwm_tf.readers.corpus import Corpus, find_files
+from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.vocabulary import Vocabulary
 
 DOCUMENTS = [["图书馆开门。", "学生看书。"], ["火车到站。", "乘客下车。", "天黑了。"]]
 BLOCKS = "\n\n".join("\n".join(document) for document in DOCUMENTS) + "\n"
@@ -90,18 +93,53 @@ def test_json_fields(tmp_path):
         ("a.gz", gzip.compress(BLOCKS.encode(), mtime=0)[:-12], r"a\.gz: cut short"),
         ("a.tar", b"corpus.txt" + bytes(500) + BLOCKS.encode(), r"a\.tar: not utf-8 text. Unpack"),
         ("a.gz", BLOCKS, r"a\.gz: cut short or damaged"),
-        ("a", JSON_LINES[:-9], r"a:2: not a whole JSON object"),
-        ("a", "Export\n" + JSON_LINES, r"a:1: not a whole JSON object"),
-        ("a.json", '[\n{"text": "一。"}\n]', r"a\.json: is one JSON array"),
-        ("a", '{"title": "一", "body": "二"}', r'a:1: no "text" field among body, title.*--text_field'),
-        ("a", '{"text": 7}', r'a:1: "text" is neither'),
-        ("a", '{"text": 0}', r'a:1: "text" is neither'),
+        ("a", JSON_LINES[:-9], r"a:2: not valid JSON"),
+        ("a", "Export\n" + JSON_LINES, r"a:1: not valid JSON"),
+        ("a", '{"title": "一", "body": "二"}', r"a: cannot tell which column.*--text_field with one of title, body"),
+        ("a", '{"url": "a.cn/b", "parts": ["一", "二"]}', r'a: "parts" holds a list.*--text_field'),
+        ("a", '{"text": "一"}\n{"body": "二"}', r'a:2: has no "text" field'),
         ("a", TAGGED[:-8], r"a:6: this <doc> is never closed"),
     ],
 )
 def test_a_bad_file_is_named(tmp_path, name, content, message):
     with pytest.raises(UserError, match=message):
         documents(saved(tmp_path, name, content))
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "row"),
+    [
+        ("a.csv", "label,review\n", '{label},"{text}"\n'),
+        ("a.txt", "label,review\n", '{label},"{text}"\n'),
+        ("a.tsv", "", "{text}\t{label}\n"),
+        ("a.txt", "", "体育{label}\t{text}\n"),
+        ("a.json", '[{"text": null}', ',\n{{"label": {label}, "text": "{text}"}}'),
+    ],
+)
+def test_a_table_gives_only_its_texts(tmp_path, name, header, row):
+    texts = [f"第{number}次来,还是很好。" for number in range(8)]
+    content = header + "".join(row.format(text=text, label=number % 2) for number, text in enumerate(texts))
+    path = saved(tmp_path, name, content + ("]" if name == "a.json" else ""))
+    assert documents(path) == [[text] for text in texts]
+
+
+def test_each_file_in_a_zip_is_a_file_of_the_corpus(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for name, content in {"x/1.txt": BLOCKS, "x/2.jsonl": JSON_LINES, "__MACOSX/x/._1.txt": "\0" * 9}.items():
+            archive.writestr(name, content)
+    assert documents(tmp_path / "a.zip") == DOCUMENTS * 2
+
+
+def test_big5_read_as_gb18030_is_refused(tmp_path):
+    text = "圖書館開門，學生們進來看書。"
+    tokenizer = Tokenizer(Vocabulary(("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *dict.fromkeys(text))))
+    path = saved(tmp_path, "a.txt", (f"{text}\n" * 6).encode("big5"))
+    with pytest.raises(UserError, match=r"a\.txt:1: not UTF-8.*gb18030.*big5.*utf-16"):
+        documents(path)
+    with pytest.raises(UserError, match=r"a\.txt: \d+% of its text is \[UNK\].*--input_encoding.*big5"):
+        documents(path, encoding="gb18030", tokenizer=tokenizer)
+    assert documents(path, encoding="big5", tokenizer=tokenizer) == [[text] * 6]
+    assert documents(saved(tmp_path, "few.txt", "龘\n" * 5), tokenizer=tokenizer) == [["龘"] * 5]
 
 
 def test_the_line_limit(tmp_path, monkeypatch):

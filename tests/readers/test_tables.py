@@ -1,9 +1,12 @@
 """Reading a classifier's files, as people save them."""
 
 import csv
+import gzip
 import io
 import json
+import zipfile
 
+import pyarrow.parquet
 import pytest
 from examples import reviews
 from helpers import write_lines
@@ -14,9 +17,11 @@ from wwm_tf.errors import UserError
 from wwm_tf.readers import data_file
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile, find_split
-from wwm_tf.readers.labelled_texts import LabelledText, read_texts
+from wwm_tf.readers.labelled_texts import LabelledText, read_texts, texts_of
+from wwm_tf.readers.tables import Table
 from wwm_tf.tasks.classification.presets import PRESETS
 
+THUCNEWS_LABELS = ("体育", "娱乐", "家居", "房产", "教育", "时尚", "时政", "游戏", "科技", "财经")
 ROWS = reviews(6)
 TRAINING = Expected(needs_labels=True)
 SINGLE = Expected(False, ("好评", "差评"), takes_pairs=False)
@@ -61,6 +66,8 @@ TSV = lines_of("{text}\t{label}")
         (["甲\t乙\t丙", *lines_of("{label}\t备注\t{text}")], {"text_column": "丙", "label_column": "甲"}),
         (lines_of("{label}\t备注\t{text}"), {"text_column": "3", "label_column": "1"}),
         (["甲\t乙", *TSV], {"header": True}),
+        (["正文\t情感", *TSV], {}),
+        (["标题", "甲\t乙", *TSV], {"header": True}),
         (["text\tlabel", *TSV[:2], "text\tlabel", *TSV[2:]], {}),
         (lines_of("dev-{number}\t{text}\t{label}"), {}),
         ([json.dumps({"text": text, "label": [label], "source": text[0]}) for text, label in ROWS], {}),
@@ -115,6 +122,15 @@ def test_what_a_csv_writer_saves_reads_back(tmp_path_factory, texts, dialect):
         (["", *TSV, "没有标签"], {}, "data.tsv:8: has 1 columns"),
         (["text,label", "好吃,1", '"没关,0', "难吃,0"], {"name": "a.csv"}, "a.csv:3: a cell opens with a quote"),
         (["text,label", "好吃,1", "好吃,真的,1", "难吃,0"], {"name": "a.csv"}, "a.csv:3: has 3 columns"),
+        (["吐槽\t态度", *TSV], {}, "data.tsv:1: '态度' could be the name of a column"),
+        (["吐槽", "房间很干净，早餐也不错"], {"expected": SINGLE}, "data.tsv:1: '吐槽' could be the name"),
+        (["remark", "好吃", "难吃"], {"expected": SINGLE}, "data.tsv:1: 'remark' could be the name"),
+        (["text\ttext\tlabel", "好\t吃\t1"], {}, "both text and text.2"),
+        (['{"abst": "水稻", "keyword": ["稻", "田"], "label": 1}'], {}, '"keyword" holds a list'),
+        (['{"text": "它跑了", "target": {"span": "猫"}, "label": 1}'], {}, '"target" holds a list or an object'),
+        (TSV, {"name": "data.xlsx"}, "not a spreadsheet"),
+        (TSV, {"name": "data.parquet"}, "not a Parquet file"),
+        (TSV, {"name": "data.zip"}, "not a zip file"),
         (["好吃", "难吃"], {}, "has no column of labels"),
         (["甲\t乙\tlabel", "好\t吃\t1"], {}, "--text_column"),
         ([f"第{number}句\t第{number}对" for number in range(30)], {}, "--label_column"),
@@ -137,10 +153,75 @@ def test_a_doubtful_or_bad_file_names_the_place_and_the_cause(read, lines, optio
     assert message in str(raised.value)
 
 
-def test_a_file_past_the_limit_is_refused(read, monkeypatch):
+def test_a_file_past_a_limit_is_refused_before_its_rows_are_parsed(read, tmp_path, monkeypatch):
+    (path := tmp_path / "tiny.tsv.gz").write_bytes(gzip.compress(b"\xff\t1\n" * (data_file.MAX_LINES + 1), 1))
+    with pytest.raises(UserError, match="over the limit of 10,000,000 lines"):
+        read_texts(DataFile(str(path)), ColumnFlags(), TRAINING)
     monkeypatch.setattr(data_file, "MAX_BYTES", 50)
     with pytest.raises(UserError, match="over the limit"):
         read(TSV)
+
+
+def test_a_column_name_inside_a_text_or_as_a_label_makes_no_header(read):
+    rows = [("pos", "clear menus, text, and icons"), ("neg", "slow to start"), ("pos", "fast"), ("neg", "it crashed")]
+    assert [(item.label, item.text) for item in read(map("\t".join, rows))] == rows
+    rows = [("text", "一封信"), ("image", "一张照片"), ("text", "一首诗"), ("image", "一幅画")]
+    assert [(item.label, item.text) for item in read(map("\t".join, rows))] == rows
+
+
+def test_a_chosen_list_is_joined_and_fields_that_are_left_out_are_named(read, caplog):
+    caplog.set_level("INFO")
+    lines = ['{"abst": 666, "keyword": ["水稻", "产量"], "label": 1}']
+    assert read(lines, text_column="abst", text_b_column="keyword") == [LabelledText("666", "水稻 产量", "1")]
+    assert read(lines, text_column="abst") == [LabelledText("666", None, "1")]
+    assert "left out: keyword" in caplog.text
+
+
+def test_a_quoted_cell_of_several_lines_is_read_wherever_it_stands(read):
+    lines = ["text\tlabel", *TSV * 200, '"第一行', "", '说""好""的"\t好评', *TSV]
+    assert read(lines)[1200].text == '第一行\n\n说"好"的'
+
+
+def write_workbook(path, sheets):
+    """Writes the few parts of an .xlsx file that a reader needs."""
+    with zipfile.ZipFile(path, "w") as book:
+        names = "".join(f'<sheet name="{name}" r:id="{name}"/>' for name in sheets)
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="r"><sheets>{names}</sheets></workbook>')
+        kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+        link = '<Relationship Id="{}" Type="' + kind + '/{}" Target="{}"/>'
+        links = "".join(link.format(name, "worksheet", f"worksheets/{name}.xml") for name in sheets)
+        book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
+        root = link.format("book", "officeDocument", "xl/workbook.xml")
+        book.writestr("_rels/.rels", f"<Relationships>{root}</Relationships>")
+        cell = {str: '<c t="inlineStr"><is><t>{}</t></is></c>', int: "<c><v>{}</v></c>"}
+        for name, rows in sheets.items():
+            data = "".join(f"<row>{''.join(cell[type(value)].format(value) for value in row)}</row>" for row in rows)
+            book.writestr(f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>")
+
+
+def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path):
+    def read(name):
+        return read_texts(DataFile(f"{tmp_path}/{name}"), ColumnFlags(), TRAINING)
+
+    rows = [[text, number % 2] for number, (text, _) in enumerate(ROWS)]
+    records = [{"Text": text, "label": label} for text, label in rows]
+    write_workbook(tmp_path / "a.xlsx", {"one": [["标题"], [], ["text", "label"], *rows], "unused": []})
+    write_workbook(tmp_path / "b.xlsx", {"train": [["text", "label"], ["别的", 1]], "dev": rows})
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), tmp_path / "a.parquet")
+    with zipfile.ZipFile(tmp_path / "one.zip", "w") as archive:
+        archive.writestr("a.json.gz", gzip.compress(json.dumps(records).encode()))
+    with zipfile.ZipFile(tmp_path / "two.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(tmp_path / "a.xlsx", "set/train.xlsx")
+        archive.write(tmp_path / "a.parquet", "set/dev.parquet")
+    expected = [LabelledText(text, None, str(label)) for text, label in rows]
+    for name in ("a.xlsx", "b.xlsx/dev", "a.parquet", "one.zip", "two.zip/set/train.xlsx", "two.zip/set/dev.parquet"):
+        assert read(name) == expected
+    assert list(texts_of(Table.of_mappings("rows", records), ColumnFlags(), TRAINING)) == expected
+    assert read("a.xlsx")[0].place.endswith("a.xlsx:4")
+    assert find_split(f"{tmp_path}/two.zip", "eval") == f"{tmp_path}/two.zip/set/dev.parquet"
+    for name, message in {"b.xlsx": "b.xlsx/dev, ", "two.zip": "Name one", "two.zip/test.tsv": "no such file"}.items():
+        with pytest.raises(UserError, match=message):
+            read(name)
 
 
 @pytest.mark.parametrize(
@@ -163,7 +244,7 @@ def test_each_real_file_is_read_whole(reference, task, name, count, labels):
     examples = preset.read(file, ColumnFlags(), Expected(bool(labels), preset.labels, preset.takes_pairs))
     found = {example.label for example in examples} - {None}
     assert (len(examples), len(found)) == (count, labels)
-    assert found <= set(preset.labels or found)
+    assert found <= set(preset.labels or THUCNEWS_LABELS)
     assert all(example.text and bool(example.text_b) == preset.takes_pairs for example in examples)
     if "xnli." not in name:
         assert len(read_texts(file, ColumnFlags(), Expected(bool(labels)))) == count
@@ -194,3 +275,18 @@ def test_a_downloaded_folder_gives_its_files(tmp_path):
     (tmp_path / "small.train.txt").touch()
     with pytest.raises(UserError, match="--train_file"):
         find_split(str(tmp_path), "train")
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["train_val.csv", "test.csv"], ["train_val.csv", None, "test.csv"]),
+        (["train.csv", "train_val.csv", "dev_test.csv"], ["train.csv", None, None]),
+        (["train_test.csv", "eval_results.txt", "test_results.tsv", "training_digests.bin"], [None, None, None]),
+    ],
+)
+def test_no_file_gets_two_roles(tmp_path, names, expected):
+    for name in names:
+        (tmp_path / name).touch()
+    found = [find_split(str(tmp_path), split) for split in ("train", "eval", "predict")]
+    assert found == [name and str(tmp_path / name) for name in expected]

@@ -20,12 +20,33 @@ def read(tmp_path, lines, **saving):
         (["西湖\t3", "杭州\t 5"], [3, 5]),
         (["西湖 3 ns", "杭州 5 ns"], [3, 5]),
         (["word,count", "西湖,1", "杭州", "西湖,2"], [3, 1]),
+        (["西湖", "杭州 5"], [1, 5]),
+        (["西湖 ns", "杭州 place"], None),
+        (["西湖 ns", "杭州 5"], [1, 5]),
+        (["西湖，3", "杭州，5"], [3, 5]),
+        (["id,word,count", "0,西湖,3", "1,杭州,5"], [3, 5]),
+        (["0,西湖,3", "1,杭州,5"], [3, 5]),
+        (["词频\t词语", "3\t西湖", "5\t杭州"], [3, 5]),
+        (["名称,出现次数", "西湖,3", "杭州,5"], [3, 5]),
+        (['{"word": "西湖", "count": 3}', '{"count": 5, "word": "杭州"}'], [3, 5]),
     ],
 )
 def test_lists_as_people_save_them(tmp_path, lines, counts, saving):
     found = read(tmp_path, lines, **saving)
     assert found.words == ["西湖", "杭州"]
     assert (None if found.counts is None else found.counts.tolist()) == counts
+
+
+@pytest.mark.parametrize(
+    "lines", [["语法", "词汇", "语音"], ["词汇", "语法"], ["New York", "machine learning", "卡拉 OK", "2008"]]
+)
+def test_no_word_is_taken_for_a_title_or_cut_at_a_space(tmp_path, lines):
+    assert read(tmp_path, lines).words == lines
+
+
+def test_the_vector_of_a_space_is_skipped(tmp_path):
+    found = read(tmp_path, ["3 2", "西湖 0.5 1.0 ", "  0.25 0.75 ", " 杭州 1.5 2.0 "])
+    assert (found.words, found.vectors.tolist()) == (["西湖", "杭州"], [[0.5, 1], [1.5, 2]])
 
 
 @pytest.mark.parametrize("head", [[], ["2 3"], ["Vectors of places", "2 3"]])
@@ -41,6 +62,7 @@ def test_vectors_with_and_without_their_sizes(tmp_path, head):
         (["杭州 0.1 0.2 0.3", "西湖 0.1 0.2"], "list:2: this vector has 2 numbers, but the file's have 3"),
         (["杭州 0.1 0.2 0.3", "西湖 0.1 0.2 nan"], "list:2: .* not a number"),
         (["3 2", "杭州 0.1 0.2", "西湖 0.1 0.2"], "promises 3 vectors, but has 2"),
+        (["2 900", "西湖 4:0.5 71:0.25", "杭州 8:1.5"], "holds sparse vectors"),
         (["", " "], "holds no words"),
     ],
 )

@@ -113,7 +113,7 @@ def test_predict_streams_every_kind_of_model(cli, models):
     assert 'bad:2: has no "text"' in cli.fails("predict", models["tag"], bad, output_file="out")
     assert Path("out").read_text() == before
     assert "bad:1: '好' has no [MASK]" in cli.fails("predict", models["fill_mask"], "bad", task="fill_mask")
-    assert "is the input" in cli.fails("predict", models["tag"], "in", output_file="in")
+    assert "--input_file" in cli.fails("predict", models["tag"], "in", output_file="in")
 
 
 def test_a_text_that_the_model_refuses_is_named_after_the_results_before_it(cli, tiny, capfd):

@@ -40,7 +40,11 @@ class _OwnFlags:
     output_file: str = flag("-", "Where the results go. - is standard output.")
     task: str | None = flag(None, "By default that of the model's head, or else embed.", choices=methods.ALL)
     input_encoding: str = flag("utf-8", "The input's encoding. gb18030 also reads GBK and GB2312.")
-    pooling: str = flag("mean", "How embed makes one vector of a text's.", choices=methods.POOLINGS)
+    pooling: str | None = flag(
+        None,
+        "How token vectors are pooled. By default as a sentence-transformers model says, or else by the mean.",
+        choices=methods.POOLINGS,
+    )
     top_k: int = flag(5, "How many candidates fill_mask gives.", least=1)
     max_seq_length: int | None = flag(None, "Tokens in a row. By default as the head was trained, or 512.", least=5)
     precision: str = flag("float32", "Of the matrix products.", choices=PRECISIONS)

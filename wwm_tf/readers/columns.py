@@ -124,17 +124,19 @@ def find_columns(
             elif "text_b" not in found:
                 rivals += [other for other in free if _is_varied(columns[other])]
         if rivals and role not in flags.given:
-            raise UserError(f"{origin}: both {name} and {rivals[0]} could be the {role}. {_ask(role, names, expected)}")
+            raise UserError(
+                f"{origin}: both {name} and {rivals[0]} could be the {role}. {ask_for(role, names, expected)}"
+            )
     if "text" not in found:
         # Two columns beside the label are a pair, unless a header names them as something else.
         is_pair = len(free) == 2 and "text_b" not in found and (not has_names or expected.takes_pairs)
         if (len(free) != 1 and not is_pair) or (has_names and expected.are_questions):
-            raise UserError(f"{origin}: cannot tell which column holds the text. {_ask('text', names, expected)}")
+            raise UserError(f"{origin}: cannot tell which column holds the text. {ask_for('text', names, expected)}")
         found |= dict(zip(("text", "text_b"), free, strict=False))
     return found
 
 
-def _ask(role: str, names: list[str], expected: Expected) -> str:
+def ask_for(role: str, names: list[str], expected: Expected) -> str:
     flag = expected.text_flag if role == "text" else f"{role}_column"
     pairs = ", and for pairs --text_b_column," if flag == "text_column" else ""
     return f"Pass --{flag}{pairs} with one of {', '.join(names[:30])}."
@@ -150,7 +152,7 @@ def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expect
         elif has_only_texts and expected.shares_flags:
             return {}  # The flags describe the labelled files.
         elif role != "label" or expected.needs_labels or not expected.shares_flags:
-            raise UserError(f"{origin}: has no column {name}. {_ask(role, names, expected)}")
+            raise UserError(f"{origin}: has no column {name}. {ask_for(role, names, expected)}")
     if len(set(found.values())) < len(found):
         raise UserError(f"{origin}: two of the column flags name the same column.")
     return found
@@ -168,7 +170,7 @@ def _label_column(origin: str, free: dict[str, Sequence[str]], texts_wanted: int
     is_varied = not known and len(free[best]) >= _MIN_ROWS_TO_JUDGE and _is_varied(free[best])
     is_rival = bool(known or few)
     if is_varied or (others and (order[others[0]] == order[best] or (is_rival and len(free) > texts_wanted + 1))):
-        raise UserError(f"{origin}: cannot tell which column holds the labels. {_ask('label', [*free], expected)}")
+        raise UserError(f"{origin}: cannot tell which column holds the labels. {ask_for('label', [*free], expected)}")
     return best
 
 

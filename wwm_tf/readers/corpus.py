@@ -3,29 +3,39 @@
 import collections
 import dataclasses
 import itertools
-import json
+import logging
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import TYPE_CHECKING
 
-from wwm_tf.errors import UserError, some_of
+from wwm_tf.errors import UserError
 from wwm_tf.io import files
-from wwm_tf.readers.lines import plain_ending, read_lines
+from wwm_tf.readers import labelled_texts, tables
+from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.data_file import DataFile, is_json
+from wwm_tf.readers.lines import members, plain_ending, read_lines
 from wwm_tf.readers.pickled_pairs import read_pairs
+from wwm_tf.readers.unknown_text import refuse_mostly_unknown
+
+if TYPE_CHECKING:
+    from wwm_tf.text.tokenizer import Tokenizer
 
 LAYOUTS = {
     "blocks": "a blank line between documents",
     "paragraphs": "a document a file",
     "lines": "a document a line",
     "json_lines": "JSON lines",
+    "table": "a table with a document in each row",
     "wikiextractor": "WikiExtractor's <doc> format",
     "pickle": "exBERT's pickled pairs",
 }
 END_OF_DOCUMENT = ""  # In a stream of lines, which otherwise holds no empty one.
 
-_TEXT_FIELDS = ("text", "content")
-_JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 _DOC_TAG = re.compile(r"<doc( [^\n]*)?>|</doc>", re.IGNORECASE)
 _SAMPLE_CHARACTERS = 1_000_000  # A file's layout is told from this much of it.
+_SAMPLED_ROWS = 50
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -34,9 +44,11 @@ class Corpus:
     encoding: str = "utf-8"
     layout: str = "auto"
     text_field: str | None = None
+    tokenizer: "Tokenizer | None" = None  # If it is set, a file that is mostly [UNK] for it is refused.
     # Filled in by reading:
     layouts_read: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     empty_paths: list[str] = dataclasses.field(default_factory=list)
+    _column_reports: set[str] = dataclasses.field(default_factory=set)
 
     @property
     def paths(self) -> list[str]:
@@ -50,41 +62,70 @@ class Corpus:
             on_progress(bytes_before + position)
 
         for pattern, paths in self.paths_by_pattern.items():
-            has_text = False
+            files_before = self.layouts_read.total()
             for path in paths:
-                layout, lines = self._open(path, report)
-                lines = itertools.dropwhile(lambda line: line == END_OF_DOCUMENT, lines)
-                if first := next(lines, None):
-                    has_text = True
-                    self.layouts_read[layout] += 1
-                    yield from itertools.chain([first], lines, [END_OF_DOCUMENT])
-                else:
-                    self.empty_paths.append(path)
-                bytes_before += files.size(path)
-                report(0)
-            if not has_text:
+                for member in members(path):
+                    # A position in a zip's member counts unpacked bytes, so it cannot tell progress.
+                    yield from self._read_file(member, report if member == path else lambda position: None)
+                on_progress(bytes_before := bytes_before + files.size(path))
+            if self.layouts_read.total() == files_before:
                 raise UserError(f"{paths[0] if len(paths) == 1 else pattern}: holds no text.")
 
-    def _open(self, path: str, on_progress: Callable[[int], None]) -> tuple[str, Iterator[str]]:
-        if self.layout == "pickle" or (self.layout == "auto" and path.lower().endswith((".pkl", ".pickle"))):
+    def _read_file(self, path: str, on_progress: Callable[[int], object]) -> Iterator[str]:
+        file = DataFile(path, self.encoding)
+        layout, lines = self._open(file, on_progress)
+        head, lines = tables.peek(lines, _SAMPLED_ROWS, bool)
+        if not any(head):
+            self.empty_paths.append(path)
+            return
+        if self.tokenizer:
+            refuse_mostly_unknown(file, head, self.tokenizer)
+        self.layouts_read[layout] += 1
+        yield from itertools.chain(itertools.dropwhile(lambda line: line == END_OF_DOCUMENT, lines), [END_OF_DOCUMENT])
+
+    def _open(self, file: DataFile, on_progress: Callable[[int], object]) -> tuple[str, Iterator[str]]:
+        path, ending = file.path, plain_ending(file.path)
+        if self.layout == "pickle" or (self.layout == "auto" and ending in (".pkl", ".pickle")):
             return "pickle", (line for halves in read_pairs(path) for line in (*halves, END_OF_DOCUMENT))
-        rest = map(str.strip, read_lines(path, self.encoding, on_progress))
+        if ending in tables.BINARY_ENDINGS:
+            return "table", self._table_documents(file, None)
+        rest = read_lines(path, self.encoding, on_progress)
         sample, characters = [], 0
         while characters < _SAMPLE_CHARACTERS and (line := next(rest, None)) is not None:
             sample.append(line)
             characters += len(line) + 1
-        layout = _detect_layout(path, sample) if self.layout == "auto" else self.layout
-        lines = itertools.chain(sample, rest)
+        layout = _detect_layout(ending, [line.strip() for line in sample]) if self.layout == "auto" else self.layout
+        if layout in ("json_lines", "table"):
+            return layout, self._table_documents(file, itertools.chain(sample, rest))
+        lines = map(str.strip, itertools.chain(sample, rest))
         match layout:
             case "paragraphs":
                 return layout, filter(None, lines)
             case "lines":
                 return layout, (item for line in lines for item in (line, END_OF_DOCUMENT))
-            case "json_lines":
-                return layout, _json_documents(path, lines, self.text_field)
             case "wikiextractor":
                 return layout, _tagged_documents(path, lines)
         return layout, lines
+
+    def _table_documents(self, file: DataFile, lines: Iterable[str] | None) -> Iterator[str]:
+        flags = ColumnFlags(self.text_field)
+        table = tables.read_table(file, flags, sample_size=_SAMPLED_ROWS, lines=lines)
+        if not table.sample:
+            return
+        expected = Expected(False, shares_flags=False, text_flag="text_field")
+        found, report = labelled_texts.choose_columns(table, flags, expected)
+        if report and report not in self._column_reports:
+            self._column_reports.add(report)
+            _log.info("%s: %s", file, report)
+        names = [name for role, name in found.items() if role != "label"]
+        for row in table.rows:
+            # Records that were gathered from several sources may call their text by either usual name.
+            present = [name for name in names if name in row.fields] or sorted({"text", "content"} & {*row.fields})
+            if not present:
+                raise UserError(f'{row.place}: has no "{names[0]}" field. Name the right one with --text_field.')
+            text = tables.as_text([row.fields[name] for name in present], "\n")
+            yield from filter(None, map(str.strip, re.split("[\r\n]", text)))
+            yield END_OF_DOCUMENT
 
 
 def find_files(patterns: str, excluded: Collection[str] = ()) -> dict[str, list[str]]:
@@ -102,15 +143,16 @@ def find_files(patterns: str, excluded: Collection[str] = ()) -> dict[str, list[
     return found
 
 
-def _detect_layout(path: str, sample: list[str]) -> str:
-    head = list(itertools.islice(filter(None, sample), 10))  # Ten lines leave room for a title.
-    if any(_DOC_TAG.fullmatch(line) for line in head):
+def _detect_layout(ending: str, sample: list[str]) -> str:
+    head = list(itertools.islice(filter(None, sample), _SAMPLED_ROWS))
+    if any(_DOC_TAG.fullmatch(line) for line in head[:10]):  # Ten lines leave room for a title.
         return "wikiextractor"
-    if re.match(r'\[\s*\{\s*"', "".join(line[:80] for line in head)):
-        raise UserError(f"{path}: is one JSON array. Give one object a line, as jq -c '.[]' writes them.")
-    looks_like_json = sum(re.match(r'\{\s*"', line) is not None for line in head)
-    if plain_ending(path) in _JSON_ENDINGS or 2 * looks_like_json >= max(len(head), 1):
+    if ending in tables.JSON_ENDINGS or is_json(head):
         return "json_lines"
+    tabs = [line.count("\t") for line in head]
+    has_columns = len(head) > 5 and any(count and 10 * tabs.count(count) > 9 * len(head) for count in set(tabs))
+    if head and (ending in tables.ENDINGS or has_columns or tables.starts_with_header(head, ColumnFlags())):
+        return "table"
     blocks = [len(list(lines)) for has_text, lines in itertools.groupby(sample, bool) if has_text]
     # Where most blocks are one line, blank lines only part the paragraphs of one document.
     return "paragraphs" if 2 * blocks.count(1) > len(blocks) else "blocks"
@@ -126,31 +168,3 @@ def _tagged_documents(path: str, lines: Iterable[str]) -> Iterator[str]:
             yield line
     if opened_at:
         raise UserError(f"{path}:{opened_at}: this <doc> is never closed. The file was cut short.")
-
-
-def _json_documents(path: str, lines: Iterable[str], text_field: str | None) -> Iterator[str]:
-    names = (text_field.lower(),) if text_field else _TEXT_FIELDS
-    for number, line in enumerate(lines, 1):
-        if not line:
-            continue
-        try:
-            record = json.loads(line, strict=False)
-        except (ValueError, RecursionError):
-            record = None
-        if not isinstance(record, dict):
-            raise UserError(
-                f"{path}:{number}: not a whole JSON object. Give one object a line, or, if this file is "
-                "plain text, pass --input_layout=blocks."
-            )
-        fields = {key.strip().lower(): value for key, value in record.items()}
-        name = next((name for name in names if name in fields), None)
-        if name is None:
-            raise UserError(
-                f'{path}:{number}: no "{names[0]}" field among {some_of(record, 8)}. Name it with --text_field.'
-            )
-        text = "" if fields[name] is None else fields[name]
-        parts = text if isinstance(text, list) else [text]
-        if not all(isinstance(part, str) for part in parts):
-            raise UserError(f'{path}:{number}: "{name}" is neither text nor a list of texts.')
-        yield from filter(None, map(str.strip, re.split("[\r\n]", "\n".join(parts))))
-        yield END_OF_DOCUMENT

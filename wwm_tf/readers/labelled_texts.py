@@ -70,11 +70,13 @@ def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tupl
     flat = {name: () if name in nested else column for name, column in cells.items()}
     found = columns.find_columns(table.origin, flat, table.kind != "no_header", flags, expected)
     left_out = [name for name in cells if name not in found.values() and any(cells[name])]
-    unread = [name for name in left_out if name in nested]
-    if unread and expected.needs_labels and expected.takes_pairs is None and not flags.text_column:
+    is_named = columns.named_for("question" if expected.are_questions else "text", [found["text"]])
+    # Unless a preset or a trained model has settled what is read, a list may be what decides the label.
+    is_open = (expected.needs_labels and expected.takes_pairs is None) or not is_named
+    if (unread := [name for name in left_out if name in nested]) and is_open and not flags.text_column:
         raise UserError(
-            f'{table.origin}: "{unread[0]}" holds a list or an object, which may decide the label. Pass '
-            f"--text_column={found['text']} to leave it out, and also --text_b_column={unread[0]} to read it."
+            f'{table.origin}: "{unread[0]}" holds a list or an object, and would be left out. '
+            f"{columns.ask_for('text', table.names, expected)} A list is joined into one text."
         )
     if table.kind == "no_header" and flags.header is None:
         _refuse_doubtful_header(table.sample[0].place, cells, found, expected)

@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import contextlib
+import functools
 import gzip
 import io
 import lzma
@@ -42,9 +43,11 @@ def members(path: str) -> list[str]:
     stored, inner = split_container(path)
     if not stored.lower().endswith(".zip") or files.is_folder(stored):
         return [path]
-    with _open_zip(stored) as archive:
-        names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.[^/]|__MACOSX)|/$", name)]
-    if not (names := [name for name in names if not inner or f"{name}/".startswith(f"{inner.rstrip('/')}/")]):
+    archive = _zip(stored)
+    if inner in archive.NameToInfo and not inner.endswith("/"):
+        return [path]
+    names = [name for name in archive.namelist() if name.startswith(inner and f"{inner.rstrip('/')}/")]
+    if not (names := [name for name in names if not re.search(r"(^|/)(\.[^/]|__MACOSX)|/$", name)]):
         raise UserError(f"{path}: no such file." if inner else f"{path}: holds no files.")
     return [f"{stored}/{name}" for name in sorted(names)]
 
@@ -64,24 +67,29 @@ def open_content(path: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     stored_path, inner = split_container(member)
     with contextlib.ExitStack() as stack:
         try:
-            opened = stack.enter_context(_open_zip(stored_path)).open(inner) if inner else files.open_binary(path)
-            stored = stack.enter_context(opened)
+            stored = stack.enter_context(_zip(stored_path).open(inner) if inner else files.open_binary(path))
             unpack = _UNPACKERS.get(os.path.splitext(member)[1].lower(), contextlib.nullcontext)
             yield stack.enter_context(unpack(stored)), stored
         except _DAMAGE as error:
             raise UserError(f"{path}: cut short or damaged ({first_line(error)}).") from None
 
 
-@contextlib.contextmanager
-def _open_zip(path: str) -> Iterator[zipfile.ZipFile]:
-    with files.local_copy(path) as local, files.open_binary(local) as stream:
-        try:
-            archive = zipfile.ZipFile(stream)
-        except zipfile.BadZipFile:
-            raise UserError(f"{path}: cut short, damaged, or not a zip file.") from None
-        if any(member.flag_bits & 1 for member in archive.infolist()):
-            raise UserError(f"{path}: is protected by a password. Unpack it first.")
-        yield archive
+def _zip(path: str) -> zipfile.ZipFile:
+    if not files.exists(path):
+        raise UserError(f"{path}: no such file.")
+    return _open_zip(path, None if files.is_remote(path) else (os.stat(path).st_ino, os.stat(path).st_mtime_ns))
+
+
+@functools.lru_cache(1)  # A corpus may be a zip of a million files, whose index must be read only once.
+def _open_zip(path: str, version: object) -> zipfile.ZipFile:
+    try:
+        with files.local_copy(path) as local:
+            archive = zipfile.ZipFile(local)
+    except zipfile.BadZipFile:
+        raise UserError(f"{path}: cut short, damaged, or not a zip file.") from None
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise UserError(f"{path}: is protected by a password. Unpack it first.")
+    return archive
 
 
 def read_lines(

@@ -25,7 +25,7 @@ def read_synonyms(file: DataFile, wanted: Collection[str]) -> Iterator[tuple[str
     if any(map(_WORDNET.fullmatch, sample)):
         return _pairs(_synsets(lines), wanted)
     if any(map(_CILIN.fullmatch, sample)):  # Its # lists words that are only related, and @ a word with no kin.
-        rows = (_CILIN.fullmatch(line) for _, line in lines)
+        rows = (_CILIN.fullmatch(line.lstrip()) for _, line in lines)
         return _pairs((re.split(r"[\s,;]+", row[2]) for row in rows if row and row[1] == "="), wanted)
     raise UserError(f"{file}: is none of an Open Wordnet's .tab file, Cilin, and word2vec's text format.")
 
@@ -33,7 +33,7 @@ def read_synonyms(file: DataFile, wanted: Collection[str]) -> Iterator[tuple[str
 def _synsets(lines: word_lists.Lines) -> Iterable[list[str]]:
     synsets = collections.defaultdict(list)
     for _, line in lines:
-        if (row := _WORDNET.fullmatch(line)) and row[3].lower() == "lemma":
+        if (row := _WORDNET.fullmatch(line.lstrip())) and row[3].lower() == "lemma":
             synsets[row[1].lower()].append(row[4].partition("+")[0].strip())  # 闷热+的 is the adjective 闷热.
     return synsets.values()
 

@@ -7,7 +7,7 @@ import logging
 import math
 import re
 import statistics
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from wwm_tf.errors import UserError, first_line, some_of
@@ -78,7 +78,7 @@ def read_table(
     may_be_lines = may_be_lines and ending not in ENDINGS and not (flags.given or flags.header)
     if not sample or ending in JSON_ENDINGS or (_is_surely_json(sample) if may_be_lines else is_json(head)):
         return Table(origin, json_rows(file, lines), "records", sample_size)
-    if may_be_lines and not _starts_with_header(sample, flags):
+    if may_be_lines and not starts_with_header(sample, flags):
         numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
         return Table(origin, (Row(f"{origin}:", n, {"1": line}) for n, line in numbered), "lines", sample_size)
     separator = delimited.choose_separator(sample, flags.is_header, "" if ending == ".tsv" else ",;|")
@@ -88,7 +88,9 @@ def read_table(
     return _with_header(origin, delimited.split_csv(origin, lines, separator or ","), flags, sample_size)
 
 
-def peek[T](items: Iterable[T], count: int, counts: Any = lambda item: True) -> tuple[list[T], Iterator[T]]:
+def peek[T](
+    items: Iterable[T], count: int, counts: Callable[[T], object] = lambda item: True
+) -> tuple[list[T], Iterator[T]]:
     """Returns the items up to the `count`th one that counts, and an iterator over all the items."""
     head, rest = [], iter(items)
     for item in rest:
@@ -98,12 +100,13 @@ def peek[T](items: Iterable[T], count: int, counts: Any = lambda item: True) -> 
     return head, itertools.chain(head, rest)
 
 
-def as_text(value: Any) -> str:
-    """Returns a field as text. A missing value is empty, and the items of a list or object are joined by spaces."""
+def as_text(value: Any, between: str = " ") -> str:
+    """Returns a field as text. A missing value is empty, and the items of a list or object are joined."""
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, list | tuple | dict):
-        return " ".join(filter(None, map(as_text, value.values() if isinstance(value, dict) else value)))
+        items = value.values() if isinstance(value, dict) else value
+        return between.join(filter(None, (as_text(item, between) for item in items)))
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -131,15 +134,14 @@ def _is_surely_json(sample: list[str]) -> bool:
     return all(re.match(r'\s*\{\s*"', line) for line in sample) and sample[0].rstrip().endswith("}")
 
 
-def _starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
+def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
     """A text that only mentions a column's name has spaces in it, or is not as wide as the lines below it."""
     for separator in "\t,;|":
         has_tabs = separator == "\t" and delimited.usual_width(sample, "\t") > 1
         for line in sample[: _TITLE_ROWS + 1 if has_tabs else 1]:
             cells = delimited.loose_rows([line], separator)[0]
-            is_as_wide = 1 < len(cells) == delimited.usual_width(sample, separator)
-            if is_as_wide and flags.is_header(cells) and (has_tabs or " " not in line.strip()):
-                return True
+            if len(cells) > 1 and flags.is_header(cells, delimited.loose_rows(sample[1:], separator)):
+                return (has_tabs or " " not in line.strip()) and len(cells) == delimited.usual_width(sample, separator)
     return False
 
 

@@ -1,28 +1,34 @@
-"""Reads word lists: a word a line, perhaps with its count, or word2vec's text format."""
+"""Reads word lists: words with or without counts, jieba's dictionaries, tables, or word2vec's text format."""
 
 import dataclasses
 import itertools
+import logging
 import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers import delimited, tables
+from wwm_tf.readers.columns import NUMBER, ColumnFlags, plain_name
+from wwm_tf.readers.data_file import DataFile, is_json
+from wwm_tf.readers.lines import plain_ending
 
 MAX_WORDS = 10_000_000
 MAX_VECTOR_NUMBERS = 500_000_000  # A model keeps them in one tensor, of at most 2 GB.
 _GAP = re.compile(r"[ \t]+")  # Not split(): the full-width space is a word in some vector files.
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_VECTOR_ROW = re.compile(rf"[^ \t]+(?:[ \t]+{_NUMBER}){{2}}(?:[ \t].*)?")
+_VECTOR_ROW = re.compile(rf"[^ \t]+(?:[ \t]+{NUMBER.pattern}){{2}}(?:[ \t].*)?")
 _SIZES = re.compile(r"(\d+)[ \t]+(\d+)", re.ASCII)
-# A word, then maybe a count, then anything after a separator. Only a count tells that a space is a separator.
-_COUNTED = re.compile(r'"?([^\t]+?)"?\s*[\s,;，]\s*"?(\d+(?:\.\d+)?)"?(?:[\s,;，].*)?')
-_FIRST_CELL = re.compile(r'"([^"]+)"|[^\t,;]*')
-_TITLES = frozenset({"word", "words", "term", "token", "词", "词语", "词汇", "词条"})
+_SPARSE_ROW = re.compile(rf"\S+[ \t]+\d+:{NUMBER.pattern}(?:[ \t].*)?")
+# A word may hold spaces. A space parts cells only beside a count, or before a part of speech as jieba writes it.
+_SPACE_BETWEEN_CELLS = re.compile(r"[\s，]+(\d+(?:\.\d+)?)(?:[\s，]+|$)|(?<=[^!-~\s])\s+(?=[a-z]+$)|\s+(?=n[a-z]?$)")
+_WORD_NAMES = re.compile("words?|terms?|token|词|词语|词汇|词条|单词|关键词")
+_COUNT_NAMES = re.compile("counts?|freq(uency)?|weight|词频|频次|频率|次数")
 _SAMPLED_LINES = 20
 
-Lines = Iterator[tuple[int, str]]
+type Lines = Iterator[tuple[int, str]]
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,11 +39,18 @@ class WordList:
 
 
 def filled_lines(file: DataFile) -> tuple[list[str], Lines]:
-    """A sample of the first lines that are not blank, and all of them with their numbers."""
-    stripped = ((number, line.strip(" \t")) for number, line in enumerate(file.each_line(), 1))
-    lines = ((number, line) for number, line in stripped if line.strip(",;\t \u3000"))
-    head = list(itertools.islice(lines, _SAMPLED_LINES))
-    return [line for _, line in head], _limited(file, itertools.chain(head, lines))
+    """Returns the first lines that are not blank, and all of them with their numbers. A table's rows become lines."""
+    numbered: Lines
+    if plain_ending(file.path) in tables.BINARY_ENDINGS:
+        numbered = _as_lines(tables.read_table(file, ColumnFlags(header=False)))
+    else:
+        first, texts = tables.peek(file.each_line(), 3, str.strip)
+        numbered = enumerate(texts, 1)
+        if is_json(first):
+            numbered = _as_lines(tables.read_table(file, ColumnFlags(), lines=texts))
+    filled = ((number, line.rstrip(" \t")) for number, line in numbered if line.strip(",;\t \u3000"))
+    head, lines = tables.peek(_limited(file, filled), _SAMPLED_LINES)
+    return [line.lstrip(" \t") for _, line in head], lines
 
 
 def holds_vectors(sample: list[str]) -> bool:
@@ -47,11 +60,9 @@ def holds_vectors(sample: list[str]) -> bool:
 def read_word_list(file: DataFile, most_vectors: int = 0) -> WordList:
     """Only the first `most_vectors` words have their vectors read."""
     sample, lines = filled_lines(file)
-    has_counts = 2 * sum(_COUNTED.fullmatch(line) is not None for line in sample) >= len(sample)
-    if holds_vectors(sample):
-        found = _vectors(file, lines, most_vectors)
-    else:
-        found = _counts(lines) if has_counts else _words(lines)
+    if any(map(_SPARSE_ROW.fullmatch, sample[:3])):
+        raise UserError(f"{file}: holds sparse vectors, written as index:value. Use a file of dense vectors.")
+    found = _vectors(file, lines, most_vectors) if holds_vectors(sample) else _words(file, lines)
     if not found.words:
         raise UserError(f"{file}: holds no words.")
     return found
@@ -70,26 +81,51 @@ def _limited(file: DataFile, lines: Lines) -> Lines:
         check_size(str(file), MAX_WORDS + 1, 0)
 
 
-def _first_cell(line: str) -> str:
-    cell = _FIRST_CELL.match(line)
-    return (cell[1] or cell[0]).strip() if cell else ""
+def _as_lines(table: tables.Table) -> Lines:
+    if table.kind == "records":
+        yield 0, "\t".join(table.names)
+    yield from ((row.line, "\t".join(tables.as_text(row.fields.get(n)) for n in table.names)) for row in table.rows)
 
 
-def _words(lines: Lines) -> WordList:
-    words = [word for _, line in lines if not line.startswith("# ") and (word := _first_cell(line))]
-    titles = max((index + 1 for index, word in enumerate(words[:2]) if word.lower() in _TITLES), default=0)
-    return WordList(list(dict.fromkeys(words[titles:])))
+def _cells(line: str) -> list[str]:
+    """Each line is split by itself, because in a word list only some words may have a count."""
+    if separator := next((mark for mark in "\t,;" if mark in line), "," if line[0] == '"' else None):
+        return delimited.loose_rows([line], separator)[0] if '"' in line else [*map(str.strip, line.split(separator))]
+    return [cell for cell in _SPACE_BETWEEN_CELLS.split(line.strip()) if cell]
 
 
-def _counts(lines: Lines) -> WordList:
-    """What stands above the first count is a title. Below it, a word without one counts once."""
+def _words(file: DataFile, lines: Lines) -> WordList:
+    """If any word has a count, a word without one counts once."""
+    head, rows = tables.peek((_cells(line) for _, line in lines if not line.startswith("# ")), _SAMPLED_LINES)
+    start, word_at, count_at = _word_columns(head)
+    if start:
+        _log.info("%s: its first %d lines are left out as a title or header.", file, start)
     counts: dict[str, float] = {}
-    for _, line in lines:
-        counted = _COUNTED.fullmatch(line)
-        word, count = (counted[1].strip(), float(counted[2])) if counted else (_first_cell(line), 1.0)
-        if word and (counted or counts):
-            counts[word] = counts.get(word, 0.0) + count
-    return WordList(list(counts), counts=np.array([*counts.values()], np.float32))
+    has_counts = False
+    for cells in itertools.islice(rows, start, None):
+        numbers = [cell for cell in cells[count_at:] if NUMBER.fullmatch(cell)]
+        has_counts |= bool(numbers)
+        if word := "".join(cells[word_at : word_at + 1]):
+            counts[word] = counts.get(word, 0.0) + (float(numbers[0]) if numbers else 1.0)
+    return WordList(list(counts), np.array([*counts.values()], np.float32) if has_counts else None)
+
+
+def _word_columns(head: list[list[str]]) -> tuple[int, int, int]:
+    """Returns the number of rows above the first word, the words' column, and the first that may hold counts."""
+    has_numbers = [any(map(NUMBER.fullmatch, cells)) for cells in head]
+    for index, cells in enumerate(head[:4]):
+        names = [plain_name(cell) for cell in (cells if len(cells) > 1 else cells[0].split())]
+        word, count = ([*filter(known.fullmatch, names)] for known in (_WORD_NAMES, _COUNT_NAMES))
+        # 词汇 is also a word. It is a header only beside another name, which a part of speech is not.
+        is_named = word and (word[0].isascii() or count or not "".join(names).replace(word[0], "", 1).isascii())
+        if is_named and not any(has_numbers[: index + 1]) and (len(names) > 1 or index == 0):
+            word_at = names.index(word[0])
+            return index + 1, word_at, names.index(count[0]) if count else word_at + 1
+    start = has_numbers.index(True) if any(has_numbers) else 0
+    if not (0 < start <= 3 and all(has_numbers[start:]) and sum(map(bool, head[start - 1])) > 1 < len(head) - start):
+        start = 0  # Otherwise it is a header of other names, above a column of counts.
+    has_ids = all(len(cells) > 1 and cells[0].isdecimal() and not cells[1].isdecimal() for cells in head[start:])
+    return start, int(has_ids), has_ids + 1
 
 
 def _vectors(file: DataFile, lines: Lines, most_vectors: int) -> WordList:
@@ -97,21 +133,26 @@ def _vectors(file: DataFile, lines: Lines, most_vectors: int) -> WordList:
     vectors: list[np.ndarray] = []
     promised, width, rows = 0, 0, 0
     for number, line in lines:
-        if not rows and not _VECTOR_ROW.fullmatch(line):  # The sizes, or a title.
-            if sizes := _SIZES.fullmatch(line):
+        if not rows and not _VECTOR_ROW.fullmatch(line.lstrip()):  # The sizes, or a title.
+            if sizes := _SIZES.fullmatch(line.lstrip()):
                 promised, width = int(sizes[1]), int(sizes[2])
                 check_size(str(file), promised, min(promised, most_vectors) * width)
                 continue
             if not width:
                 continue
         word, *values = _GAP.split(line) if "\t" in line or "  " in line else line.split(" ")
+        rows += 1
+        if not word and (len(values) == width if width else NUMBER.fullmatch(values[0])):
+            _log.info("%s:%d: this vector is for a space, so it is left out.", file, number)
+            continue
+        if not word:  # The line is indented.
+            word, *values = values
         if len(values) != (width := width or len(values)):
             raise UserError(f"{file}:{number}: this vector has {len(values)} numbers, but the file's have {width}.")
         if word not in words and len(vectors) < most_vectors:
             vectors.append(_numbers(f"{file}:{number}", word, values))
             check_size(file.path, 0, len(vectors) * width)
         words[word] = None
-        rows += 1
     if rows < promised:
         raise UserError(
             f"{file}: promises {promised:,} vectors, but has {rows:,}. If you cut it, delete its first line."

@@ -54,7 +54,7 @@ class _Classifier[Prediction](FineTuningTask[LabelledText, Prediction]):
         label_ids, cut = {label: index for index, label in enumerate(self._head.labels)}, 0
         for group in itertools.batched(examples, _EXAMPLES_AT_ONCE):
             pairs = [(example.text, example.text_b or "") for example in group]
-            fitted = inputs.fitted_pairs(self.tokenizer, pairs, self.max_length)
+            fitted = inputs.fitted_pairs(self.tokenizer, pairs, self.max_length, self._head.pair_truncation)
             for example, (row, was_cut) in zip(group, fitted, strict=True):
                 cut += was_cut
                 yield {**row, "label_ids": label_ids.get(example.label or "", 0)}
