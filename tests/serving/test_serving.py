@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -168,3 +169,37 @@ def test_the_other_heads_are_exported_whole(cli, models):
     served = tf.saved_model.load("tag/saved_model")
     labels = json.loads(Path("tag/saved_model/wwm_tf.json").read_text())["head"]["labels"]
     assert [labels[tag] for tag in served.signatures["tag"](**batch)["tag_ids"][0]] == ["O", "B-LOC", "E-LOC"]
+
+
+def test_a_wrongly_typed_argument_is_named(tiny):
+    model = wwm_tf.load(tiny.model, max_seq_length=np.int64(16))
+    for call, message in [
+        (lambda: wwm_tf.load(None), "model must be a path"),
+        (lambda: wwm_tf.load(b"model"), "model must be a path"),
+        (lambda: wwm_tf.load(tiny.model, vocab_file=3), "vocab_file must be a path"),
+        (lambda: wwm_tf.load(tiny.model, max_seq_length="16"), "max_seq_length must be a whole number"),
+        (lambda: wwm_tf.load(tiny.model, precision=["float32"]), "precision must be one of"),
+        (lambda: model.fill_mask("[MASK]", top_k="3"), "top_k must be a whole number"),
+        (lambda: model.fill_mask("[MASK]", top_k=2.5), "top_k must be a whole number"),
+        (lambda: model.embed("好", pooling=np.array([1, 2])), "pooling must be one of"),
+        (lambda: model.embed(None), "of type NoneType"),
+        (lambda: model.inputs(np.array(1.0)), "of type ndarray"),
+        (lambda: model.tokenizer.tokenize(["好"]), "must be a str"),
+    ]:
+        with pytest.raises(wwm_tf.UserError, match=message):
+            call()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_told_at_once_why_it_cannot_use_a_model(tiny):
+    model = wwm_tf.load(tiny.model)
+    if not (child := os.fork()):
+        signal.alarm(20)  # A child that hangs is killed, and fails the test.
+        refusals = 0
+        for call in (lambda: model.embed("好"), lambda: wwm_tf.load(tiny.model)):
+            try:
+                call()
+            except BaseException as error:
+                refusals += isinstance(error, wwm_tf.UserError) and "was forked" in str(error)
+        os._exit(refusals)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 2

@@ -81,7 +81,7 @@ class Weights:
 def find_weights(path: str) -> Weights:
     """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
     if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
-        for file in weights.data_files():
+        for file in [*weights.data_files(), f"{weights.path}.index"]:
             check_downloaded(file)
         if weights.is_pytorch and holds(weights.folder, _ADAPTER_FILE):
             raise UserError(f"{path}: has a PEFT adapter, which is not supported. Save it after merge_and_unload().")

@@ -66,18 +66,21 @@ def contents(
     rules = vocabulary.rules
     # BertTokenizer would rebuild the steps, and knows only some of their settings.
     is_generic = by_character or rules.max_word_characters not in (100, 200)
+    reads_as_text = has_head and (by_character or not rules.matches_special_tokens)
     config = rules.special_tokens | {
         "tokenizer_class": "PreTrainedTokenizerFast" if is_generic else "BertTokenizer",
         "do_lower_case": do_lower_case,
         "strip_accents": rules.strips_accents,
         "tokenize_chinese_chars": rules.splits_chinese,
-        "split_special_tokens": has_head and (by_character or not rules.matches_special_tokens),
+        "split_special_tokens": reads_as_text or not all(token.is_matched for token in rules.added_tokens),
         "model_max_length": max_length,
         "truncation_side": "left" if rules.truncates_left else "right",
         "model_input_names": ["input_ids", *(["token_type_ids"] if rules.marks_second_text else []), "attention_mask"],
     }
     added = [token for token in rules.added_tokens if not by_character or len(token.content) == 1]
-    special = [AddedToken(token, False) for token in rules.special_tokens.values() if token in vocabulary.ids]
+    special = [
+        AddedToken(token, False, is_matched=False) for token in rules.special_tokens.values() if token in vocabulary.ids
+    ]
     # transformers numbers the tokens that the base lacks from the base's size, so they must be the last entries.
     apart = {token.content for token in added if not token.is_word_piece}
     entries = [entry.strip(" \t") for entry in vocabulary.entries[: vocabulary.largest_id + 1]]
@@ -88,7 +91,7 @@ def contents(
         "truncation": None,
         "padding": None,
         "added_tokens": sorted(
-            (_added(token, vocabulary, token in special) for token in [*special, *added]), key=lambda item: item["id"]
+            (_added(token, vocabulary) for token in [*special, *added]), key=lambda item: item["id"]
         ),
         "normalizer": {
             "type": "BertNormalizer",
@@ -140,7 +143,7 @@ def _ids(rules: TokenizerRules, vocabulary: Vocabulary) -> dict[str, Any]:
     return {token: {"id": token, "ids": [vocabulary.ids[token]], "tokens": [token]} for token in framing}
 
 
-def _added(token: AddedToken, vocabulary: Vocabulary, is_special: bool) -> dict[str, Any]:
+def _added(token: AddedToken, vocabulary: Vocabulary) -> dict[str, Any]:
     return {
         "id": vocabulary.ids[token.content],
         "content": token.content,
@@ -148,5 +151,5 @@ def _added(token: AddedToken, vocabulary: Vocabulary, is_special: bool) -> dict[
         "lstrip": False,  # These two only take in the spaces around a token, which changes no id.
         "rstrip": False,
         "normalized": token.is_normalized,
-        "special": is_special,
+        "special": not token.is_matched,
     }

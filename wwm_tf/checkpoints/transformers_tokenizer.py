@@ -130,9 +130,10 @@ def _with_added_tokens(
                     f"{len(entries):,} entries. Use the vocabulary that the model was trained with."
                 )
             entries.append(content)
-        if keeps_special or not is_special:
-            is_normalized = bool(token.get("normalized", not is_special))
-            added.append(AddedToken(content, is_normalized, bool(token.get("single_word")), content in base))
+        is_normalized, is_single_word = bool(token.get("normalized", not is_special)), bool(token.get("single_word"))
+        added.append(
+            AddedToken(content, is_normalized, is_single_word, content in base, keeps_special or not is_special)
+        )
     return tuple(entries), added
 
 

@@ -53,9 +53,11 @@ class _Search:
         self._matcher = Matcher(self.tokens)
         self._ids = np.array([ids[token.content] for token in self.tokens.values()], np.int32)
         self._is_single_word = np.array([token.is_single_word for token in self.tokens.values()], bool)
+        self._is_matched = np.array([token.is_matched for token in self.tokens.values()], bool)
 
     def __call__(self, text: str) -> tuple[np.ndarray, np.ndarray]:
         matches = self._matcher(text)
+        matches = matches[self._is_matched[matches[:, 0]]]  # A rejected match still hides the shorter ones inside it.
         if (must_stand_alone := self._is_single_word[matches[:, 0]]).any():
             is_in_word = np.pad(_is_in_word(characters.to_codes(text)) > 0, 1)
             matches = matches[~(must_stand_alone & (is_in_word[matches[:, 1]] | is_in_word[matches[:, 2] + 1]))]

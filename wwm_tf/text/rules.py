@@ -14,6 +14,7 @@ class AddedToken:
     is_normalized: bool = True  # Whether it is looked for after lower-casing and accent stripping.
     is_single_word: bool = False  # Whether it matches only where no letter or digit touches it.
     is_word_piece: bool = False  # Whether it is in the base vocabulary, so that WordPiece can produce it too.
+    is_matched: bool = True  # False for a special token that the tokenizer is set to read as ordinary text.
 
 
 @dataclasses.dataclass(frozen=True)
