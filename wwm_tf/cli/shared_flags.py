@@ -95,7 +95,9 @@ class CorpusFlags:
         needs=_CORPUS,
     )
     text_field: str | None = flag(
-        None, 'The field of JSON lines to read, if not "text" or "content".', needs=[_CORPUS, _FIELDS]
+        None,
+        'The field of JSON lines, or the column of a table, to read, if not "text" or "content".',
+        needs=[_CORPUS, _FIELDS],
     )
 
     def corpus(self, patterns: str, excluded: Collection[str] = ()) -> Corpus:

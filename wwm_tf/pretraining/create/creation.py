@@ -33,6 +33,7 @@ from wwm_tf.pretraining.masking import Masking
 from wwm_tf.pretraining.records import metadata
 from wwm_tf.readers.corpus import Corpus
 from wwm_tf.text.added_words import chinese_words
+from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import CLS, SEP, UNK
 
 _COPIES_AT_ONCE = 10
@@ -65,6 +66,7 @@ class Summary:
 
 def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings, max_workers: int) -> Summary:
     summary = Summary(collections.Counter(), {})
+    corpus.tokenizer = Tokenizer(settings.text.vocabulary, settings.text.do_lower_case)
     corpus_bytes = sum(map(files.size, corpus.paths))
     work = corpus_bytes * max(settings.dupe_factor // _COPIES_AT_ONCE, 1)
     if settings.confusions:
