@@ -34,11 +34,6 @@ class Entity:
     type: str
 
 
-def as_tag(text: str) -> str | None:
-    """Returns the standard tag for one label by itself, such as B-LOC for b_LOC, or None if it is no tag."""
-    return standard_tags([text]).get(text)
-
-
 def standard_tags(labels: Iterable[str]) -> dict[str, str]:
     """Maps the labels of one file or model to standard tags. A label that cannot be read is missing from the result.
 
@@ -100,11 +95,10 @@ class Scheme:
 
     def entities(self, tags: Sequence[str]) -> list[Entity]:
         """Returns only the entities that are well formed from start to end, as `seqeval`'s strict mode does."""
-        return [
-            entity
-            for entity in entities_in(tags)
-            if self.may_follow(OUTSIDE, tags[entity.start]) and self.may_follow(tags[entity.end - 1], OUTSIDE)
-        ]
+        return [entity for entity in entities_in(tags) if self.is_whole(entity, tags)]
+
+    def is_whole(self, entity: Entity, tags: Sequence[str]) -> bool:
+        return self.may_follow(OUTSIDE, tags[entity.start]) and self.may_follow(tags[entity.end - 1], OUTSIDE)
 
     def may_follow(self, previous: str, tag: str) -> bool:
         """O also stands for what comes before a sentence and after it."""

@@ -1,13 +1,20 @@
-"""Reads questions on passages: SQuAD's layout, CJRC's, CMRC 2018's original one, or one JSON object a question."""
+"""Reads questions in the layout of SQuAD, CJRC or the original CMRC 2018, or from the rows of a table."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 from wwm_tf.errors import UserError
+from wwm_tf.readers import tables
+from wwm_tf.readers.columns import ColumnFlags, named_for
 from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.nested import first_of, name_left_out, parsed
 
 YES, NO = "YES", "NO"
+_IDS, _ANSWERS = ("id", "query_id", "qid"), ("answers", "answer", "answer_text", "答案")
+_STRUCTURE = {"data", "version", "paragraphs", "qas", "caseid", "domain", "answer_start", "is_impossible"}
+_named_for = functools.lru_cache(named_for)  # Most questions have the same keys.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -30,40 +37,48 @@ class Question:
 
 
 def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
+    file.check_size()
     questions: dict[str, Question] = {}
-    for place, article in _articles(file):
+    unread: set[str] = set()
+    for origin, article in _articles(file):
+        place = origin
         try:
             for paragraph in article.get("paragraphs", [article]):
-                passage = _text(paragraph, "context", "context_text")
+                passage_key = _key_of_text(paragraph, "passage")
                 for entries in paragraph.get("qas", [paragraph]):
-                    identifier = str(_first(entries, "id", "query_id", "qid", default=len(questions) + 1))
-                    place = f"{place.partition(', question ')[0]}, question {identifier}"
+                    identifier = str(first_of(entries, _IDS, len(questions) + 1))
+                    place = f"{origin}, question {identifier}"
                     if identifier in questions:
                         raise UserError(f"{place}: an earlier question has the same id.")
-                    text, answers = _text(entries, "question", "query_text"), _answers(entries)
+                    key, answers = _key_of_text(entries, "question"), _answers(entries)
                     if answers is None and needs_answers:
                         raise UserError(f'{place}: has no answers, and does not say "is_impossible": true.')
                     domain = str(article.get("domain", "civil")) if "caseid" in article else None
-                    questions[identifier] = Question(identifier, text, passage, answers, domain)
+                    questions[identifier] = Question(identifier, entries[key], paragraph[passage_key], answers, domain)
+                    unread |= {*article, *paragraph, *entries} - {key, passage_key}
         except KeyError as error:
-            raise UserError(f"{place}: has no {error} text. Is this file in SQuAD's layout?") from None
+            raise UserError(f"{place}: has no {error} text. Use SQuAD's layout, or a table with a header.") from None
         except (AttributeError, OverflowError, TypeError, ValueError):
             raise UserError(f"{place}: its paragraphs, questions or answers are not in SQuAD's layout.") from None
     if not questions:
         raise UserError(f"{file}: holds no questions.")
+    name_left_out(file, unread - {*_IDS, *_ANSWERS, *_STRUCTURE})
     return list(questions.values())
 
 
 def _articles(file: DataFile) -> Iterator[tuple[str, Any]]:
-    for place, entries in file.json_objects(file.lines()):
-        if isinstance(entries.get("data"), list):
-            yield from ((f"{file}: article {number}", article) for number, article in enumerate(entries["data"], 1))
+    table = tables.read_table(file, ColumnFlags())
+    for row in table.rows:
+        if table.kind != "records":  # An empty cell is a missing field, and a cell may spell a list of answers.
+            yield row.place, {name: parsed(c) if name == "answers" else c for name, c in row.fields.items() if c}
+        elif isinstance(articles := row.fields.get("data"), list):
+            yield from ((f"{file}: article {number}", article) for number, article in enumerate(articles, 1))
         else:
-            yield place, entries
+            yield row.place, row.fields
 
 
 def _answers(entries: dict[str, Any]) -> tuple[Answer, ...] | None:
-    listed = _first(entries, "answers", "answer", default=[])
+    listed = first_of(entries, _ANSWERS, [])
     if isinstance(listed, dict) and isinstance(listed["text"], list):  # A list of texts, and a list of their starts.
         starts = listed.get("answer_start") or [None] * len(listed["text"])
         return tuple(map(_answer, listed["text"], starts))
@@ -81,14 +96,10 @@ def _answers(entries: dict[str, Any]) -> tuple[Answer, ...] | None:
 def _answer(text: object, start: Any) -> Answer:
     if not isinstance(text, str | int | float):  # CMRC has some numbers.
         raise TypeError
-    return Answer(str(text), None if start is None else int(start))
+    return Answer(str(text), None if start is None else int(float(start)))
 
 
-def _first(entries: dict[str, Any], *keys: str, default: object) -> Any:
-    return next((entries[key] for key in keys if entries.get(key) is not None), default)
-
-
-def _text(entries: dict[str, Any], *keys: str) -> str:
-    if not isinstance(text := _first(entries, *keys, default=None), str):
-        raise KeyError(keys[0])
-    return text
+def _key_of_text(entries: dict[str, Any], role: str) -> str:
+    if not (keys := [key for key in _named_for(role, tuple(entries)) if isinstance(entries[key], str)]):
+        raise KeyError("context" if role == "passage" else role)
+    return keys[0]

@@ -17,6 +17,7 @@ from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
 from wwm_tf.tasks.fine_tuning.task import DataSet
 from wwm_tf.tasks.tagging import lexicons, metrics, presets
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
+from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.sentences import TaggedSentence, read_sentences
 from wwm_tf.tasks.tagging.task import TaggingTask, with_texts
 from wwm_tf.text import vocabulary
@@ -48,6 +49,7 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
     word_list_encoding: str
     crf_lr_multiplier: float | None
     rnn_lr_multiplier: float | None
+    sentence_format: SentenceFormat | None
 
     def recipe(self, description: Description) -> Recipe:
         if not description.config.is_bert:
@@ -56,10 +58,12 @@ class TaggingData(DataSet[TaggedSentence, list[Entity], TaggerConfig]):
         return presets.PRESETS.get(self.task_name or "", presets.OWN_DATA)
 
     def read(self, file: DataFile, head: TaggerConfig | None, needs_labels: bool) -> list[TaggedSentence]:
-        sentences = read_sentences(file, needs_labels)
+        sentences = read_sentences(file, needs_labels, self.sentence_format)
         types = {entity.type for sentence in sentences for entity in sentence.entities or ()}
         if head and (unknown := types - TagSet(head.labels).types):
             _log.warning("%s: the model has no tags for %s, so those entities count as missed.", file, some_of(unknown))
+        if types and (unlabelled := next((item for item in sentences if item.entities is None), None)):
+            _log.warning('%s: has no "entities", so this file is not scored.', unlabelled.place)
         if needs_labels and not types:
             raise UserError(f"{file}: marks no entity at all.")
         return sentences
