@@ -121,6 +121,7 @@ def test_num_labels_gives_the_number_of_unnamed_labels(tmp_path):
         ({"num_labels": 1}, "a head for regression"),
         ({"problem_type": "multi_label_classification"}, "several labels"),
         ({"architectures": ["BertForMultipleChoice"]}, "a head of BertForMultipleChoice"),
+        ({"id2label": {0: "好", 1: "好"}}, "share a name"),
         ({"architectures": None}, "a head with the tensors output_weights"),
     ],
 )

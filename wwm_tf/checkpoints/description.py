@@ -135,10 +135,6 @@ def open_vocabulary(vocab_file: str) -> tuple[Vocabulary, Settings, BertConfig |
     return vocabulary.with_rules(matches_special_tokens=False), stored, config
 
 
-def beside(vocab_file: str) -> tuple[Settings, BertConfig | None]:
-    return open_vocabulary(vocab_file)[1:]
-
-
 def read_extension_sizes(path: str) -> dict[str, Any]:
     values = files.read_json(path)
     if missing := [key for key in EXTENSION_KEYS.values() if type(values.get(key)) is not int or values[key] < 0]:

@@ -47,7 +47,6 @@ def load(
     stored: Mapping[str, np.ndarray],
     origin: str,
     required_heads: Collection[str] = (),
-    may_drop_layers: bool = False,
     ignored_heads: tuple[str, ...] = (),
     new: Collection[str] = (),
 ) -> Loaded:

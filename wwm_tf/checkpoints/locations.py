@@ -71,7 +71,10 @@ class Weights:
             return [self.path]
         if not isinstance(shards := files.read_json(self.path).get("weight_map"), dict):
             raise UserError(f"{self.path}: has no weight_map, so it is not a list of a model's shards.")
-        return sorted({os.path.join(self.folder, os.path.basename(str(name))) for name in shards.values()})
+        names = sorted({os.path.basename(str(name)) for name in shards.values()})
+        if missing := [name for name in names if not holds(self.folder, name)]:
+            raise UserError(f"{self.path}: lists {some_of(missing)}, which is not beside it. Get the model again.")
+        return [os.path.join(self.folder, name) for name in names]
 
     def fingerprint(self) -> str:
         """Tells models apart. A TF1 index holds every tensor's checksum."""

@@ -81,6 +81,9 @@ def _read(folder: str) -> tuple[Pooling | None, bool]:
         f"the modules {', '.join(kinds)}": steps != ["Pooling"],
         f"{' and '.join(modes)} pooling": len(modes) > 1 or modes[0] not in _MODES,
         "a pooling that leaves out the prompt": prompt and not config.get("include_prompt", True),
+        f"the arguments in {locations.SENTENCE_CONFIG_FILE}": any(
+            general[key] for key in general if key.endswith("args")
+        ),
         "truncation to fewer dimensions": prompts.get("truncate_dim"),
     }
     length = general.get("max_seq_length")

@@ -7,6 +7,7 @@ from typing import Any
 
 from wwm_tf.checkpoints import locations, sentence_pooling, stored_heads, transformers_tokenizer
 from wwm_tf.checkpoints.sentence_pooling import Pooling
+from wwm_tf.checkpoints.transformers_tokenizer import StoredTokenizer
 from wwm_tf.errors import UserError
 from wwm_tf.io import formats
 from wwm_tf.modeling.head_configs import BY_KIND, HeadConfig, LexiconConfig, TaggerConfig
@@ -60,32 +61,25 @@ def read(folder: str | None, vocab_file: str | None, positions: int) -> tuple[Se
     if not vocab_file:
         return settings, None
     # A Trainer's checkpoint may have no tokenizer. Then the one that --vocab_file belongs to is the model's.
-    if folder is None or not any(locations.holds(folder, name) for name in locations.TOKENIZER_SETTINGS):
-        folder = os.path.dirname(vocab_file) if is_part_of_model(vocab_file) else folder
+    if not _has_tokenizer(folder) and is_part_of_model(vocab_file):
+        vocabulary_folder = os.path.dirname(vocab_file)
+        folder = vocabulary_folder if folder is None or _has_tokenizer(vocabulary_folder) else folder
     tokenizer = _tokenizer(folder, vocab_file)
-    vocabulary, do_lower_case = tokenizer.vocabulary, tokenizer.do_lower_case
-    if is_lowered_first and not do_lower_case:
-        strips_accents = bool(vocabulary.rules.strips_accents)
-        vocabulary, do_lower_case = vocabulary.with_rules(strips_accents=strips_accents), True
-    if folder is None or locations.is_own(folder) or do_lower_case is None:
-        return dataclasses.replace(settings, do_lower_case=do_lower_case), vocabulary
-
-    length = min(tokenizer.max_length or positions, positions)
-    if isinstance(head := settings.head, TaggerConfig) and tokenizer.splits_characters:
-        settings = dataclasses.replace(settings, head=dataclasses.replace(head, tags_tokens=False))
-    if settings.head:
-        settings = dataclasses.replace(settings, max_seq_length=length)
-    if pooling := settings.pooling:
-        pooling = dataclasses.replace(pooling, max_length=min(pooling.max_length or length, positions))
-    if not (head or pooling):
-        vocabulary = vocabulary.with_rules(matches_special_tokens=False)
-        if not (do_lower_case or vocabulary.has_capitals):  # As with bert-base-chinese.
-            do_lower_case = True
-            _log.warning(
-                "The tokenizer is set not to lower-case, but its vocabulary has no capitals, which would all be "
-                "[UNK]. Text is lower-cased, unless a command is given --do_lower_case=false."
-            )
-    return dataclasses.replace(settings, do_lower_case=do_lower_case, pooling=pooling), vocabulary
+    settings, vocabulary = dataclasses.replace(settings, do_lower_case=tokenizer.do_lower_case), tokenizer.vocabulary
+    if is_lowered_first and not settings.do_lower_case:
+        settings = dataclasses.replace(settings, do_lower_case=True)
+        vocabulary = vocabulary.with_rules(strips_accents=bool(vocabulary.rules.strips_accents))
+    if not vocabulary.rules.follows_transformers or locations.is_own(folder or ""):
+        return settings, vocabulary
+    if settings.head or settings.pooling:
+        return _as_fine_tuned(settings, tokenizer, positions), vocabulary
+    if not (settings.do_lower_case or vocabulary.has_capitals):  # As with bert-base-chinese.
+        settings = dataclasses.replace(settings, do_lower_case=True)
+        _log.warning(
+            "The tokenizer is set not to lower-case, but its vocabulary has no capitals, which would all be [UNK]. "
+            "Text is lower-cased, unless a command is given --do_lower_case=false."
+        )
+    return settings, vocabulary.with_rules(matches_special_tokens=False)
 
 
 def read_vocabulary(vocab_file: str) -> Vocabulary:
@@ -98,24 +92,38 @@ def is_part_of_model(vocab_file: str) -> bool:
     return os.path.basename(vocab_file) in (locations.VOCAB_FILE, locations.TOKENIZER_FILE)
 
 
+def _has_tokenizer(folder: str | None) -> bool:
+    return folder is not None and any(locations.holds(folder, name) for name in locations.TOKENIZER_SETTINGS)
+
+
+def _as_fine_tuned(settings: Settings, tokenizer: StoredTokenizer, positions: int) -> Settings:
+    """Adds what the tokenizer says about the inputs of a model that was fine-tuned in transformers."""
+    head, pooling, length = settings.head, settings.pooling, min(tokenizer.max_length or positions, positions)
+    if isinstance(head, TaggerConfig) and tokenizer.splits_characters:
+        head = dataclasses.replace(head, tags_tokens=False)
+    if pooling:
+        pooling = dataclasses.replace(pooling, max_length=min(pooling.max_length or length, positions))
+    return dataclasses.replace(settings, head=head, pooling=pooling, max_seq_length=length if head else None)
+
+
 def _model_settings(folder: str) -> tuple[Settings, bool]:
     """Also returns whether sentence-transformers lower-cases a text before the tokenizer sees it."""
     own = Settings.read(folder)
     if locations.is_own(folder):
         return own, False
-    # A bundle may have been changed in transformers. Its files there cannot describe markers or a CRF.
+    # A bundle may have been changed in transformers. Its markers stay, because transformers knows none.
     head = stored_heads.in_config(locations.transformers_config(folder))
     pooling, is_lowered_first = sentence_pooling.read(folder)
     return Settings(segmenter=own.segmenter, head=head, markers=own.markers, pooling=pooling), is_lowered_first
 
 
-def _tokenizer(folder: str | None, vocab_file: str) -> transformers_tokenizer.StoredTokenizer:
+def _tokenizer(folder: str | None, vocab_file: str) -> StoredTokenizer:
     locations.check_downloaded(vocab_file)
     if folder is not None and locations.is_own(folder):
-        return transformers_tokenizer.StoredTokenizer(_own(folder, vocab_file), Settings.read(folder).do_lower_case)
+        return StoredTokenizer(_own(folder, vocab_file), Settings.read(folder).do_lower_case)
     if folder is not None and transformers_tokenizer.describes(folder):
         return transformers_tokenizer.read(folder, vocab_file)
-    return transformers_tokenizer.StoredTokenizer(Vocabulary.read(vocab_file), None)
+    return StoredTokenizer(Vocabulary.read(vocab_file), None)
 
 
 def _own(folder: str, vocab_file: str) -> Vocabulary:

@@ -65,4 +65,6 @@ def _labels(config: dict[str, Any]) -> tuple[str, ...]:
 def _other_problem(config: dict[str, Any]) -> str | None:
     if config.get("problem_type") == "multi_label_classification":
         return "several labels for each text"
+    if len(set(_labels(config))) < len(_labels(config)):
+        return "classes that share a name in id2label"
     return "regression" if config.get("problem_type") == "regression" or len(_labels(config)) < 2 else None

@@ -15,9 +15,7 @@ class Flags(DescriptionFlags):
 
 
 def run(flags: Flags) -> None:
-    from wwm_tf.checkpoints.opening import StoredModel
-
-    stored = StoredModel(*flags.locate(flags.model), needs_head=True)
+    stored = flags.open(flags.model)
     startup.import_tensorflow()
     from wwm_tf.serving import export
 

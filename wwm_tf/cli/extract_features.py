@@ -44,16 +44,16 @@ def run(flags: Flags) -> None:
     output_file = staging.checked_output(flags.output_file)
     if files.exists(flags.input_file) and not files.is_regular(flags.input_file):
         raise FlagError(f"--input_file={flags.input_file}: is a folder or a pipe. Name a file.")
-    weights, description = flags.locate(flags.init_checkpoint)
+    stored = flags.open(flags.init_checkpoint, needs_head=False)
+    description = stored.description
     if flags.do_lower_case is not None:
         description = description.with_settings(do_lower_case=flags.do_lower_case)
     markers = flags.chosen_markers(description.settings.markers)
     description, config = description.with_settings(markers=markers), description.config
     layers = layers or [-1 - back for back in range(min(_DEFAULT_LAYERS, config.num_hidden_layers))]
     length = flags.max_seq_length or min(_DEFAULT_LENGTH * (2 if markers else 1), config.max_position_embeddings)
-    extractor = FeatureExtractor(weights, description, layers, length, devices, flags.batch_size)
+    extractor = FeatureExtractor(stored.tensors, description, layers, length, devices, flags.batch_size)
     lines, cut = extractor.write(DataFile(flags.input_file, flags.input_encoding), output_file)
-    print(
-        f"Wrote {lines:,} lines to {flags.output_file}."
-        + f" {cut:,} were cut to --max_seq_length={length}." * bool(cut)
-    )
+    print(f"Wrote {lines:,} lines to {flags.output_file}.")
+    if cut:
+        print(f"{cut:,} were cut to --max_seq_length={length}.")

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import orjson
@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from wwm_tf.checkpoints import loading
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError
 from wwm_tf.io import progress, staging
 from wwm_tf.modeling.encoder import Batch, BertEncoder
@@ -29,7 +28,7 @@ _LINES_AT_ONCE = 4096
 class FeatureExtractor:
     def __init__(
         self,
-        weights: Weights,
+        tensors: Mapping[str, np.ndarray],
         description: Description,
         layers: Sequence[int],
         length: int,
@@ -43,9 +42,9 @@ class FeatureExtractor:
             self._encoder = BertEncoder(config, devices.execution)
         if beyond := [layer for layer in layers if not -config.num_hidden_layers <= layer < config.num_hidden_layers]:
             raise UserError(
-                f"--layers: {description.name} has {config.num_hidden_layers} layers, so {beyond[0]} is none."
+                f"--layers: layer {beyond[0]} does not exist. {description.name} has {config.num_hidden_layers} layers."
             )
-        loading.load(self._encoder, loading.read_tensors(weights), description.name)
+        loading.load(self._encoder, tensors, description.name)
         self._is_chief = devices.is_chief
         self._description = description
         self._tokenizer = description.tokenizer()
