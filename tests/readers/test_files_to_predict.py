@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from helpers import write_lines
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from wwm_tf.errors import UserError
@@ -33,6 +33,7 @@ def read(tmp_path):
         ("excel.csv", ["\ufeffID,Text,Label", '1,"好,吃",a', ",,", "2,难吃,b"]),
         ("semicolons.csv", ["Reviews;", "text;label", "好,吃;a", "难吃;b"]),
         ("one_column.csv", ["TEXT", '"好,吃"', "难吃"]),
+        ("unquoted.csv", ["text", "好,吃", "难吃"]),
         ("chinese.csv", ["评价内容", '"好,吃"', "难吃"]),
         ("ids.csv", ["content_id,content", 'k3Pz,"好,吃"', "q8Rw,难吃"]),
         ("piped", ["id,text", '1,"好,吃"', "2,难吃"]),
@@ -85,10 +86,24 @@ _PIECES = [
 ]
 
 
+def is_a_whole_table(lines):
+    """The two kinds of file that are not plain text: JSON objects throughout, or names above rows of their width."""
+    if all(line.strip().startswith('{"text": "好"}') for line in lines):
+        return 2 * sum(line.strip() == '{"text": "好"}' for line in lines) > len(lines)
+    return any(
+        len(cells := [cell.strip(' "') for cell in line.split(mark)]) > 1
+        and any(cell.endswith(("text", "label", "id", "评论")) for cell in cells)
+        and all(mark in below for below in lines[index + 1 : index + 2] or [""])
+        for index, line in enumerate(lines)
+        for mark in ("\t" if index else "\t,;|")
+    )
+
+
 @settings(max_examples=300)
 @given(st.lists(st.lists(st.sampled_from(_PIECES) | st.text(max_size=2), max_size=4).map("".join), max_size=6))
 def test_each_line_of_plain_text_that_is_not_blank_gets_one_prediction(tmp_path_factory, lines):
     lines = [line.translate(dict.fromkeys(map(ord, "\r\n\0\ufeff"))) for line in lines]
+    assume(not is_a_whole_table([line for line in lines if line.strip()]))
     file = DataFile(write_lines(tmp_path_factory.getbasetemp() / "plain.txt", lines))
     expected = [number for number, line in enumerate(lines, 1) if line.strip()]
     assert [example.line for example in each_text(file, ColumnFlags(), SINGLE)] == expected

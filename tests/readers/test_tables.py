@@ -56,6 +56,7 @@ TSV = lines_of("{text}\t{label}")
         (lines_of("{number}\t{label}\t{text}"), {}),
         (lines_of("{text},{label}"), {"name": "data.csv"}),
         (lines_of("{text},{label}"), {"name": "data.txt"}),
+        (lines_of("{text};{label}"), {}),
         (["text\tlabel", *TSV], {"name": "data.csv"}),
         (["sep=;", "Label;Text", *lines_of("{label};{text}")], {"name": "DATA.CSV"}),
         (["标题,,,", "text,label,,", *lines_of("{text},{label},,"), ",,,"], {"name": "data.csv"}),

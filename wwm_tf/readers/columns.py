@@ -38,7 +38,9 @@ def named_for(role: str, names: Collection[str]) -> list[str]:
 
 def canonical_label(label: str) -> str:
     """Gives one spelling to labels that programs write in several ways: 1 and 1.0, or true and TRUE."""
-    return label.lower() if label.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", label)
+    if "." in label and NUMBER.fullmatch(label) and float(label).is_integer():
+        return str(int(float(label)))
+    return label.lower() if label.lower() in ("true", "false") else label
 
 
 @dataclasses.dataclass(frozen=True)

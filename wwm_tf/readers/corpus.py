@@ -151,7 +151,8 @@ def _detect_layout(ending: str, sample: list[str]) -> str:
         return "json_lines"
     tabs = [line.count("\t") for line in head]
     has_columns = len(head) > 5 and any(count and 10 * tabs.count(count) > 9 * len(head) for count in set(tabs))
-    if head and (ending in tables.ENDINGS or has_columns or tables.starts_with_header(head, ColumnFlags())):
+    is_named = ending == ".csv" or (ending == ".tsv" and (any(tabs) or ColumnFlags().is_header(head[:1])))
+    if head and (is_named or has_columns or tables.starts_with_header(head, ColumnFlags())):
         return "table"
     blocks = [len(list(lines)) for has_text, lines in itertools.groupby(sample, bool) if has_text]
     # Where most blocks are one line, blank lines only part the paragraphs of one document.

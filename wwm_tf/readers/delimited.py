@@ -1,6 +1,8 @@
 """Cuts the lines of a TSV or CSV file into cells, whether a script wrote it or a spreadsheet saved it."""
 
 import collections
+import contextlib
+import copy
 import csv
 import itertools
 import re
@@ -13,19 +15,19 @@ type Record = tuple[int, list[str]]  # The line on which a row starts, and its c
 
 _MAX_LINES_IN_A_CELL = 1000
 _BARE_QUOTE = re.compile(r'[^\t"]"[^\t"]')  # A spreadsheet would have doubled it.
+csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 
-def usual_width(lines: Sequence[str], separator: str) -> int:
-    """Returns the number of cells that more than half of the rows have, or else 1."""
+def usual_width(lines: Sequence[str], separator: str, share: float = 0.5) -> int:
+    """Returns the number of cells that more than this share of the rows have, or else 1."""
     readings = [loose_rows(lines, separator)]
     if separator == "\t":
         readings.append([line.split("\t") for line in lines])
     counts = [collections.Counter(map(len, rows)) for rows in readings]
-    return max((width for count in counts for width in count if 2 * count[width] > count.total()), default=1)
+    return max((width for count in counts for width in count if count[width] > share * count.total()), default=1)
 
 
 def loose_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
-    csv.field_size_limit(MAX_LINE_CHARACTERS)
     return [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
 
 
@@ -60,32 +62,19 @@ def split_tsv(lines: Iterable[str], sample: Sequence[str], may_join_lines: bool)
     """In Google's TSV files a quote is text, and in a spreadsheet's it encloses a cell. No row is ever swallowed."""
     is_all_quoted = all(cell[:1] == '"' or cell.isdigit() for line in sample[:3] for cell in line.split("\t") if cell)
     has_bare_quotes = any(map(_BARE_QUOTE.search, sample))
-    numbered, looked_at = enumerate(lines, 1), collections.deque[tuple[int, str]]()
-    while item := looked_at.popleft() if looked_at else next(numbered, None):
-        number, line = item
+    (numbered,) = itertools.tee(enumerate(lines, 1), 1)  # A copy of it can look ahead.
+    for number, line in numbered:
         cells = line.split("\t")
-        if '"' in line and any(cell.startswith('"') for cell in cells):
-            more, is_open = [], may_join_lines and line.count('"') % 2
-            while is_open and len(more) < _MAX_LINES_IN_A_CELL:
-                if not (item := looked_at.popleft() if looked_at else next(numbered, None)):
-                    break
-                more.append(item)
-                is_open = item[1].count('"') % 2 == 0
-            quoted = _unquoted("\n".join([line, *(text for _, text in more)]))
-            # A spreadsheet quotes only the cells that need it, unless it quotes them all.
-            is_needed = any(re.search('[,"\t]', cell) for cell in quoted) and not has_bare_quotes
-            if quoted and (more or is_needed or is_all_quoted):
-                cells = quoted
-            else:
-                looked_at.extendleft(reversed(more))
+        if line.startswith('"') or '\t"' in line:
+            below = itertools.islice(copy.copy(numbered), _MAX_LINES_IN_A_CELL if may_join_lines else 0)
+            texts = (f"{text}\n" for _, text in itertools.chain([(number, line)], below))
+            with contextlib.suppress(csv.Error):
+                quoted = next(reader := csv.reader(texts, delimiter="\t", strict=True))
+                # A spreadsheet quotes only the cells that need it, unless it quotes them all.
+                is_needed = re.search('[,"\t]', "".join(quoted)) and not has_bare_quotes
+                hides_rows = any("\t" in cell and "\n" in cell for cell in quoted)
+                if (reader.line_num > 1 or is_needed or is_all_quoted) and not hides_rows:
+                    cells = quoted
+                    list(itertools.islice(numbered, reader.line_num - 1))
         if line.strip():
             yield number, cells
-
-
-def _unquoted(text: str) -> list[str]:
-    """Returns no cells unless the text is one cleanly quoted row. A cell with tabs and line ends would hide rows."""
-    try:
-        (cells,) = csv.reader([text], delimiter="\t", strict=True)
-    except csv.Error:
-        return []
-    return [] if any("\t" in cell and "\n" in cell for cell in cells) else cells

@@ -1,5 +1,6 @@
 """Gathers a stream's examples into groups for a model."""
 
+import contextlib
 import queue
 import threading
 from collections.abc import Iterable, Iterator
@@ -23,22 +24,15 @@ def as_they_come(examples: Iterable[LabelledText], most: int = _ITEMS_AT_ONCE) -
             waiting.put(error)
 
     threading.Thread(target=read, daemon=True).start()
-    group: list[LabelledText] = []
-    characters = 0
-    while True:
-        try:
-            item = waiting.get(timeout=_PAUSE_SECONDS if group else None)
-        except queue.Empty:
-            characters = _CHARACTERS_AT_ONCE
-        else:
-            if not isinstance(item, LabelledText):
-                break
-            group.append(item)
-            characters += len(item.text) + len(item.text_b or "")
-        if len(group) >= min(most, _ITEMS_AT_ONCE) or characters >= _CHARACTERS_AT_ONCE:
-            yield group
-            group, characters = [], 0
-    if group:  # Also before a bad line, so that the output is whole up to it.
+    while isinstance(item := waiting.get(), LabelledText):
+        group, characters = [item], 0
+        with contextlib.suppress(queue.Empty):
+            while len(group) < min(most, _ITEMS_AT_ONCE) and characters < _CHARACTERS_AT_ONCE:
+                if not isinstance(item := waiting.get(timeout=_PAUSE_SECONDS), LabelledText):
+                    waiting.put(item)  # It is the end or an error, which must wait until the group is answered.
+                    break
+                group.append(item)
+                characters += len(item.text) + len(item.text_b or "")
         yield group
     if item:
         raise item

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import itertools
+import json
 import logging
 import math
 import re
@@ -73,19 +74,23 @@ def read_table(
         return Table.of_mappings(origin, _parquet_rows(origin))
     if ending in BINARY_ENDINGS:
         return _with_header(origin, sheet_records(origin), flags, sample_size)
-    head, lines = peek(file.each_line() if lines is None else lines, sample_size, str.strip)
+    head, lines = peek(file.each_line() if lines is None else lines, sample_size, lambda line: line.strip().strip("[{"))
     sample = [line for line in head if line.strip()]
+    other_separators = "" if may_be_lines and ending == ".tsv" else ",;|"
     may_be_lines = may_be_lines and ending not in ENDINGS and not (flags.given or flags.header)
-    if not sample or ending in JSON_ENDINGS or (_is_surely_json(sample) if may_be_lines else is_json(head)):
+    is_whole = len(sample) < sample_size
+    if not sample or ending in JSON_ENDINGS or (_is_surely_json(sample, is_whole) if may_be_lines else is_json(sample)):
         return Table(origin, json_rows(file, lines), "records", sample_size)
-    if may_be_lines and not starts_with_header(sample, flags):
+    if may_be_lines and ((is_whole and len(sample) == 1) or not starts_with_header(sample, flags)):
         numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
         return Table(origin, (Row(f"{origin}:", n, {"1": line}) for n, line in numbered), "lines", sample_size)
-    separator = delimited.choose_separator(sample, flags.is_header, "" if ending == ".tsv" else ",;|")
+    separator = delimited.choose_separator(sample, flags.is_header, other_separators)
     if separator == "\t" or (separator is None and ending != ".csv"):
         may_join_lines = bool(separator or flags.header or flags.is_header(delimited.loose_rows(sample, "\t")[0]))
         return _with_header(origin, delimited.split_tsv(lines, sample, may_join_lines), flags, sample_size)
-    return _with_header(origin, delimited.split_csv(origin, lines, separator or ","), flags, sample_size)
+    # In a CSV file of one column, the odd comma is text.
+    separator = separator or ("," if delimited.usual_width(sample[1:], ",") > 1 else "\t")
+    return _with_header(origin, delimited.split_csv(origin, lines, separator), flags, sample_size)
 
 
 def peek[T](
@@ -128,20 +133,26 @@ def _record(prefix: str, number: int, value: Any) -> Row:
     return Row(prefix, number, {plain_name(str(key)): field for key, field in value.items()})
 
 
-def _is_surely_json(sample: list[str]) -> bool:
-    if re.fullmatch(r'\[(\{".*)?', "".join("".join(line[:80] for line in sample[:3]).split())):
-        return len(sample) > 1 or sample[0].rstrip().endswith("}]")
-    return all(re.match(r'\s*\{\s*"', line) for line in sample) and sample[0].rstrip().endswith("}")
+def _is_surely_json(sample: list[str], is_whole: bool) -> bool:
+    """A text may look like the start of JSON, so the file must parse, or most of its lines and the rest look alike."""
+
+    def parses(text: str) -> bool:
+        try:
+            return isinstance(json.loads(text, strict=False), dict | list)
+        except (RecursionError, ValueError):
+            return False
+
+    if all(re.match(r'\s*\{\s*"', line) for line in sample):
+        return 2 * sum(map(parses, sample)) > len(sample)
+    return is_json(sample) and (parses("\n".join(sample)) if is_whole else sample[0].lstrip().startswith("["))
 
 
 def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
     """A text that only mentions a column's name has spaces in it, or is not as wide as the lines below it."""
-    for separator in "\t,;|":
-        has_tabs = separator == "\t" and delimited.usual_width(sample, "\t") > 1
-        for line in sample[: _TITLE_ROWS + 1 if has_tabs else 1]:
-            cells = delimited.loose_rows([line], separator)[0]
-            if len(cells) > 1 and flags.is_header(cells, delimited.loose_rows(sample[1:], separator)):
-                return (has_tabs or " " not in line.strip()) and len(cells) == delimited.usual_width(sample, separator)
+    for index, separator in [*itertools.product(range(_TITLE_ROWS + 1), "\t"), *itertools.product([0], ",;|")]:
+        cells, *below = delimited.loose_rows(sample[index:], separator) or [[]]
+        if sum(map(bool, cells)) > 1 and flags.is_header(cells, below) and (separator == "\t" or " " not in sample[0]):
+            return delimited.usual_width(sample[index + 1 :] or sample, separator, 0.9) == len(cells)
     return False
 
 
@@ -152,8 +163,9 @@ def _with_header(origin: str, records: Iterator[Record], flags: ColumnFlags, sam
     start = flags.find_header(origin, rows, _TITLE_ROWS)
     header = [] if start is None else rows[start]
     if start is not None:
-        if start:
-            _log.info("%s: the lines above the header on line %d are left out as a title.", origin, head[start][0])
+        if start or plain_ending(origin) not in ENDINGS:
+            title = " The lines above it are left out as a title." if start else ""
+            _log.info("%s: line %d is the header.%s", origin, head[start][0], title)
         width, records = len(header), itertools.islice(records, start + 1, None)
     names: list[str] = []
     for number, cell in enumerate(header or [""] * width, 1):

@@ -22,6 +22,7 @@ _SIZES = re.compile(r"(\d+)[ \t]+(\d+)", re.ASCII)
 _SPARSE_ROW = re.compile(rf"\S+[ \t]+\d+:{NUMBER.pattern}(?:[ \t].*)?")
 # A word may hold spaces. A space parts cells only beside a count, or before a part of speech as jieba writes it.
 _SPACE_BETWEEN_CELLS = re.compile(r"[\s，]+(\d+(?:\.\d+)?)(?:[\s，]+|$)|(?<=[^!-~\s])\s+(?=[a-z]+$)|\s+(?=n[a-z]?$)")
+_COUNT = re.compile(rf"{NUMBER.pattern}|\d{{1,3}}([,\s]\d{{3}})+")
 _WORD_NAMES = re.compile("words?|terms?|token|词|词语|词汇|词条|单词|关键词")
 _COUNT_NAMES = re.compile("counts?|freq(uency)?|weight|词频|频次|频率|次数")
 _SAMPLED_LINES = 20
@@ -103,16 +104,16 @@ def _words(file: DataFile, lines: Lines) -> WordList:
     counts: dict[str, float] = {}
     has_counts = False
     for cells in itertools.islice(rows, start, None):
-        numbers = [cell for cell in cells[count_at:] if NUMBER.fullmatch(cell)]
+        numbers = [cell for cell in cells[count_at:] if _COUNT.fullmatch(cell)]
         has_counts |= bool(numbers)
         if word := "".join(cells[word_at : word_at + 1]):
-            counts[word] = counts.get(word, 0.0) + (float(numbers[0]) if numbers else 1.0)
+            counts[word] = counts.get(word, 0.0) + (float(re.sub(r"[,\s]", "", numbers[0])) if numbers else 1.0)
     return WordList(list(counts), np.array([*counts.values()], np.float32) if has_counts else None)
 
 
 def _word_columns(head: list[list[str]]) -> tuple[int, int, int]:
     """Returns the number of rows above the first word, the words' column, and the first that may hold counts."""
-    has_numbers = [any(map(NUMBER.fullmatch, cells)) for cells in head]
+    has_numbers = [any(map(_COUNT.fullmatch, cells)) for cells in head]
     for index, cells in enumerate(head[:4]):
         names = [plain_name(cell) for cell in (cells if len(cells) > 1 else cells[0].split())]
         word, count = ([*filter(known.fullmatch, names)] for known in (_WORD_NAMES, _COUNT_NAMES))

@@ -1,6 +1,7 @@
 """Scores a file of predictions that already exists. Needs no TensorFlow."""
 
 import logging
+import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from wwm_tf.readers.labelled_texts import read_texts
 from wwm_tf.tasks.classification import labels
 from wwm_tf.tasks.classification import metrics as classification
 from wwm_tf.tasks.classification import presets as classification_presets
+from wwm_tf.tasks.fine_tuning import overlap
 from wwm_tf.tasks.fine_tuning.scores import Scores
 from wwm_tf.tasks.question_answering import metrics as reading
 from wwm_tf.tasks.question_answering import presets as reading_presets
@@ -30,6 +32,7 @@ def score(truth: DataFile, predicted: DataFile, task_name: str | None, columns: 
         _refuse_unused_flags(predicted, "entities", task_name, tagging_presets.PRESETS, columns)
         wanted, found = (read_sentences(file, needs_entities=True) for file in (truth, predicted))
         _check_aligned(truth, predicted, wanted, found)
+        _report_overlap(truth, predicted, wanted)
         return tagging.score([item.entities or () for item in wanted], [item.entities or () for item in found])
     if "text" in keys and "label" in keys:
         _refuse_unused_flags(predicted, "labels", task_name, classification_presets.PRESETS, ColumnFlags())
@@ -53,6 +56,7 @@ def _score_labels(truth: DataFile, predicted: DataFile, task_name: str | None, c
     known = {guess.label for guess in guesses if guess.label}
     examples = preset.read(truth, columns, Expected(True, known, takes_pairs=guesses[0].text_b is not None))
     _check_aligned(truth, predicted, examples, guesses)
+    _report_overlap(truth, predicted, examples)
     labels.usable(truth.path, examples)  # It counts the rows that are not scored, and refuses a file of only those.
     scores = classification.score_examples(examples, [guess.label or "null" for guess in guesses])
     assert scores
@@ -71,6 +75,7 @@ def _score_answers(truth: DataFile, predicted: DataFile, values: list[Any], task
             f"{predicted}: expected a predictions.json, a predictions.jsonl, or CJRC's list of ids and answers."
         ) from None
     questions = read_questions(truth, needs_answers=True)
+    _report_overlap(truth, predicted, questions)
     if missing := [question.id for question in questions if question.id not in answers]:
         if len(missing) == len(questions):
             raise UserError(f"{predicted}: answers none of the questions of {truth}, such as {missing[0]}.")
@@ -79,6 +84,11 @@ def _score_answers(truth: DataFile, predicted: DataFile, values: list[Any], task
     # A warning only so that it goes to standard error, and standard output is the official report alone.
     _log.warning("Scored by the metric of %s, because %s.", metric, reason)
     return reading.score(metric, questions, {name: str(answer) for name, answer in answers.items()}, predicted.path)
+
+
+def _report_overlap(truth: DataFile, predicted: DataFile, examples: Sequence[Any]) -> None:
+    if remark := overlap.remark(truth.path, overlap.count(os.path.dirname(predicted.path), examples), len(examples)):
+        _log.warning("%s", remark)
 
 
 def _check_aligned(truth: DataFile, predicted: DataFile, wanted: Sequence[Any], found: Sequence[Any]) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError, some_of
@@ -108,16 +108,22 @@ class ClassificationData(DataSet[LabelledText, Guess, ClassifierConfig]):
 
     def prediction_files(
         self, examples: Sequence[LabelledText], predictions: Sequence[Guess], head: ClassifierConfig
-    ) -> Mapping[str, str]:
-        named, table = [], []
-        for example, (label, probabilities) in zip(examples, predictions, strict=True):
-            texts = {"text": example.text} | ({} if example.text_b is None else {"text_b": example.text_b})
-            result = {"label": label, "probability": round(float(probabilities.max()), 6)}
-            if example.is_empty:
-                result, probabilities = dict.fromkeys(result), probabilities * math.nan
-            named.append(as_json(texts | result))
-            table.append("\t".join(f"{value:.8g}" for value in probabilities.tolist()) + "\n")
-        return {"predictions.jsonl": "".join(named), "test_results.tsv": "".join(table)}
+    ) -> Mapping[str, Iterable[str]]:
+        return {
+            "predictions.jsonl": map(_json_line, examples, predictions),
+            "test_results.tsv": map(_probabilities_line, examples, predictions),
+        }
+
+
+def _json_line(example: LabelledText, guess: Guess) -> str:
+    texts = {"text": example.text} | ({} if example.text_b is None else {"text_b": example.text_b})
+    result = {"label": guess.label, "probability": round(float(guess.probabilities.max()), 6)}
+    return as_json(texts | (dict.fromkeys(result) if example.is_empty else result))
+
+
+def _probabilities_line(example: LabelledText, guess: Guess) -> str:
+    values = guess.probabilities * (math.nan if example.is_empty else 1)
+    return "\t".join(f"{value:.8g}" for value in values.tolist()) + "\n"
 
 
 def _list(labels: Sequence[str]) -> str:
