@@ -6,12 +6,14 @@ TPU_PYTHON := 3.12
 LIBTPU := libtpu==0.0.10
 LIBTPU_INDEX := https://storage.googleapis.com/libtpu-tf-releases/index.html
 
+# uv stops at pyenv's shim for a version that is installed but not selected, so pyenv is asked first.
+python = $$(pyenv prefix $(1) 2>/dev/null || echo $(1))
+
 # Makes the environment $(1) with Python $(2), and installs the lock $(3) and this checkout into it. The locks are
-# complete, and --no-deps keeps tf-keras from installing plain TensorFlow over the TPU build. uv stops at pyenv's
-# shim for a version that is not selected, so pyenv is asked first.
+# complete, and --no-deps keeps tf-keras from installing plain TensorFlow over the TPU build.
 define install
 	$(1)/bin/python --version 2>/dev/null | grep --quiet --fixed-strings ' $(2).' || \
-		$(UV) venv --quiet --clear --python "$$(pyenv prefix $(2) 2>/dev/null || echo $(2))" $(1)
+		$(UV) venv --quiet --clear --python "$(call python,$(2))" $(1)
 	$(UV) pip install --quiet --python $(1) --no-deps --compile-bytecode --requirements $(3) --editable .
 	touch $@
 endef
@@ -29,6 +31,18 @@ tpu: .venv-tpu/.installed
 
 test: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+# The TPU build of TensorFlow, without libtpu. It gets no network, because it may reach for Google's metadata server.
+test-tpu: .venv-tpu/.installed
+	unshare --map-root-user --net .venv-tpu/bin/python -m pytest --numprocesses=2 --confcutdir=tests/tpu tests/tpu
+
+# What a user gets: the built wheel and the latest releases of its dependencies, with no lock, outside the checkout.
+test-wheel: | $(UV)
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; \
+	$(UV) build --quiet --python "$(call python,$(PYTHON))" --out-dir "$$folder"; \
+	$(UV) venv --quiet --python "$(call python,$(PYTHON))" "$$folder/venv"; \
+	$(UV) pip install --quiet --no-config --python "$$folder/venv" "$$folder"/*.whl; \
+	cd "$$folder"; venv/bin/wwm-tf demo
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -55,6 +69,7 @@ lock: | $(UV)
 .venv-tpu/.installed: requirements-tpu.lock pyproject.toml | $(UV)
 	$(call install,.venv-tpu,$(TPU_PYTHON),$<)
 
+# Inside the checkout, pyenv would insist on the version in .python-version, which may not be installed yet.
 .venv-uv/bin/uv:
-	python3 -m venv .venv-uv
+	cd / && python3 -m venv "$(CURDIR)/.venv-uv"
 	.venv-uv/bin/python -m pip install --quiet uv

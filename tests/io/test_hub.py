@@ -2,15 +2,20 @@
 
 import os
 import shutil
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
-import huggingface_hub
 import numpy as np
 import pytest
 import tensorflow as tf
 import torch
 import transformers
+from helpers import ROOT
+from hub_server import commit_of, serving
 
+import wwm_tf
 from wwm_tf.checkpoints import loading, locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
@@ -24,27 +29,71 @@ def test_a_slip_in_a_local_path_is_not_sent_to_the_hub(cli):
     os.mkdir("models")
     for path in ("model", "models/typo", "./a/b", "/a/b", "a/b/c", "a/vocab.txt", "a/model.ckpt-5", "a/b.zip"):
         assert not hub.is_name(path), path
-    assert hub.is_name("hfl/chinese-bert-wwm") and hub.is_name("bert-base-chinese")
+    assert hub.is_name("hfl/chinese-bert-wwm") and hub.is_name("bert-base-chinese@refs/pr/1")
 
 
-def test_only_the_needed_files_are_fetched(cli, tiny, monkeypatch):
-    cli("convert_to_pytorch", tiny.model, "served")
-    os.mkdir("cache")
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda name: os.listdir("served"))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda name, file: shutil.copy(f"served/{file}", "cache"))
-    cli("create_pretraining_data", input_file=tiny.corpus, vocab_file="someone/tiny", output_file="r")
-    assert sorted(os.listdir("cache")) == ["tokenizer_config.json", "vocab.txt", "wwm_tf.json"]
-    assert cli("fill_mask", "someone/tiny", "[MASK]").startswith(cli("fill_mask", tiny.model, "[MASK]"))
-    assert not os.path.exists("cache/pytorch_model.bin")
+@pytest.fixture
+def on_a_hub(tmp_path):
+    """Runs Python in a new process, because the client reads HF_ENDPOINT and HF_HOME as it is imported."""
+
+    def run(address, code):
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+        environment |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "home"), "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+        prelude = "import huggingface_hub; from wwm_tf.io import hub; from wwm_tf.checkpoints import locations; "
+        result = subprocess.run(
+            [sys.executable, "-c", prelude + code], env=environment, capture_output=True, text=True, timeout=120
+        )
+        return (result.stdout if result.returncode == 0 else result.stderr.splitlines()[-1]).strip()
+
+    return run
 
 
-def test_a_name_that_the_hub_does_not_serve(monkeypatch):
-    def refuse(name):
-        raise ConnectionError("no route\nand a page of advice")
+@pytest.fixture
+def tagger():
+    """A CRF tagger's bundle, and a file that nobody needs."""
+    bundle = ROOT / "tests/released/0.3.0/run_ner_bundle"
+    return {path.name: path.read_bytes() for path in bundle.iterdir()} | {"flax_model.msgpack": b"large"}
 
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", refuse)
-    with pytest.raises(UserError, match=r"^someone/absent: no such file or folder.*\(no route\)\.$"):
-        locations.find_weights("someone/absent")
+
+def test_only_the_needed_files_are_fetched_and_then_the_cache_serves_them(on_a_hub, tagger):
+    with serving("someone/tagger", {"main": tagger}) as (address, requested):
+        folder = Path(on_a_hub(address, "print(locations.find_vocabulary('someone/tagger'))")).parent
+        assert {"vocab.txt", "wwm_tf.json"} <= set(os.listdir(folder)) and not (folder / "model.safetensors").exists()
+        find = "print(locations.find_weights('someone/tagger').path)"
+        assert on_a_hub(address, find) == str(folder / "model.safetensors")
+        assert tagger.keys() - set(os.listdir(folder)) == {"pytorch_model.bin", "bert_config.json", "flax_model.msgpack"}
+        requested.clear()
+        assert on_a_hub(address, find) == str(folder / "model.safetensors") and not requested
+
+
+def test_a_model_that_transformers_cached_first_is_fetched_whole(on_a_hub, tagger):
+    find = "print(locations.find_weights('someone/tagger').folder)"
+    with serving("someone/tagger", {"main": tagger}) as (address, _):
+        known = ["config.json", "vocab.txt", "tokenizer_config.json", "model.safetensors"]
+        on_a_hub(address, f"[huggingface_hub.hf_hub_download('someone/tagger', name) for name in {known}]")
+    assert "To use the cached copy, which may lack files, name /" in on_a_hub(address, find)  # The hub is gone.
+    with serving("someone/tagger", {"main": tagger}) as (address, _):
+        assert wwm_tf.load(on_a_hub(address, find)).tag("就杭州")[0].text == "杭州"
+        assert {"wwm_tf.json", "tagger_head.safetensors"} <= set(os.listdir(on_a_hub(address, find)))
+
+
+def test_a_revision_can_be_named_and_patterns_fetch_all_their_matches(on_a_hub):
+    revisions = {"main": {"a-1": b"new"}, "v1.0": {"a-1": b"old", "a-2": b"", "b": b""}}
+    with serving("someone/model", revisions) as (address, _):
+        for revision in ("v1.0", commit_of("v1.0")):
+            folder = Path(on_a_hub(address, f"print(hub.download('someone/model@{revision}', [['c', 'a-*', 'b']]))"))
+            assert sorted(os.listdir(folder)) == ["a-1", "a-2"] and (folder / "a-1").read_text() == "old"
+        assert "no branch, tag or commit v2 " in on_a_hub(address, "hub.download('someone/model@v2', [['b']])")
+        assert "has no b or c" in on_a_hub(address, "hub.download('someone/model', [['b', 'c']])")
+        assert "no such model on the hub" in on_a_hub(address, "hub.download('someone/absent', [['b']])")
+
+
+def test_a_hub_that_never_answers_is_given_up_and_the_mirror_is_named(on_a_hub):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        message = on_a_hub(address, "hub.TIMEOUT_SECONDS = 0.2; locations.find_weights('someone/model')")
+    assert message.startswith("wwm_tf.errors.UserError: someone/model:") and "timed out" in message
+    assert "set HF_ENDPOINT" in message
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,12 @@ import pytest
 import tensorflow as tf
 from helpers import TINY_CONFIG, assert_same_tensors, read_checkpoint, read_results, without_idle_biases
 
+from wwm_tf.modeling import weights
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.embeddings import Embeddings
 from wwm_tf.modeling.execution import Execution
+from wwm_tf.modeling.layout import layout_of
 from wwm_tf.pretraining.objective import PretrainingTask
 from wwm_tf.runtime import connection
 from wwm_tf.training import loss_scale
@@ -138,8 +143,30 @@ def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, mon
 def test_a_gpu_gets_xla_and_the_precision_that_it_is_fast_in(monkeypatch, capability, precision):
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["one", "other"])
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": capability})
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", grow := mock.Mock())
+    tf.config.experimental.enable_tensor_float_32_execution(True)
     devices = connection.connect(connection.DeviceOptions(), is_dry_run=True)
     assert (devices.replicas, devices.execution) == (2, Execution(True, precision))
+    assert grow.mock_calls == [mock.call("one", True), mock.call("other", True)]
+    assert not tf.config.experimental.tensor_float_32_execution_enabled()
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_with_static_shapes_only_the_word_table_is_gathered_and_the_gradients_are_the_same(is_packed):
+    weights.randomize(embeddings := Embeddings(BertConfig(**TINY_CONFIG)), 0, 0.2)
+    numbers = tf.reshape(tf.range(24), [3, 8])
+    inputs = {"input_ids": numbers, "segment_ids": numbers % 2} | ({"position_ids": numbers % 5} if is_packed else {})
+
+    def gradients(static_shapes):
+        layout = layout_of(numbers >= 0, static_shapes)
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(layout.to_grid(embeddings(inputs, layout, DropoutKeys(0))) ** 3)
+        return tape.gradient(loss, [embeddings.words, embeddings.segments, embeddings.positions])
+
+    static, dynamic = gradients(True), gradients(False)
+    assert [isinstance(gradient, tf.IndexedSlices) for gradient in static] == [True, False, False]
+    for one, other in zip(static, dynamic, strict=True):
+        np.testing.assert_allclose(tf.convert_to_tensor(one), tf.convert_to_tensor(other), rtol=1e-4, atol=1e-3)
 
 
 @pytest.mark.parametrize("kind", ["packed", "classifier"])
