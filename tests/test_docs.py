@@ -20,8 +20,9 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.text.vocabulary import Vocabulary
 
-# The pages on devices and measurements need a TPU, or repeat the README.
-PAGES = sorted({path.name for path in (ROOT / "docs").glob("*.md")} - {"devices.md", "measurements.md"})
+# The first two need a TPU, or repeat the README. The others have no code, which a test checks.
+PAGES_WITHOUT_CODE = {"architecture.md", "install.md"}
+PAGES = sorted({path.name for path in ROOT.glob("docs/*.md")} - {"devices.md", "measurements.md"} - PAGES_WITHOUT_CODE)
 SIZE = 2000
 BRIEFLY = {
     "run_pretraining": ["--num_train_steps=1", "--train_batch_size=2", "--max_eval_steps=1"],
@@ -53,12 +54,14 @@ def write_users_files():
 
 
 def follow(page):
-    text, names = page.read_text("utf-8"), {}
+    """Runs the page's code, and returns how many commands and blocks of Python it had."""
+    text, names, count = page.read_text("utf-8"), {}, 0
     for old, new in SWAPS.items():
         text = text.replace(old, new)
     for language, block in re.findall(r"^```(sh|python)\n(.*?)^```", text, re.M | re.S):
         if language == "python":
             exec(block, names)
+            count += 1
             continue
         for words in (shlex.split(line, comments=True) for line in block.replace("\\\n", "").splitlines()):
             if words[:1] == ["echo"]:
@@ -67,6 +70,8 @@ def follow(page):
                 assert words[0] == "wwm-tf" or (ROOT / words[1]).exists()
                 command = words[1].removesuffix(".py")
                 assert main.run([command, *words[2:], *BRIEFLY.get(command, ())]) == 0, words
+                count += 1
+    return count
 
 
 @pytest.fixture(scope="module")
@@ -76,14 +81,19 @@ def after_the_readme(tmp_path_factory):
         patch.chdir(folder)
         patch.setattr(hub, "download", lambda *_, **__: str(folder / "base"))
         write_users_files()
-        follow(ROOT / "README.md")
+        assert follow(ROOT / "README.md") >= 6
         yield folder
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_a_pages_commands_work(after_the_readme, page, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(after_the_readme, tmp_path / "work"))
-    follow(ROOT / "docs" / page)
+    assert follow(ROOT / "docs" / page) > 0
+
+
+@pytest.mark.parametrize("page", sorted(PAGES_WITHOUT_CODE))
+def test_a_page_that_is_not_run_has_no_code(page):
+    assert not re.search("^```(sh|python)", (ROOT / "docs" / page).read_text("utf-8"), re.M)
 
 
 def test_every_link_leads_somewhere():

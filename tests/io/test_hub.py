@@ -61,7 +61,11 @@ def test_only_the_needed_files_are_fetched_and_then_the_cache_serves_them(on_a_h
         assert {"vocab.txt", "wwm_tf.json"} <= set(os.listdir(folder)) and not (folder / "model.safetensors").exists()
         find = "print(locations.find_weights('someone/tagger').path)"
         assert on_a_hub(address, find) == str(folder / "model.safetensors")
-        assert tagger.keys() - set(os.listdir(folder)) == {"pytorch_model.bin", "bert_config.json", "flax_model.msgpack"}
+        assert tagger.keys() - set(os.listdir(folder)) == {
+            "pytorch_model.bin",
+            "bert_config.json",
+            "flax_model.msgpack",
+        }
         requested.clear()
         assert on_a_hub(address, find) == str(folder / "model.safetensors") and not requested
 
