@@ -200,7 +200,7 @@ def write_workbook(path, sheets):
             book.writestr(f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>")
 
 
-def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path):
+def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path, monkeypatch):
     def read(name):
         return read_texts(DataFile(f"{tmp_path}/{name}"), ColumnFlags(), TRAINING)
 
@@ -223,6 +223,9 @@ def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path)
     for name, message in {"b.xlsx": "b.xlsx/dev, ", "two.zip": "Name one", "two.zip/test.tsv": "no such file"}.items():
         with pytest.raises(UserError, match=message):
             read(name)
+    monkeypatch.setattr("wwm_tf.readers.tables._MAX_BOOK_BYTES", 100)
+    with pytest.raises(UserError, match="unpacks to over the limit"):
+        read("a.xlsx")
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from wwm_tf.tasks import prediction_scoring
 from wwm_tf.tasks.classification import data_set
 from wwm_tf.tasks.classification.presets import OWN_DATA
 from wwm_tf.tasks.classification.task import Guess
+from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 
 DATA = data_set.ClassificationData(OWN_DATA, ColumnFlags(), None, ())
 BINARY = ClassifierConfig(("0", "1"), takes_pairs=False)
@@ -99,9 +100,9 @@ def test_an_empty_text_gets_a_null_result_and_only_whole_rows_are_scored(labelle
     assert json.loads(predictions[0]) == {"text": "", "label": None, "probability": None}
     assert table == ["nan\tnan", "1\t0", "0\t1", "1\t0"]
     predicted = DataFile(write_lines(tmp_path / "predictions.jsonl", predictions))
-    assert prediction_scoring.score(file, predicted, None, ColumnFlags()).metrics["eval_accuracy"] == 1
+    assert prediction_scoring.score(file, predicted, None, SentenceFormat()).metrics["eval_accuracy"] == 1
     with pytest.raises(UserError, match="for another kind of task"):
-        prediction_scoring.score(file, predicted, "drcd", ColumnFlags())
+        prediction_scoring.score(file, predicted, "drcd", SentenceFormat())
 
 
 def test_too_many_probabilities_are_refused(labelled, monkeypatch):

@@ -4,12 +4,14 @@ import dataclasses
 
 from wwm_tf.cli import startup
 from wwm_tf.cli.flags import REQUIRED, flag, subset
+from wwm_tf.cli.run_ner import TagFlags
 from wwm_tf.cli.shared_flags import TableFlags
 from wwm_tf.readers.columns import ColumnFlags
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.classification import presets as classification
 from wwm_tf.tasks.question_answering import presets as reading
 from wwm_tf.tasks.tagging import presets as tagging
+from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,7 +29,7 @@ class _OwnFlags:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(TableFlags, _OwnFlags):
+class Flags(TableFlags, TagFlags, _OwnFlags):
     pass
 
 
@@ -36,4 +38,5 @@ def run(flags: Flags) -> None:
     from wwm_tf.tasks import prediction_scoring
 
     truth, predicted = DataFile(flags.eval_file, flags.input_encoding), DataFile(flags.predictions_file)
-    print(prediction_scoring.score(truth, predicted, flags.task_name, subset(ColumnFlags, flags)).report, end="")
+    file_format = SentenceFormat(**vars(subset(ColumnFlags, flags)), **vars(subset(TagFlags, flags)))
+    print(prediction_scoring.score(truth, predicted, flags.task_name, file_format).report, end="")

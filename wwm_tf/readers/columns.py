@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 from wwm_tf.errors import UserError
 
-ASK_ABOUT_HEADER = "Pass --header if it is a header, or --noheader if it is data."
 SURE_NAMES = ("text", "text_a", "text_b", "label")
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 NAME_LIKE = re.compile(r"(?!\d+$)[\w #:()（）-]{0,40}")
@@ -116,15 +115,15 @@ def find_columns(
         free.remove(label)
     if "label" not in found and expected.needs_labels:
         raise UserError(f"{origin}: has no column of labels. Separate the columns with tabs, or save it as CSV.")
-    if len(free) > texts_wanted:
-        free = [name for name in free if not _is_numbering(columns[name])] or free[: texts_wanted * len(free)]
+    if len(free) > texts_wanted > 0:
+        free = [name for name in free if not _is_numbering(columns[name])] or free
     for role, name in found.items():
         rivals = [other for other in free if other.startswith(f"{name}.")]  # The header has the name twice.
         if expected.needs_labels and expected.takes_pairs is None and name not in SURE_NAMES:
             if role == "label":
                 rivals += named_for("label", free)
             elif "text_b" not in found:
-                rivals += [other for other in free if _is_varied(columns[other])]
+                rivals += [other for other in free if _is_varied(columns[other]) and not _is_numbering(columns[other])]
         if rivals and role not in flags.given:
             raise UserError(
                 f"{origin}: both {name} and {rivals[0]} could be the {role}. {ask_for(role, names, expected)}"
@@ -168,7 +167,8 @@ def _label_column(origin: str, free: dict[str, Sequence[str]], texts_wanted: int
     order = {name: (len(set(cells)), sum(map(len, cells))) for name, cells in free.items()}
     best, *others = sorted(known or few or free, key=order.__getitem__)
     if not expected.needs_labels:  # Other tools want a label on every row, so a file often has a dummy.
-        return best if known or not _is_varied(free[best]) else None
+        may_be_text = max(map(len, free[best])) > 20 or (labels and expected.takes_pairs is None and order[best][0] > 1)
+        return best if known or not (may_be_text or _is_varied(free[best])) else None
     is_varied = not known and len(free[best]) >= _MIN_ROWS_TO_JUDGE and _is_varied(free[best])
     is_rival = bool(known or few)
     if is_varied or (others and (order[others[0]] == order[best] or (is_rival and len(free) > texts_wanted + 1))):

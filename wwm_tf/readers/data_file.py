@@ -69,15 +69,6 @@ class DataFile:
                     raise UserError(f"{self}:{line}: not JSON of a usual depth and size.") from None
                 yield line, value
 
-    def json_objects(self, lines: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """The objects of JSON lines or of one JSON list, their keys in lower case, each with its place."""
-        for number, value in self.json_values(lines):
-            for index, item in enumerate(value if isinstance(value, list) else [value], 1):
-                place = f"{self}:{number}" + (f": item {index}" if isinstance(value, list) else "")
-                if not isinstance(item, dict):
-                    raise UserError(f"{place}: expected a JSON object, found a {type(item).__name__}.")
-                yield place, {key.strip().lower(): entry for key, entry in item.items()}
-
 
 def is_json(lines: Sequence[str]) -> bool:
     """It is also true if a title stands above JSON lines, so that the error is about that line."""

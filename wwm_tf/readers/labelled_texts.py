@@ -8,11 +8,12 @@ import json
 import logging
 import re
 import statistics
+import sys
 from collections.abc import Iterator
 from typing import Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers import columns, data_file, tables
+from wwm_tf.readers import columns, data_file, delimited, tables
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.tables import Row, Table, as_text
@@ -108,7 +109,8 @@ def texts_of(table: Table, flags: ColumnFlags, expected: Expected) -> Iterator[L
             raise UserError(f'{row.place}: has a "text_b", but the rows before it are single texts.')
         second = _text(row, text_b) if text_b else None
         named = _label(fields.get(label)) if label else None
-        yield LabelledText(_text(row, text), second, named, row.prefix, row.line, fields.get("id"))
+        own_id = value if isinstance(value := fields.get("id"), str | int | None) else as_text(value)
+        yield LabelledText(_text(row, text), second, named, row.prefix, row.line, own_id)
 
 
 def _text(row: Row, name: str) -> str:
@@ -121,27 +123,24 @@ def _label(value: Any) -> str | None:
     """Labelling tools export even one label as a list. Several labels keep their brackets, so they can be refused."""
     if isinstance(value, list | dict) and len(value) > 1:
         return json.dumps(value, ensure_ascii=False, default=str)
-    return as_text(value) or None
+    return sys.intern(as_text(value)) or None
 
 
 def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
     """Every line is one example. For a classifier, tabs in most lines may set a label or an id apart from the text."""
-    split = [row.fields["1"].split("\t") for row in table.sample]
-    width, found = statistics.mode(map(len, split)), {}
-    if (
-        expected.labels
-        and width > 1
-        and 2 * len(split := [row for row in split if len(row) == width]) > len(table.sample)
-    ):
-        cells = {str(index): [row[index].strip() for row in split] for index in range(width)}
+    lines, found = [row.fields["1"] for row in table.sample], {}
+    if expected.labels and (width := delimited.usual_width(lines, "\t")) > 1:
+        split = [cells for line in lines if len(cells := line.split("\t")) == width]
+        cells_by_name = {str(n): [*map(str.strip, cells)] for n, cells in enumerate(zip(*split, strict=True), 1)}
         with contextlib.suppress(UserError):
-            found = columns.find_columns(table.origin, cells, False, ColumnFlags(), expected)
-        if not found or ("text_b" in found and expected.takes_pairs is False):
-            _log.warning("%s: each whole line is one text. If tabs part its columns, pass --text_column.", table.origin)
+            found = columns.find_columns(table.origin, cells_by_name, False, ColumnFlags(), expected)
+        if "text_b" in found and expected.takes_pairs is False:
             found = {}
+        chosen = f"column {found['text']} has the text" if found else "each whole line is one text"
+        _log.warning("%s: has tabs, and %s. To choose a column, pass --text_column.", table.origin, chosen)
     for prefix, line, fields in table.rows:
         if found and len(row := fields["1"].split("\t")) == width:
-            read = {role: row[int(index)].strip() for role, index in found.items()}
+            read = {role: row[int(number) - 1].strip() for role, number in found.items()}
             yield LabelledText(read["text"], read.get("text_b"), read.get("label") or None, prefix, line)
         else:
             yield LabelledText(fields["1"], None, None, prefix, line)
@@ -162,4 +161,4 @@ def _refuse_doubtful_header(place: str, cells: dict[str, list[str]], found: dict
             is_odd |= 2 * len(first) < statistics.median_low(map(len, others))
             is_odd |= first.isascii() and not any(map(str.isascii, others[:20]))
         if is_odd:
-            raise UserError(f"{place}: {first!r} could be the name of a column. {columns.ASK_ABOUT_HEADER}")
+            raise UserError(f"{place}: {first!r} could be the name of a column. Pass --header if so, or --noheader.")

@@ -8,6 +8,7 @@ import logging
 import math
 import re
 import statistics
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
@@ -23,6 +24,7 @@ BINARY_ENDINGS = (".parquet", ".xlsx", ".xls", ".ods")
 ENDINGS = (".csv", ".tsv", *JSON_ENDINGS, *BINARY_ENDINGS)
 SAMPLE_ROWS = 1000
 _TITLE_ROWS = 5
+_MAX_BOOK_BYTES = 512 << 20  # A workbook can only be read whole.
 
 _log = logging.getLogger(__name__)
 
@@ -112,6 +114,8 @@ def as_text(value: Any, between: str = " ") -> str:
     if isinstance(value, list | tuple | dict):
         items = value.values() if isinstance(value, dict) else value
         return between.join(filter(None, (as_text(item, between) for item in items)))
+    if isinstance(value, bytes):  # Some programs write Parquet's strings as binary.
+        return value.decode(errors="replace").strip()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -210,8 +214,11 @@ def sheet_records(path: str) -> Iterator[Record]:
 
     stored, wanted = split_container(path, SPREADSHEETS)
     with open_content(stored) as (content, _):
+        packed = io.BytesIO(content.read())
+        if zipfile.is_zipfile(packed) and sum(p.file_size for p in zipfile.ZipFile(packed).filelist) > _MAX_BOOK_BYTES:
+            raise UserError(f"{path}: unpacks to over the limit of {_MAX_BOOK_BYTES >> 20} MB. Save it as CSV.")
         try:
-            book = python_calamine.load_workbook(io.BytesIO(content.read()))
+            book = python_calamine.load_workbook(io.BytesIO(packed.getvalue()))
             sheets = [book.get_sheet_by_name(name) for name in book.sheet_names if wanted in ("", name)]
         except python_calamine.CalamineError as error:
             raise UserError(f"{path}: cut short, damaged, or not a spreadsheet ({first_line(error)}).") from None

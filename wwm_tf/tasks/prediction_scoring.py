@@ -19,35 +19,35 @@ from wwm_tf.tasks.question_answering import presets as reading_presets
 from wwm_tf.tasks.question_answering.questions import read_questions
 from wwm_tf.tasks.tagging import metrics as tagging
 from wwm_tf.tasks.tagging import presets as tagging_presets
+from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.sentences import read_sentences
 
 _log = logging.getLogger(__name__)
 
 
-def score(truth: DataFile, predicted: DataFile, task_name: str | None, columns: ColumnFlags) -> Scores:
-    """The form of the predictions tells the kind of task."""
+def score(truth: DataFile, predicted: DataFile, task_name: str | None, flags: SentenceFormat) -> Scores:
+    """The form of the predictions tells the kind of task. `flags` say how to read `truth`."""
     values = [value for _, value in predicted.json_values(predicted.lines())]
     keys = values[0].keys() if isinstance(values[0], dict) else ()
+    given = {name: value for name, value in vars(flags).items() if value is not None}
+
+    def check_flags(kind: str, presets: Collection[str], usable: Collection[str]) -> None:
+        if task_name and task_name not in presets:
+            raise UserError(f"{predicted}: holds {kind}, so --task_name={task_name} is for another kind of task.")
+        if unused := [name for name in given if name not in usable]:
+            raise UserError(f"{predicted}: holds {kind}, so --{unused[0]} has no effect. Leave it out.")
+
     if "text" in keys and "entities" in keys:
-        _refuse_unused_flags(predicted, "entities", task_name, tagging_presets.PRESETS, columns)
-        wanted, found = (read_sentences(file, needs_entities=True) for file in (truth, predicted))
+        check_flags("entities", tagging_presets.PRESETS, given.keys() - {"text_b_column"})
+        wanted, found = read_sentences(truth, True, flags), read_sentences(predicted, True)
         _check_aligned(truth, predicted, wanted, found)
         _report_overlap(truth, predicted, wanted)
         return tagging.score([item.entities or () for item in wanted], [item.entities or () for item in found])
     if "text" in keys and "label" in keys:
-        _refuse_unused_flags(predicted, "labels", task_name, classification_presets.PRESETS, ColumnFlags())
-        return _score_labels(truth, predicted, task_name, columns)
-    _refuse_unused_flags(predicted, "answers", task_name, reading_presets.PRESETS, columns)
+        check_flags("labels", classification_presets.PRESETS, vars(ColumnFlags()))
+        return _score_labels(truth, predicted, task_name, ColumnFlags(**given))
+    check_flags("answers", reading_presets.PRESETS, ())
     return _score_answers(truth, predicted, values, task_name)
-
-
-def _refuse_unused_flags(
-    predicted: DataFile, kind: str, task_name: str | None, presets: Collection[str], columns: ColumnFlags
-) -> None:
-    if task_name and task_name not in presets:
-        raise UserError(f"{predicted}: holds {kind}, so --task_name={task_name} is for another kind of task.")
-    if columns != ColumnFlags():
-        raise UserError(f"{predicted}: holds {kind}, so --header and the column flags have no effect. Leave them out.")
 
 
 def _score_labels(truth: DataFile, predicted: DataFile, task_name: str | None, columns: ColumnFlags) -> Scores:
