@@ -63,6 +63,12 @@ def test_a_head_with_layers_of_its_own_is_refused(folder, tensors):
         wwm_tf.load("model")
 
 
+def test_a_regression_in_googles_format_is_not_taken_for_a_classifier(folder, tensors):
+    write_released(tensors | {name: tensor[:1] for name, tensor in classifier_head().items()})
+    with pytest.raises(UserError, match="a head with the tensors output_weights"):
+        wwm_tf.load("model")
+
+
 def test_a_zip_may_name_its_config_after_the_model(folder, tensors):
     write_released(tensors, "bert_config_small.json")
     with zipfile.ZipFile("small.zip", "w") as archive:

@@ -44,7 +44,7 @@ def test_mistakes_write_nothing(cli, tiny):
     flags = {"init_checkpoint": tiny.model, "input_file": write_lines("in.txt", ["葡萄"]), "output_file": "out.jsonl"}
     assert "has 2 layers" in cli.fails(RUN, layers="-3", **flags)
     assert "whole numbers" in cli.fails(RUN, layers="last", **flags)
-    assert "is the input file" in cli.fails(RUN, **flags | {"output_file": "./in.txt"})
+    assert "which --input_file reads" in cli.fails(RUN, **flags | {"output_file": "./in.txt"})
     write_lines("in.txt", ["ok", "葡萄"], "gbk")
     assert "in.txt:2: not UTF-8" in cli.fails(RUN, **flags)
     assert [path.name for path in Path().iterdir()] == ["in.txt"]

@@ -30,7 +30,8 @@ def in_google_checkpoint(tensors: Mapping[str, np.ndarray]) -> HeadConfig | None
     """Google's fine-tuned checkpoints do not describe their heads, so the tensors must tell."""
     if f"{names.SPAN}output_bias" in tensors:
         return ReaderConfig()
-    return ClassifierConfig.numbered(len(tensors["output_bias"])) if "output_bias" in tensors else None
+    classes = len(tensors["output_bias"]) if "output_bias" in tensors else 0
+    return ClassifierConfig.numbered(classes) if classes > 1 else None  # One output is a regression.
 
 
 def unsupported(head: HeadConfig | None, config: dict[str, Any], tensors: Mapping[str, np.ndarray]) -> str | None:
