@@ -54,7 +54,7 @@ def assert_transformers_agrees(folder, ours):
 
 def test_the_bundle_loads_in_transformers_whatever_its_name(cli, tiny):
     output = cli("convert_to_pytorch", tf_checkpoint_path=tiny.model, pytorch_dump_path="my-roberta-wwm")
-    assert "computes the same states" in output
+    assert "computes the same token ids, hidden states and fill-mask results" in output
     assert {"pytorch_model.bin", "bert_config.json", "vocab.txt", "config.json"} <= set(os.listdir("my-roberta-wwm"))
     model, report = transformers.AutoModel.from_pretrained("my-roberta-wwm", output_loading_info=True)
     assert type(model) is transformers.BertModel and not report["missing_keys"]
@@ -167,8 +167,8 @@ def test_damaged_models_are_named_and_nothing_is_written(cli, tiny):
         message = cli.fails("convert_to_pytorch", path.parent if name.endswith("json") else path, "bundle")
         assert f"damaged{index}/{name[:9]}" in message and expected in message, message
     Path("shallow.json").write_text(json.dumps(TINY_CONFIG | {"num_hidden_layers": 1}))
-    assert "layer_1" in cli.fails("convert_to_pytorch", tiny.model, "bundle", bert_config_file="shallow.json")
     assert sorted(os.listdir()) == ["good", "shallow.json", "whole.zip"]
+    assert "Only the first 1" in cli("convert_to_pytorch", tiny.model, "shallow", bert_config_file="shallow.json")
 
 
 def test_loading_runs_no_code(cli, tiny):
@@ -186,7 +186,7 @@ def test_a_wrong_copy_is_caught_and_another_model_is_not_overwritten(cli, tiny, 
     shutil.copytree(tiny.model, "model")
     assert "already holds a model" in cli.fails("convert_to_pytorch", tiny.model, "model")
     write = pytorch_format.write
-    monkeypatch.setattr(pytorch_format, "write", lambda to, tensors: write(to, {n: -t for n, t in tensors.items()}))
+    monkeypatch.setattr(pytorch_format, "write", lambda to, tensors, _: write(to, {n: -t for n, t in tensors.items()}))
     assert "did not read back" in cli.fails("convert_to_pytorch", tiny.model, "bundle")
     assert not os.path.exists("bundle")
 

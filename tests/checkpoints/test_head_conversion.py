@@ -1,40 +1,30 @@
 """Fine-tuned heads in transformers, and back."""
 
-import importlib.util
-import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-import tensorflow as tf
 import torch
 import transformers
-from examples import BAD, GOOD, reviews, write_model, write_task_files
+from examples import BAD, GOOD, column_lines, reviews, sentences, write_model, write_task_files
 from helpers import assert_same_tensors, read_json_lines, write_lines
 
+import wwm_tf
 from wwm_tf.checkpoints import loading, locations, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.modeling import models
-from wwm_tf.tasks.tagging.sentences import TaggedSentence
-from wwm_tf.tasks.tagging.task import TaggingTask
+from wwm_tf.text.tags import Entity
 
 TEXT = "小林去한 Blue Lab了，好吃"
 
 
 @pytest.fixture
-def convert(cli, tmp_path, monkeypatch):
-    """Trains a little and converts. The converter's own check in transformers takes seconds, so it is optional."""
+def convert(cli, tmp_path):
+    """Trains a little and converts."""
 
-    def convert(runner, checks=False, **flags):
+    def convert(runner, **flags):
         cli(runner, output_dir="model", **write_task_files(tmp_path)[runner] | write_model("new") | flags)
-        if not checks:
-            find_spec = importlib.util.find_spec
-            monkeypatch.setattr(
-                importlib.util, "find_spec", lambda name, *rest: name != "transformers" and find_spec(name, *rest)
-            )
         output = cli("convert_to_pytorch", "model", "bundle")
-        monkeypatch.undo()
-        monkeypatch.chdir(tmp_path)
         cli("convert_to_tf", "bundle", "back")
         assert_same_tensors(weights_of("back"), weights_of("model"))
         assert described("back").settings.to_dict() == described("model").settings.to_dict()
@@ -61,7 +51,7 @@ def in_transformers(auto_class, *texts, **options):
 
 
 def test_a_classifier(cli, convert):
-    assert "the same logits" in convert("run_classifier", checks=True)
+    assert "label probabilities" in convert("run_classifier")
     config, _, outputs = in_transformers(transformers.AutoModelForSequenceClassification, TEXT)
     assert config.id2label == {0: GOOD, 1: BAD}
     Path("bundle/wwm_tf.json").unlink()  # Now it is any model that transformers saved.
@@ -94,7 +84,7 @@ def test_a_classifier_trains_as_it_does_in_transformers(cli, convert):
 
 
 def test_a_reader(convert):
-    assert "the same logits" in convert("run_squad", checks=True)
+    assert "answers" in convert("run_squad")
     _, encoded, outputs = in_transformers(transformers.AutoModelForQuestionAnswering, "哪里？", TEXT)
     model = models.build(described("model").config, described("model").settings.head)
     loading.load(model, weights_of("model"), "model")
@@ -103,26 +93,21 @@ def test_a_reader(convert):
     np.testing.assert_allclose(torch.stack([outputs.start_logits, outputs.end_logits], -1), ours, atol=1e-4)
 
 
-@pytest.mark.parametrize("head", ["softmax", "crf"])
-def test_a_tagger(convert, head):
-    output = convert("run_ner", checks=head == "crf", head=head)
-    assert ("no class for a CRF" in output) == Path("bundle/tagger_head.safetensors").exists() == (head == "crf")
-    config, encoded, outputs = in_transformers(
-        transformers.AutoModelForTokenClassification, list(TEXT), is_split_into_words=True
-    )
-    description = described("model")
-    assert tuple(config.id2label.values()) == description.settings.head.labels
-    task = TaggingTask(description, description.settings.head)
-    loading.load(task.model, weights_of("model"), "model")
-    rows, _ = task.encode([TaggedSentence(TEXT)])
-    ours = task.model(rows.batch(tf.constant([0]), int(rows.lengths[0])))[0]
-    firsts = [encoded.word_ids().index(index) for index, character in enumerate(TEXT) if character != " "]
-    np.testing.assert_allclose(outputs.logits[0, firsts], ours, atol=1e-4)
+def test_the_default_tagger_finds_the_same_entities_in_the_pipeline(convert):
+    """It has a CRF and BMES tags, and one of its entities has a capital and digits."""
 
+    def tagged(count, seed):
+        return [(text.replace("青山镇", "B52"), entities) for text, entities in sentences(count, seed)]
 
-def test_a_recurrent_head_is_named_and_kept_apart(convert):
-    assert "no class for a bilstm_crf head" in convert("run_ner", head="bilstm_crf", rnn_size=4)
-    assert json.loads(Path("bundle/config.json").read_text())["architectures"] == ["BertModel"]
+    convert("run_ner", train_file=write_lines("latin.bmes", column_lines(tagged(48, 0))), eval_file=None, num_train_epochs=12, crf_lr_multiplier=10)
+    head = described("model").settings.head
+    assert (head.head, head.has_character_loss) == ("crf", True) and "M-LOC" in head.labels
+    texts, expected = zip(*tagged(20, 1), strict=True)
+    assert any("B52" in text for text in texts)
+    pipeline = transformers.pipeline("token-classification", model="bundle", aggregation_strategy="simple")
+    for ours, theirs, wanted in zip(wwm_tf.load("bundle").tag(texts), pipeline(list(texts)), expected, strict=True):
+        assert [Entity(item.start, item.end, item.type) for item in ours] == wanted
+        assert [Entity(item["start"], item["end"], item["entity_group"]) for item in theirs] == wanted
 
 
 def test_a_classifier_that_google_fine_tuned(cli, reference):

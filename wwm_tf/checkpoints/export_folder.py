@@ -11,7 +11,7 @@ from wwm_tf.io import files, formats, staging
 
 @contextlib.contextmanager
 def replacing(folder: str, source: locations.Weights) -> Iterator[str]:
-    """A staging folder whose files move into `folder` if all goes well. They must include the settings file."""
+    """Yields a staging folder whose files move into `folder` if all goes well. Call `record_contents` on it last."""
     if files.exists(folder) and not files.is_folder(folder):
         raise UserError(f"{folder}: is a file. Name a folder for the converted model.")
     replaceable = _earlier_export(folder)
@@ -24,15 +24,19 @@ def replacing(folder: str, source: locations.Weights) -> Iterator[str]:
         written = _files_in(staged)
         if clashes := set(written) & set(_files_in(folder)) - replaceable:
             raise UserError(f"{folder}: already holds {some_of(clashes)}. Name another folder.")
-        settings_path = os.path.join(staged, locations.SETTINGS_FILE)
-        digests = {name: files.digest(os.path.join(staged, name)) for name in written}
-        del digests[locations.SETTINGS_FILE]
-        formats.write(settings_path, formats.read(settings_path) | {"exported": digests})
         for name in replaceable.difference(written):
             files.remove(os.path.join(folder, name))
         for name in written:
             files.make_folder(os.path.dirname(os.path.join(folder, name)))
             staging.publish(os.path.join(staged, name), os.path.join(folder, name))
+
+
+def record_contents(staged: str) -> None:
+    """Lists each file's digest in the settings file, so that a later change to the export can be noticed."""
+    path = os.path.join(staged, locations.SETTINGS_FILE)
+    others = [name for name in _files_in(staged) if name != locations.SETTINGS_FILE]
+    digests = {name: files.digest(os.path.join(staged, name)) for name in others}
+    formats.write(path, formats.read(path) | {"exported": digests})
 
 
 def _earlier_export(folder: str) -> set[str]:
@@ -46,8 +50,8 @@ def _earlier_export(folder: str) -> set[str]:
 
 
 def _files_in(folder: str) -> list[str]:
-    """With those of the one folder that a bundle may have inside it."""
-    inner = [
-        f"{locations.PINYIN_FOLDER}/{name}" for name in files.names_in(os.path.join(folder, locations.PINYIN_FOLDER))
-    ]
-    return [name for name in files.names_in(folder) if not (inner and name == locations.PINYIN_FOLDER)] + inner
+    """Includes the files of its subfolders. A bundle has no deeper ones."""
+    found = []
+    for name in files.names_in(folder):
+        found += [f"{name}/{inner}" for inner in files.names_in(os.path.join(folder, name))] or [name]
+    return found

@@ -9,23 +9,29 @@ import numpy as np
 from wwm_tf.checkpoints import chinesebert_layout, locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.io import staging
-from wwm_tf.modeling.config import EXTENSION_KEYS
+from wwm_tf.modeling.config import EXTENSION_KEYS, BertConfig
 from wwm_tf.text import markers
 
 MARKERS_NOTE, EXTENSION_CONFIG_FILE = "MARKERS.md", "bert_config_ex.json"
 
 
+def foreign_class(config: BertConfig) -> str | None:
+    """Returns the name of the variant if transformers has no class for its encoder."""
+    return "exBERT" if config.is_extended else "ChineseBERT" if config.glyph_size else None
+
+
 def adapt_config(config: dict[str, Any], description: Description) -> dict[str, Any]:
-    if description.config.is_extended:  # As a "bert", transformers would load it and leave out the extension.
-        return config | {"model_type": "exbert"}
-    if description.config.glyph_size:
+    if variant := foreign_class(description.config):
+        # As a "bert", transformers would load it and leave out the variant's own layers.
+        config = config | {"model_type": variant.lower()}
+    if variant == "ChineseBERT":
         architecture = config["architectures"][0].replace("ForPreTraining", "ForMaskedLM")
         return config | {"architectures": [f"Glyce{architecture}"]}
     return config
 
 
 def write_extras(folder: str, description: Description, tensors: Mapping[str, np.ndarray]) -> list[str]:
-    """Returns what a user of the bundle must know."""
+    """Writes the variant's own files, and returns what a user of the bundle must know."""
     config, remarks = description.config, []
     if marking := description.settings.markers:
         staging.write(os.path.join(folder, MARKERS_NOTE), _note_on(marking))

@@ -14,9 +14,9 @@ class Flags(DescriptionFlags):
 
 
 def run(flags: Flags) -> None:
-    model = flags.locate(flags.tf_checkpoint_path)
+    model = flags.open(flags.tf_checkpoint_path)
     startup.import_tensorflow()
-    from wwm_tf.checkpoints import conversion
+    from wwm_tf.serving import transformers_check
 
-    conversion.to_pytorch(*model, flags.pytorch_dump_path)
-    print(f"Wrote and checked {flags.pytorch_dump_path}.")
+    checked = transformers_check.convert_and_check(model, flags.pytorch_dump_path)
+    print(f"Wrote {flags.pytorch_dump_path}. {checked}")

@@ -14,9 +14,9 @@ class Flags(DescriptionFlags):
 
 
 def run(flags: Flags) -> None:
-    model = flags.locate(flags.pytorch_checkpoint_path)
+    model = flags.open(flags.pytorch_checkpoint_path)
     startup.import_tensorflow()
     from wwm_tf.checkpoints import conversion
 
-    conversion.to_tensorflow(*model, flags.tf_dump_path)
-    print(f"Wrote and checked {flags.tf_dump_path}.")
+    conversion.to_tensorflow(model, flags.tf_dump_path)
+    print(f"Wrote {flags.tf_dump_path}. {conversion.READ_BACK}")

@@ -76,12 +76,12 @@ class ReadingData(DataSet[Question, Reading, ReaderConfig]):
             head.null_score_diff_threshold if threshold is None else float(threshold),
         )
 
-    def saved_after_scoring(self, saved_head: ReaderConfig, used_head: ReaderConfig) -> ReaderConfig:
+    def saved_after_scoring(self, saved: ReaderConfig, used: ReaderConfig) -> ReaderConfig:
         """The threshold is tuned on dev data after training, and the served model must give the scored answers."""
         if self.null_score_diff_threshold is None:
-            return saved_head
+            return saved
         return dataclasses.replace(
-            saved_head, may_abstain=used_head.may_abstain, null_score_diff_threshold=used_head.null_score_diff_threshold
+            saved, may_abstain=used.may_abstain, null_score_diff_threshold=used.null_score_diff_threshold
         )
 
     def task(self, description: Description, head: ReaderConfig, execution: Execution) -> ReadingTask:
