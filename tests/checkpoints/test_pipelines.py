@@ -83,7 +83,7 @@ def test_renamed_tags_spell_the_same_entities(scheme):
     [
         (TaggerConfig(BMES, "crf"), None, "no class for a CRF"),
         (TaggerConfig(BMES, "bigru_crf", 4), None, "no class for a bigru_crf head"),
-        (ClassifierConfig((GOOD, BAD)), Markers("plain", "rjieba"), "word markers"),
+        (ClassifierConfig((GOOD, BAD)), Markers(), "word markers"),
     ],
 )
 def test_a_head_that_cannot_go_over_is_kept_apart(cli, head, markers, cause):
