@@ -99,7 +99,13 @@ def test_the_default_tagger_finds_the_same_entities_in_the_pipeline(convert):
     def tagged(count, seed):
         return [(text.replace("青山镇", "B52"), entities) for text, entities in sentences(count, seed)]
 
-    convert("run_ner", train_file=write_lines("latin.bmes", column_lines(tagged(48, 0))), eval_file=None, num_train_epochs=12, crf_lr_multiplier=10)
+    convert(
+        "run_ner",
+        train_file=write_lines("latin.bmes", column_lines(tagged(48, 0))),
+        eval_file=None,
+        num_train_epochs=12,
+        crf_lr_multiplier=10,
+    )
     head = described("model").settings.head
     assert (head.head, head.has_character_loss) == ("crf", True) and "M-LOC" in head.labels
     texts, expected = zip(*tagged(20, 1), strict=True)
