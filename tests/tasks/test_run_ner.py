@@ -64,7 +64,9 @@ def test_long_sentences_are_trained_on_and_tagged_whole(cli, flags):
     assert read_json_lines("out/predictions.jsonl")[0]["entities"] == [
         {"start": 38, "end": 40, "type": "LOC", "text": "杭州"}
     ]
-    assert cli("score", flags["eval_file"], "out/predictions.jsonl") == Path("out/eval_report.txt").read_text()
+    *table, overlap = Path("out/eval_report.txt").read_text().splitlines()
+    assert cli("score", flags["eval_file"], "out/predictions.jsonl").splitlines() == table
+    assert overlap.startswith("1 of the 2 examples")
 
 
 def shifted(group):
@@ -130,6 +132,26 @@ def test_the_crf_has_its_own_learning_rate(cli, flags):
     assert (saved[0]["output_weights"] == saved[2]["output_weights"]).all()
     labels = json.loads(Path("out1/wwm_tf.json").read_text())["head"]["labels"]
     assert labels == ["O", "B-LOC", "M-LOC", "E-LOC", "B-PER", "E-PER"]
+
+
+@pytest.mark.parametrize(
+    "labels", [("O", "I-LOC", "I-PER"), ("X", "O", "B-LOC", "I-LOC", "[CLS]", "[SEP]"), ("O", "B_LOC", "I_LOC")]
+)
+def test_the_scores_of_a_tagger_from_elsewhere_become_entities(labels):
+    description = Description("tiny", BertConfig(**CONFIG), VOCABULARY, Settings(True, max_seq_length=16))
+    task = TaggingTask(description, TaggerConfig(labels, tags_tokens=True))
+    inside = next(index for index, label in enumerate(labels) if label in ("I-LOC", "I_LOC"))
+    _, decode = task.encode([TaggedSentence("我住杭州")])
+    assert decode([{"emissions": np.eye(len(labels))[[0, 0, inside, inside]]}]) == [[Entity(2, 4, "LOC")]]
+
+
+def test_the_flags_of_a_file_reach_its_reader(cli):
+    rows = ["a\tb\tc", "0 1 2\t备注\t去 杭 州", "1 2 0\t备注\t苏 州 好"]
+    flags = {"text_column": "c", "label_column": "a", "tag_names": "O,B-LOC,I-LOC", "head": "softmax"}
+    path = write_lines("rows.tsv", rows)
+    cli(RUN, train_file=path, predict_file=path, output_dir="out", num_train_epochs=1, embedding_size=4, **flags)
+    assert [line["text"] for line in read_json_lines("out/predictions.jsonl")] == ["去杭州", "苏州好"]
+    assert json.loads(Path("out/wwm_tf.json").read_text())["head"]["labels"] == ["O", "B-LOC", "I-LOC"]
 
 
 def test_a_tagger_without_bert_resumes_and_is_refused_elsewhere(cli, flags):

@@ -154,6 +154,10 @@ def test_words_stay_apart_and_letters_do_not(read):
 def test_numbers_separate_sentences_where_no_blank_lines_do(read):
     expected = 2 * [("去苏州", ["苏州/LOC"])]
     assert found(read(2 * ["1 去 O", "2 苏 B-LOC", "3 州 I-LOC"])) == expected
+    assert (
+        found(read(["1.0,去,O", ",,", "1.0,苏,B-LOC", "1.0,州,I-LOC", "2.0,去,O", "2.0,苏,B-LOC", "2.0,州,I-LOC"]))
+        == expected
+    )
     rows = ("Sentence: {},去,O", ",苏,B-LOC", ",州,I-LOC")
     assert found(read(["Sentence #,Word,Tag", *(row.format(n) for n in (1, 2) for row in rows)])) == expected
 
@@ -192,7 +196,7 @@ def test_numbered_tags_in_parquet(tmp_path):
     "record",
     [
         {"entities": [{"start": 2, "end": 3, "type": "LOC", "entity": "苏州"}]},
-        {"entities": [{"start": 2, "end": 4, "type": "LOC", "word": "苏州"}]},
+        {"entities": [{"start": "2", "end": 4.0, "type": "LOC ", "word": "苏州"}]},
         {"entities": [{"start": 3, "end": 5, "type": "LOC", "mention": "苏州"}]},
         {"entities": [{"start_idx": 2, "end_idx": 3, "type": "LOC", "entity": "苏州"}]},
         {"label": [{"start": 3, "end": 5, "text": "苏州", "labels": ["LOC"]}]},

@@ -58,7 +58,9 @@ def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
                     unread |= {*article, *paragraph, *entries} - {key, passage_key}
         except KeyError as error:
             raise UserError(f"{place}: has no {error} text. Use SQuAD's layout, or a table with a header.") from None
-        except (AttributeError, OverflowError, TypeError, ValueError):
+        except (OverflowError, ValueError):
+            raise UserError(f'{place}: "answer_start" must be a number, one for each answer.') from None
+        except (AttributeError, TypeError):
             raise UserError(f"{place}: its paragraphs, questions or answers are not in SQuAD's layout.") from None
     if not questions:
         raise UserError(f"{file}: holds no questions.")
@@ -81,7 +83,7 @@ def _answers(entries: dict[str, Any]) -> tuple[Answer, ...] | None:
     listed = first_of(entries, _ANSWERS, [])
     if isinstance(listed, dict) and isinstance(listed["text"], list):  # A list of texts, and a list of their starts.
         starts = listed.get("answer_start") or [None] * len(listed["text"])
-        return tuple(map(_answer, listed["text"], starts))
+        return tuple(_answer(*answer) for answer in zip(listed["text"], starts, strict=True))
     if not isinstance(listed, list | dict):
         listed = {"text": listed, "answer_start": entries.get("answer_start")}
     answers = tuple(

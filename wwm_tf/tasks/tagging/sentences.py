@@ -75,5 +75,5 @@ def _joined_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     for has_tokens, group in itertools.groupby(numbered, lambda item: bool(item[1])):
         numbers, tokens = zip(*group, strict=True)
         if has_tokens:
-            has_header = numbers[0] == 1 and len(tokens[0]) > 1 and token_columns.HEADER_NAMES.fullmatch(tokens[0])
+            has_header = numbers[0] == 1 and len(tokens[0]) > 1 and token_columns.TOKEN_NAMES.fullmatch(tokens[0])
             yield numbers[0], joined(tokens[1:] if has_header else tokens)[0]

@@ -44,15 +44,13 @@ class Mention(NamedTuple):
 def mentions_in(place: str, listed: Any) -> list[Mention]:
     try:
         if isinstance(listed, dict):  # CLUENER has {type: {text: [[start, last]]}}.
-            spans = ((kind, *item) for kind, texts in listed.items() for item in texts.items())
-            found = [Mention(start, last, kind, text) for kind, text, places in spans for start, last in places]
-        else:
-            found = [mention for item in listed for mention in _mentions(item)]
-        if all(type(item.start) is type(item.end) is int and item.type.strip() for item in found):
-            return found
+            groups = ((kind, *item) for kind, texts in listed.items() for item in texts.items())
+            listed = [[*span, kind, text] for kind, text, spans in groups for span in spans]
+        return [mention for item in listed for mention in _mentions(item)]
     except (AttributeError, TypeError, ValueError):
-        pass
-    raise UserError(f'{place}: each entity needs a "start" and an "end", which are whole numbers, and a "type".')
+        raise UserError(
+            f'{place}: each entity needs a "start" and an "end", which are whole numbers, and a "type".'
+        ) from None
 
 
 def _mentions(item: Any) -> list[Mention]:
@@ -60,9 +58,11 @@ def _mentions(item: Any) -> list[Mention]:
         start, end, kinds, text = (first_of(item, keys) for keys in _KEYS)
     else:
         start, end, kinds, text = item if len(item) == 4 else (*item, None)
-    text = None if text in (None, "") else str(text)
-    kinds = kinds if kinds and isinstance(kinds, list) else [kinds]  # Label Studio has a list.
-    return [Mention(start, end, kind, text, "end_idx" in item) for kind in kinds]
+    start, end = (int(str(offset).removesuffix(".0")) for offset in (start, end))
+    kinds = [kind.strip() for kind in (kinds if isinstance(kinds, list) else [kinds])]  # Label Studio has a list.
+    if not (kinds and all(kinds)):
+        raise ValueError
+    return [Mention(start, end, kind, None if text in (None, "") else str(text), "end_idx" in item) for kind in kinds]
 
 
 class Counting:

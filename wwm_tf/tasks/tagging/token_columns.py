@@ -18,11 +18,10 @@ from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedTokens
 from wwm_tf.text.tags import OUTSIDE, UNNAMED_TYPE, standard_tags
 
-HEADER_NAMES = re.compile(
-    r"(char(acter)?|text|token|word|label|(ner_?)?tag|ner|bio|entity|type)s?|字|字符|词|标签|标注"
-)
+TOKEN_NAMES = re.compile(r"(char(acter)?|text|token|word)s?|字|字符|词")
+_TAG_NAMES = re.compile(r"(label|(ner_?)?tag|ner|bio|entity|type)s?|标签|标注")
 _NUMBERS, _BARE_TAGS, _BARE_TAGS_WITH_O, _TYPED_TAGS = range(1, 5)
-_ID = re.compile(r"(?:sent\D*)?\d+", re.IGNORECASE)
+_ID = re.compile(r"(?:sent\D*)?\d+(?:\.0)?", re.IGNORECASE)
 _LIST = re.compile(r".[\s\x02,].|^\[.*\]$|^\{.*\}$")
 _WITH_POSITION = re.compile(r"^(\D+|\d)\d+$")  # Weibo's files put each character's position in its word after it.
 
@@ -75,7 +74,8 @@ class TokenColumns:
         header = next((cells for cells in full[:5] if _is_header(cells, tag, flags)), [])
         names = [*map(plain_name, header)] or [str(index + 1) for index in range(width)]
         tag = names.index(flagged) if (flagged := flags.column(origin, "label", names)) else tag
-        token = min((index for index in range(width) if index != tag), key=lambda index: _are_ids(columns[index]))
+        others = [index for index in range(width) if index != tag]
+        token = min(others, key=lambda index: (not TOKEN_NAMES.fullmatch(names[index]), _are_ids(columns[index])))
         token = names.index(flagged) if (flagged := flags.column(origin, "text", names)) else token
         has_characters = len(full) > 1 and _most(len(cell) == 1 for cell in columns[token])
         if not (expects_tags or has_characters or (rank == _TYPED_TAGS and OUTSIDE in columns[tag])):
@@ -88,17 +88,20 @@ class TokenColumns:
         return cls(origin, names, token, tag, sample[start:])
 
     def read(self, records: Iterable[Record]) -> Iterator[TaggedTokens]:
-        """Blank lines end the sentences. A file that has none may number its sentences, or the tokens of each."""
-        if not self.sample:
+        """Blank lines end the sentences, unless the file numbers its sentences or the tokens of each."""
+        if not (full := [(line, cells) for line, cells in self.sample if len(cells) == len(self.names)]):
             return
-        first_line, last_line = self.sample[0][0], self.sample[-1][0]
-        columns = list(zip(*(cells for _, cells in self.sample if len(cells) == len(self.names)), strict=True))
+        columns, first_line = list(zip(*(cells for _, cells in full), strict=True)), self.sample[0][0]
         others = [index for index in range(len(columns)) if index not in (self.token, self.tag)]
-        ids = [index for index in others if last_line - first_line < len(self.sample) and _are_ids(columns[index])]
+        has_gaps = self.sample[-1][0] - first_line >= len(self.sample)
+        ids = [index for index in others if (index < self.token or not has_gaps) and _are_ids(columns[index])]
         repeating = [index for index in ids if _most(b in (a, "") for a, b in itertools.pairwise(columns[index]))]
         numbering = next(iter(repeating or ids), None)
-        first_tokens = [token for column in columns[self.token : self.token + 1] for token in column]
-        has_positions = _most(map(_WITH_POSITION.fullmatch, first_tokens), 0.75) and not _are_ids(first_tokens)
+        neighbours = [(one, other) for (a, one), (b, other) in itertools.pairwise(full) if b == a + 1]
+        ignores_gaps = any(one[index] != other[index] for index in repeating[:1] for one, other in neighbours)
+        has_positions = _most(map(_WITH_POSITION.fullmatch, columns[self.token]), 0.75) and not _are_ids(
+            columns[self.token]
+        )
 
         name_left_out(self.origin, [self.names[index] for index in others if index != numbering])
         if has_positions:
@@ -111,11 +114,12 @@ class TokenColumns:
             sentence: object = None
             for count, (line, cells) in enumerate(self._fitted(records, first_line)):
                 if numbering is not None and (number := cells[numbering]):
-                    sentence = number if repeating or not number.isdecimal() else int(number[:18]) - count
+                    position = None if repeating else re.match(r"\d{1,18}", number)
+                    sentence = int(position[0]) - count if position else number
                 token = cells[self.token] or " "
                 if has_positions:  # A number that stands alone followed a space.
                     token = " " if len(token) == 1 and token.isdecimal() else _WITH_POSITION.sub(r"\1", token)
-                yield (line - count, sentence), line, token, cells[self.tag]
+                yield (ignores_gaps or line - count, sentence), line, token, cells[self.tag]
 
         for _, group in itertools.groupby(keyed(), operator.itemgetter(0)):
             _, lines, tokens, labels = zip(*group, strict=True)
@@ -158,7 +162,8 @@ def _rank_as_tags(cells: Sequence[str], lines: int) -> int:
 
 def _is_header(cells: list[str], tag: int, flags: SentenceFormat) -> bool:
     names = [*map(plain_name, cells)]
-    is_named = HEADER_NAMES.fullmatch(names[tag]) or any(not n.isdecimal() for n in {*flags.given.values()} & {*names})
+    is_flagged = any(name in names and not name.isdecimal() for name in flags.given.values())
+    is_named = is_flagged or _TAG_NAMES.fullmatch(names[tag])
     return bool(is_named) if flags.header is None else flags.header
 
 
