@@ -67,7 +67,7 @@ def test_a_flag_that_writes_is_named_as_an_output(command):
 
 def test_neither_an_input_nor_a_model_is_overwritten(cli, model):
     os.mkdir("o")
-    for name in ("o/predictions.jsonl", "o/lexicon.tsv"):
+    for name in ("o/predictions.jsonl", "o/lexicon.tsv", "o/result.json", "data.zip"):
         write_lines(name, ['{"text": "很好吃"}'])
     os.mkdir("data")
     os.symlink("../o/predictions.jsonl", "data/test.jsonl")
@@ -80,6 +80,8 @@ def test_neither_an_input_nor_a_model_is_overwritten(cli, model):
     for command in [
         [*predicting, "--predict_file=o/predictions.jsonl"],
         [*predicting, "--do_predict", "--data_dir=data"],
+        ["run_squad", "--output_dir=o", "--predict_file=o/result.json"],
+        ["predict", "m", "data.zip/test.txt", "--output_file=data.zip"],
         [
             "run_ner",
             "--train_file=x.txt",

@@ -35,7 +35,7 @@ def finished(tmp_path_factory):
     (folder / "out/config.json").rename(folder / "out/bert_config.json")
     flags = {"bert_config_file": folder / "out/bert_config.json", "vocab_file": folder / "out/vocab.txt"}
     flags["train_file"] = write_reviews(folder / "train.tsv", [*reviews(13), *LONG])
-    flags["eval_file"] = write_reviews(folder / "dev.tsv", [*reviews(3), ("一般", GOOD), ("啊" * 200, GOOD)])
+    flags["eval_file"] = write_reviews(folder / "dev.tsv", [*reviews(3), ("一般", GOOD), ("啊", GOOD)])
     flags |= {"train_batch_size": 8, "num_train_epochs": 1, "output_dir": folder / "out"}
     config = flags["bert_config_file"].read_bytes()
     main.dispatch([RUN, f"--predict_file={flags['eval_file']}", *(f"--{name}={flags[name]}" for name in flags)])

@@ -3,8 +3,10 @@ import json
 import os
 import random
 import re
+import sys
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -65,7 +67,9 @@ def test_records_have_googles_schema(create):
         assert fact in summary
 
 
-def test_model_garden_reads_the_records(tiny):
+def test_model_garden_reads_the_records(tiny, monkeypatch):
+    # Model Garden imports it for its downloads, which this loader does not use.
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets", mock.MagicMock())
     from official.nlp.data import pretrain_dataloader
 
     config = pretrain_dataloader.BertPretrainDataConfig(
@@ -273,7 +277,7 @@ def test_records_from_and_to_a_url(cli, tiny):
         ({"input_file": "gbk.txt"}, "gbk.txt:1: not UTF-8"),
         ({"vocab_file": "missing.txt"}, "missing.txt: no such file"),
         ({"vocab_file": "blank.txt"}, "blank.txt: not a BERT vocabulary"),
-        ({"output_file": "corpus.txt"}, "corpus.txt: exists and does not hold records"),
+        ({"output_file": "corpus.txt"}, "would replace corpus.txt, which --input_file reads"),
         ({"output_file": "."}, "is a folder"),
         ({"output_file": "corpus.txt/r"}, "corpus.txt"),
         ({"eval_output_file": "corpus.txt/e"}, "corpus.txt/e"),

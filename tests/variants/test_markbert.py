@@ -137,6 +137,7 @@ def test_either_kind_of_confusion_can_be_used_alone(cli, kind, classes):
     flags = {"recipe": "markbert", "max_seq_length": 32, "segmenter": "whitespace", "vocab_file": "vocab.txt"}
     flags |= {"sound_alikes_file": write_lines("words", ["权力"]), "replaced_word_prob": 1, "unmarked_prob": 0}
     flags |= {"synonyms_file": write_lines("cilin", ["Ga01A01= 高兴 开心 乐呵呵", "Ga01A02# 苹果 香蕉"])}
+    flags |= {"sound": {"synonyms_file": None}, "synonyms": {"sound_alikes_file": None}}.get(kind, {})
     cli("create_pretraining_data", input_file="text", output_file="records", confusions=kind, **flags)
     records = read_records("records")
     assert set(records["marker_labels"].ravel()) - {0, 1} == classes
@@ -162,7 +163,7 @@ def test_the_three_real_files_of_synonyms(reference):
         ({"synonyms_file": "gbk"}, "--word_list_encoding=gb18030"),
         ({"synonyms_file": "text"}, "none of an Open Wordnet"),
         ({"confusions": "both"}, "needs --synonyms_file"),
-        ({"markers": "none", "confusions": "sound"}, "detected at markers"),
+        ({"markers": "none", "confusions": "sound"}, "--confusions needs markers"),
         ({"markers": "pos", "segmenter": "whitespace"}, "need --segmenter"),
         ({"vocab_file": "small.txt"}, "lacks [unused1]"),
     ],
