@@ -125,7 +125,7 @@ def test_one_odd_line_does_not_decide_how_the_others_are_read(read):
     with pytest.raises(UserError, match="cannot tell which column"):
         read(['{"user": "x-y", "body": ""}', '{"user": "x-z", "body": "很好"}', '{"user": "x", "body": "差"}'])
     with pytest.raises(UserError, match="has no column review"):
-        read(["好吃"], expected=Expected(False, shares_flags=False), text_column="review")
+        read(["好吃"], expected=Expected(False, reads_labels=False), text_column="review")
 
 
 def test_a_pipe_is_answered_before_it_ends_and_never_read_far_ahead(tmp_path):

@@ -90,7 +90,7 @@ def _groups(file: DataFile, model: "Model", task: str, flags: Flags) -> Iterator
     from wwm_tf.readers.columns import ColumnFlags, Expected
 
     labels, takes_pairs = (model.labels, model.takes_pairs) if task == "classify" else ((), task == "answer")
-    expected = Expected(False, labels, takes_pairs, are_questions=task == "answer", shares_flags=False)
+    expected = Expected(False, labels, takes_pairs, are_questions=task == "answer", reads_labels=False)
     sample_size = 1 if lines.is_pipe(file.path) else tables.SAMPLE_ROWS
     examples = labelled_texts.each_text(file, subset(ColumnFlags, flags), expected, sample_size)
     seen: list[str] = []

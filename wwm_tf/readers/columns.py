@@ -89,7 +89,7 @@ class Expected:
     labels: Collection[str] = ()
     takes_pairs: bool | None = None
     are_questions: bool = False
-    shares_flags: bool = True  # The column flags may be meant for the labelled files of the same command.
+    reads_labels: bool = True  # If so, the column flags may be meant for the command's labelled files only.
     text_flag: str = "text_column"
 
 
@@ -146,13 +146,13 @@ def ask_for(role: str, names: list[str], expected: Expected) -> str:
 def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expected) -> dict[str, str]:
     found, has_only_texts = {}, not expected.needs_labels and len(names) <= len(flags.given.keys() - {"label"})
     for role, name in flags.given.items():
-        if role == "label" and has_only_texts and expected.shares_flags:
+        if role == "label" and has_only_texts and expected.reads_labels:
             continue
         if name in names or (name.isdecimal() and 1 <= int(name) <= len(names)):
             found[role] = name if name in names else names[int(name) - 1]
-        elif has_only_texts and expected.shares_flags:
+        elif has_only_texts and expected.reads_labels:
             return {}  # The flags describe the labelled files.
-        elif role != "label" or expected.needs_labels or not expected.shares_flags:
+        elif role != "label" or expected.needs_labels or not expected.reads_labels:
             raise UserError(f"{origin}: has no column {name}. {ask_for(role, names, expected)}")
     if len(set(found.values())) < len(found):
         raise UserError(f"{origin}: two of the column flags name the same column.")

@@ -112,12 +112,12 @@ class Corpus:
         table = tables.read_table(file, flags, sample_size=_SAMPLED_ROWS, lines=lines)
         if not table.sample:
             return
-        expected = Expected(False, shares_flags=False, text_flag="text_field")
+        expected = Expected(False, reads_labels=False, text_flag="text_field")
         found, report = labelled_texts.choose_columns(table, flags, expected)
         if report and report not in self._column_reports:
             self._column_reports.add(report)
             _log.info("%s: %s", file, report)
-        names = [name for role, name in found.items() if role != "label"]
+        names = list(found.values())
         for row in table.rows:
             # Records that were gathered from several sources may call their text by either usual name.
             present = [name for name in names if name in row.fields] or sorted({"text", "content"} & {*row.fields})

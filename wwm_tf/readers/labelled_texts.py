@@ -70,6 +70,8 @@ def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tupl
     nested = [name for name in cells if any(isinstance(r.fields.get(name), list | dict) for r in table.sample)]
     flat = {name: () if name in nested else column for name, column in cells.items()}
     found = columns.find_columns(table.origin, flat, table.kind != "no_header", flags, expected)
+    if not expected.reads_labels:
+        found.pop("label", None)
     left_out = [name for name in cells if name not in found.values() and any(cells[name])]
     is_named = columns.named_for("question" if expected.are_questions else "text", [found["text"]])
     # Unless a preset or a trained model has settled what is read, a list may be what decides the label.

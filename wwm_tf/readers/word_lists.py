@@ -85,7 +85,8 @@ def _limited(file: DataFile, lines: Lines) -> Lines:
 def _as_lines(table: tables.Table) -> Lines:
     if table.kind == "records":
         yield 0, "\t".join(table.names)
-    yield from ((row.line, "\t".join(tables.as_text(row.fields.get(n)) for n in table.names)) for row in table.rows)
+    for row in table.rows:
+        yield row.line, "\t".join(re.sub("[\t\r\n]", " ", tables.as_text(row.fields.get(name))) for name in table.names)
 
 
 def _cells(line: str) -> list[str]:

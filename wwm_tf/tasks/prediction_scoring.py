@@ -6,9 +6,10 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers import tables
+from wwm_tf.readers.columns import SURE_NAMES, ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile
-from wwm_tf.readers.labelled_texts import read_texts
+from wwm_tf.readers.labelled_texts import texts_of
 from wwm_tf.tasks.classification import labels
 from wwm_tf.tasks.classification import metrics as classification
 from wwm_tf.tasks.classification import presets as classification_presets
@@ -52,7 +53,9 @@ def score(truth: DataFile, predicted: DataFile, task_name: str | None, flags: Se
 
 def _score_labels(truth: DataFile, predicted: DataFile, task_name: str | None, columns: ColumnFlags) -> Scores:
     preset = classification_presets.PRESETS.get(task_name or "", classification_presets.OWN_DATA)
-    guesses = read_texts(predicted, ColumnFlags(), Expected(False))
+    rows = tables.json_rows(predicted, predicted.each_line())
+    used = (row._replace(fields={name: row.fields[name] for name in SURE_NAMES if name in row.fields}) for row in rows)
+    guesses = list(texts_of(tables.Table(predicted.path, used, "records"), ColumnFlags(), Expected(False)))
     known = {guess.label for guess in guesses if guess.label}
     examples = preset.read(truth, columns, Expected(True, known, takes_pairs=guesses[0].text_b is not None))
     _check_aligned(truth, predicted, examples, guesses)
