@@ -1,21 +1,23 @@
 """One file of a data set: its lines, its JSON values, and how to find it in a downloaded folder or zip."""
 
 import dataclasses
+import itertools
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
 
-from wwm_tf.errors import UserError, some_of
+from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.io import files
-from wwm_tf.readers.lines import SPREADSHEETS, is_pipe, members, open_content, read_lines, split_container
+from wwm_tf.readers.lines import SPREADSHEETS, is_pipe, members, open_content, plain_ending, read_lines, split_container
 
 MAX_BYTES = 4 << 30
 MAX_LINES = 10_000_000
 _SPLIT_WORDS = {"train": "train|training", "eval": "dev|val|valid|validation|eval", "predict": "test"}
 _NOT_DATA = re.compile(r"(\.(py|sh|md|log|bin)|_results\.(txt|tsv)|_report\.txt)$")  # Scripts, and a run's outputs.
-_JSON, _NOT_SPACE = json.JSONDecoder(strict=False), re.compile(r"\S")  # Unlike orjson, it reads the NaN of pandas.
+_JSON = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
+_NOT_SPACE = re.compile(r"\S")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,18 +25,33 @@ class DataFile:
     path: str
     encoding: str = "utf-8"
     encoding_flag: str = "input_encoding"
+    json_lines: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)  # Only `of_rows` sets this.
+
+    @classmethod
+    def of_rows(cls, name: str, rows: Iterable[Mapping[Any, Any]]) -> Self:
+        """Wraps mappings, a pandas DataFrame or a Hugging Face Dataset, so that they read like a JSON lines file.
+
+        The rows are copied, and messages call them `name`: `DataFile.of_rows("dev", [{"text": "好", "label": 1}])`.
+        """
+        return cls(name, json_lines=tuple(itertools.islice(_as_json_lines(name, rows), MAX_LINES + 1)))
+
+    @property
+    def ending(self) -> str:
+        return plain_ending(self.path) if self.json_lines is None else ".jsonl"
 
     def __str__(self) -> str:
         return self.path
 
     def each_line(self) -> Iterator[str]:
+        if self.json_lines is not None:
+            return iter(self.json_lines)
         if files.is_folder(self.path):
             raise UserError(f"{self}: is a folder. Name a file, or pass a data set's folder as --data_dir.")
         return read_lines(self.path, self.encoding, encoding_flag=self.encoding_flag)
 
     def check_size(self, max_lines: int = MAX_LINES) -> None:
         """Refuses a file that is too large to hold in memory. It only counts bytes, so it is quick."""
-        if is_pipe(self.path):
+        if self.json_lines is not None or is_pipe(self.path):
             return
         size = lines = 0
         with open_content(split_container(self.path, SPREADSHEETS)[0]) as (content, _):
@@ -68,6 +85,41 @@ class DataFile:
                 except (RecursionError, ValueError):
                     raise UserError(f"{self}:{line}: not JSON of a usual depth and size.") from None
                 yield line, value
+
+
+def _as_json_lines(name: str, rows: Any) -> Iterator[str]:
+    advice = "Pass a list of dictionaries, a DataFrame, or one split of a Hugging Face data set."
+    if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Iterable):
+        raise UserError(f"{name}: expected rows, but found {type(rows).__name__}. {advice}")
+    if hasattr(rows, "itertuples") and hasattr(rows, "columns"):  # It is a DataFrame.
+        if len(set(columns := list(rows.columns))) < len(columns):
+            raise UserError(f"{name}: two columns have the same name. Rename one of them.")
+        rows = (dict(zip(columns, cells, strict=True)) for cells in rows.itertuples(index=False, name=None))
+    features = getattr(rows, "features", None) or {}  # A Hugging Face Dataset describes its columns there.
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping):
+            raise UserError(f"{name}: row {number}: expected a dictionary, but found {type(row).__name__}. {advice}")
+        try:
+            fields = {str(key): _class_names(value, features.get(key)) for key, value in row.items()}
+            yield json.dumps(fields, ensure_ascii=False, default=_plain_value)
+        except (IndexError, RecursionError, TypeError, ValueError) as error:
+            raise UserError(f"{name}: row {number}: cannot be converted to JSON ({first_line(error)}).") from None
+
+
+def _plain_value(value: Any) -> Any:
+    """Converts a value that JSON has no type for, such as a NumPy array, a date, or the missing values of pandas."""
+    if hasattr(value, "tolist") or isinstance(value, bytes):
+        return value.decode() if isinstance(value, bytes) else value.tolist()
+    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
+
+
+def _class_names(value: Any, feature: Any) -> Any:
+    """Replaces the numbers in a ClassLabel column by their names. The number -1 means that the row has no label."""
+    if value is None or not (names := getattr(getattr(feature, "feature", feature), "names", None)):
+        return value
+    if hasattr(feature, "feature"):  # The row has a list of tags.
+        return None if -1 in value else [names[number] for number in value]
+    return names[int(value)] if value >= 0 else None
 
 
 def is_json(lines: Sequence[str]) -> bool:

@@ -17,7 +17,7 @@ from wwm_tf.readers import delimited
 from wwm_tf.readers.columns import ColumnFlags, plain_name
 from wwm_tf.readers.data_file import DataFile, is_json
 from wwm_tf.readers.delimited import Record
-from wwm_tf.readers.lines import SPREADSHEETS, open_content, plain_ending, split_container
+from wwm_tf.readers.lines import SPREADSHEETS, open_content, split_container
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 BINARY_ENDINGS = (".parquet", ".xlsx", ".xls", ".ods")
@@ -71,11 +71,11 @@ def read_table(
     With `may_be_lines`, a file is plain text unless its name, the flags or its first line show it to be a table.
     `lines` are the file's lines, if the caller has begun to read them.
     """
-    origin, ending = file.path, plain_ending(file.path)
+    origin, ending = file.path, file.ending
     if ending == ".parquet":
         return Table.of_mappings(origin, _parquet_rows(origin))
     if ending in BINARY_ENDINGS:
-        return _with_header(origin, sheet_records(origin), flags, sample_size)
+        return _with_header(file, sheet_records(origin), flags, sample_size)
     head, lines = peek(file.each_line() if lines is None else lines, sample_size, lambda line: line.strip().strip("[{"))
     sample = [line for line in head if line.strip()]
     other_separators = "" if may_be_lines and ending == ".tsv" else ",;|"
@@ -89,10 +89,10 @@ def read_table(
     separator = delimited.choose_separator(sample, flags.is_header, other_separators)
     if separator == "\t" or (separator is None and ending != ".csv"):
         may_join_lines = bool(separator or flags.header or flags.is_header(delimited.loose_rows(sample, "\t")[0]))
-        return _with_header(origin, delimited.split_tsv(lines, sample, may_join_lines), flags, sample_size)
+        return _with_header(file, delimited.split_tsv(lines, sample, may_join_lines), flags, sample_size)
     # In a CSV file of one column, the odd comma is text.
     separator = separator or ("," if delimited.usual_width(sample[1:], ",") > 1 else "\t")
-    return _with_header(origin, delimited.split_csv(origin, lines, separator), flags, sample_size)
+    return _with_header(file, delimited.split_csv(origin, lines, separator), flags, sample_size)
 
 
 def peek[T](
@@ -123,7 +123,7 @@ def as_text(value: Any, between: str = " ") -> str:
 
 def json_rows(file: DataFile, lines: Iterable[str]) -> Iterator[Row]:
     """Yields the objects of JSON lines or of one JSON list."""
-    prefix = f"{file}:"
+    prefix = f"{file}:" if file.json_lines is None else f"{file}: row "
     for number, value in file.json_values(lines):
         if isinstance(value, list):
             yield from map(_record, itertools.repeat(f"{file}:{number}: item "), itertools.count(1), value)
@@ -160,14 +160,15 @@ def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
     return False
 
 
-def _with_header(origin: str, records: Iterator[Record], flags: ColumnFlags, sample_size: int) -> Table:
+def _with_header(file: DataFile, records: Iterator[Record], flags: ColumnFlags, sample_size: int) -> Table:
+    origin = file.path
     head, records = peek(records, sample_size)
     rows = [[cell.strip() for cell in cells] for _, cells in head] or [[]]
     width = statistics.mode(map(len, rows))
     start = flags.find_header(origin, rows, _TITLE_ROWS)
     header = [] if start is None else rows[start]
     if start is not None:
-        if start or plain_ending(origin) not in ENDINGS:
+        if start or file.ending not in ENDINGS:
             title = " The lines above it are left out as a title." if start else ""
             _log.info("%s: line %d is the header.%s", origin, head[start][0], title)
         width, records = len(header), itertools.islice(records, start + 1, None)

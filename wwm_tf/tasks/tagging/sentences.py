@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from wwm_tf.errors import UserError
 from wwm_tf.readers import data_file, tables
 from wwm_tf.readers.data_file import DataFile
-from wwm_tf.readers.lines import plain_ending
 from wwm_tf.tasks.tagging import sentence_rows, token_columns
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence as TaggedSentence
@@ -30,7 +29,7 @@ def read_sentences(file: DataFile, needs_entities: bool, flags: SentenceFormat |
 
 
 def _read(file: DataFile, needs_entities: bool, flags: SentenceFormat) -> Iterable[TaggedSentence]:
-    ending, layout = plain_ending(file.path), None if needs_entities else flags.predict_layout
+    ending, layout = file.ending, None if needs_entities else flags.predict_layout
     is_text = ending not in tables.BINARY_ENDINGS
     head, lines = tables.peek(file.each_line() if is_text else (), tables.SAMPLE_ROWS, str.strip)
     sample = [line for line in head if line.strip()]
