@@ -13,6 +13,7 @@ from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText, read_texts
 from wwm_tf.tasks.question_answering.questions import Answer, read_questions
+from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.sentences import TaggedSentence, read_sentences
 from wwm_tf.text.tags import Entity
 
@@ -117,3 +118,8 @@ def test_bad_rows_get_one_line_that_names_the_row(read, rows, message):
     with pytest.raises(UserError) as raised:
         read(DataFile.of_rows("train", rows))
     assert str(raised.value).startswith(message) and "\n" not in str(raised.value)
+
+
+def test_rows_have_no_layout_to_choose():
+    with pytest.raises(UserError, match="--predict_layout applies only to text files"):
+        read_sentences(DataFile.of_rows("test", [{"text": "去沪"}]), False, SentenceFormat(predict_layout="lines"))

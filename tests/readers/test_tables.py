@@ -17,8 +17,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.readers import data_file
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile, find_split
-from wwm_tf.readers.labelled_texts import LabelledText, read_texts, texts_of
-from wwm_tf.readers.tables import Table
+from wwm_tf.readers.labelled_texts import LabelledText, read_texts
 from wwm_tf.tasks.classification.presets import PRESETS
 
 THUCNEWS_LABELS = ("体育", "娱乐", "家居", "房产", "教育", "时尚", "时政", "游戏", "科技", "财经")
@@ -178,6 +177,10 @@ def test_a_chosen_list_is_joined_and_fields_that_are_left_out_are_named(read, ca
     assert "left out: keyword" in caplog.text
 
 
+def test_a_number_is_a_text_for_training_too(read):
+    assert read(['{"text": 666, "label": 1}']) == [LabelledText("666", None, "1")]
+
+
 def test_a_quoted_cell_of_several_lines_is_read_wherever_it_stands(read):
     lines = ["text\tlabel", *TSV * 200, '"第一行', "", '说""好""的"\t好评', *TSV]
     assert read(lines)[1200].text == '第一行\n\n说"好"的'
@@ -217,7 +220,7 @@ def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path,
     expected = [LabelledText(text, None, str(label)) for text, label in rows]
     for name in ("a.xlsx", "b.xlsx/dev", "a.parquet", "one.zip", "two.zip/set/train.xlsx", "two.zip/set/dev.parquet"):
         assert read(name) == expected
-    assert list(texts_of(Table.of_mappings("rows", records), ColumnFlags(), TRAINING)) == expected
+    assert read_texts(DataFile.of_rows("rows", records), ColumnFlags(), TRAINING) == expected
     assert read("a.xlsx")[0].place.endswith("a.xlsx:4")
     assert find_split(f"{tmp_path}/two.zip", "eval") == f"{tmp_path}/two.zip/set/dev.parquet"
     for name, message in {"b.xlsx": "b.xlsx/dev, ", "two.zip": "Name one", "two.zip/test.tsv": "no such file"}.items():

@@ -4,6 +4,7 @@ from helpers import write_lines
 from wwm_tf.errors import UserError
 from wwm_tf.readers import word_lists
 from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.synonyms import read_synonyms
 from wwm_tf.readers.word_lists import read_word_list
 
 
@@ -43,6 +44,23 @@ def test_lists_as_people_save_them(tmp_path, lines, counts, saving):
 )
 def test_no_word_is_taken_for_a_title_or_cut_at_a_space(tmp_path, lines):
     assert read(tmp_path, lines).words == lines
+
+
+def test_a_word_in_jiebas_format_may_hold_a_comma(tmp_path):
+    found = read(tmp_path, ["1,2-丙二醇 3 nz", "C# 4 nz", "西湖 5", "杭州 ns"])
+    assert (found.words, found.counts.tolist()) == (["1,2-丙二醇", "C#", "西湖", "杭州"], [3, 4, 5, 1])
+
+
+def test_only_the_last_words_may_have_counts(tmp_path):
+    found = read(tmp_path, ["西湖", "灵隐寺", "雷峰塔", "杭州 10", "宁波 20", "绍兴 3"])
+    assert (found.words[:3], found.counts.tolist()) == (["西湖", "灵隐寺", "雷峰塔"], [1, 1, 1, 10, 20, 3])
+
+
+def test_synonyms_come_from_a_wordnet_or_from_cilin(tmp_path):
+    wordnet = ["# 词网", "00000001-a\tcmn:lemma\t高兴+的", "00000002-a\tlemma\t难过", "00000001-a\tlemma\t开心"]
+    for lines in (wordnet, ["Ga01A01= 高兴 开心", "Ga01A02# 高兴 难过"]):
+        file = DataFile(write_lines(tmp_path / "list", lines))
+        assert list(read_synonyms(file, {"高兴"})) == [("高兴", "高兴"), ("高兴", "开心")]
 
 
 def test_the_vector_of_a_space_is_skipped(tmp_path):

@@ -37,6 +37,7 @@ def labels_of(examples):
 def test_a_class_has_one_spelling(labelled):
     assert labels_of(DATA.read(labelled([0, 0.0, "1.0", 1]), None, True)) == ["0", "0", "1", "1"]
     assert labels_of(DATA.read(labelled([True, "TRUE", "01", 1]), None, True)) == ["TRUE", "TRUE", "01", "1"]
+    assert labels_of(DATA.read(labelled(["１", 0, 1, "#VALUE!"]), None, True)) == ["1", "0", "1"]
     for needs_labels in (True, False):
         assert labels_of(DATA.read(labelled([1.0, 0.0]), BINARY, needs_labels)) == ["1", "0"]
     assert labels_of(DATA.read(labelled([1, 0]), ClassifierConfig(("0.0", "1.0")), True)) == ["1.0", "0.0"]

@@ -293,6 +293,8 @@ def test_memory_is_a_few_times_the_file(tmp_path):
         (["杭", "州 B-LOC", "的 O"], "data:1: expected"),
         (["杭 B-LOC", "州 X-LOC", "的 O"], "data:2: cannot read the tag 'X-LOC'"),
         (["杭 B-LOC", "州 M-LOC", "的 O", "州 E-LOC"], "data:1: the tags of this"),
+        (["杭 B-LOC", "州 I-LOC\0", "的 O"], "data:2: cannot read the tag"),
+        (["杭 B-LOC", "州 I-LOC\u200b", "的 O"], "data:2: cannot read the tag"),
         (["杭 B-LOC B-NP n", "州 I-LOC I-NP n"], "--label_column"),
         (["text\tlabel", "去 苏 州\tO B-LOC I-LOC", "去 苏 州\tO O"], "data:3: has 2 tags"),
         ([{"text": "杭", "label": "B-LOC"}, {"text": "州", "label": "I-LOC"}], "has no tags"),

@@ -1,8 +1,9 @@
-"""Tells which columns of a table hold the texts and the label: by flag, by name, or by what they hold."""
+"""Finds the columns of a table that hold the texts and the label, by flag, by name or by content."""
 
 import dataclasses
 import functools
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 
 from wwm_tf.errors import UserError
@@ -12,7 +13,7 @@ NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 NAME_LIKE = re.compile(r"(?!\d+$)[\w #:()（）-]{0,40}")
 
 _TOPIC = "(?:用户|客户|商品|新闻|微博|短信|原始|评论|评价|留言|反馈|投诉|问题|文章|文本|情感|情绪|意图|分类)"
-# Regular expressions, in order of preference.
+# The usual names for each role, as regular expressions in order of preference.
 _NAMES = {
     "text": "text_a text sentence1 text1 question1 premise #1_string sentence content review 句子1 文本1 "
     f"{_TOPIC}*(文本|句子|内容|正文|评论) (review|comment|sentence)_?(text|content) comment",
@@ -21,6 +22,7 @@ _NAMES = {
     "id": r"(.*_)?id index idx qid uid guid unnamed:_0 __index_level_0__ \w{0,4}(序号|编号)",
     "question": "question query_text 问题",
     "passage": "context passage context_text 文章",
+    "tagging": "tokens words chars entities ner_tags tags spans ner entity_list entity_mentions",
 }
 _MIN_ROWS_TO_JUDGE = 20
 
@@ -36,9 +38,9 @@ def named_for(role: str, names: Collection[str]) -> list[str]:
 
 
 def canonical_label(label: str) -> str:
-    """Gives one spelling to labels that programs write in several ways: 1 and 1.0, or true and TRUE."""
-    if "." in label and NUMBER.fullmatch(label) and float(label).is_integer():
-        return str(int(float(label)))
+    """Gives one spelling to labels that are written in several ways: 1, 1.0 and full-width １, or true and TRUE."""
+    if NUMBER.fullmatch(number := unicodedata.normalize("NFKC", label)):
+        return str(int(float(number))) if "." in number and float(number).is_integer() else number
     return label.lower() if label.lower() in ("true", "false") else label
 
 
@@ -57,7 +59,7 @@ class ColumnFlags:
         return {role: plain_name(column) for role, column in columns.items() if column}
 
     def is_header(self, cells: Sequence[str], below: Sequence[Sequence[str]] = ()) -> bool:
-        """Two usual names make a row a header. So does one, if the row is unlike the rows `below` it."""
+        """A row is a header if it has two usual names, or if it has one and differs from the rows `below` it."""
         names = {plain_name(cell) for cell in cells if len(cell) < 100}
         usual = {name for role in _NAMES for name in named_for(role, names)}
         if self.header is False or len(usual) > 1 or any(n in names and not n.isdigit() for n in self.given.values()):
@@ -83,13 +85,13 @@ class ColumnFlags:
 
 @dataclasses.dataclass(frozen=True)
 class Expected:
-    """What the caller knows of a file before it is read."""
+    """Describes what the caller knows about a file before it is read."""
 
     needs_labels: bool
     labels: Collection[str] = ()
     takes_pairs: bool | None = None
     are_questions: bool = False
-    reads_labels: bool = True  # If so, the column flags may be meant for the command's labelled files only.
+    reads_labels: bool = True  # If it is true, the column flags may be meant only for the labelled files.
     text_flag: str = "text_column"
 
 
@@ -162,11 +164,11 @@ def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expect
 def _label_column(origin: str, free: dict[str, Sequence[str]], texts_wanted: int, expected: Expected) -> str | None:
     labels = set(map(canonical_label, expected.labels))
     known = [name for name, cells in free.items() if 2 * sum(canonical_label(c) in labels for c in cells) > len(cells)]
-    # A second column of few values, such as stars beside a verdict, could be meant just as well.
+    # A second column of few values, such as stars beside a verdict, could also be the label.
     few = [name for name, cells in free.items() if 1 < len(set(cells)) <= min(len(cells) // 10, 30)]
     order = {name: (len(set(cells)), sum(map(len, cells))) for name, cells in free.items()}
     best, *others = sorted(known or few or free, key=order.__getitem__)
-    if not expected.needs_labels:  # Other tools want a label on every row, so a file often has a dummy.
+    if not expected.needs_labels:  # Other tools need a label on every row, so it is often a placeholder.
         may_be_text = max(map(len, free[best])) > 20 or (labels and expected.takes_pairs is None and order[best][0] > 1)
         return best if known or not (may_be_text or _is_varied(free[best])) else None
     is_varied = not known and len(free[best]) >= _MIN_ROWS_TO_JUDGE and _is_varied(free[best])

@@ -1,4 +1,4 @@
-"""Reads corpora in the layouts that people have, as one stream of lines and document ends."""
+"""Reads corpora in any of the usual layouts, as one stream of lines and document ends."""
 
 import collections
 import dataclasses
@@ -13,7 +13,7 @@ from wwm_tf.io import files
 from wwm_tf.readers import labelled_texts, tables
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile, is_json
-from wwm_tf.readers.lines import members, plain_ending, read_lines
+from wwm_tf.readers.lines import members, read_lines
 from wwm_tf.readers.pickled_pairs import read_pairs
 from wwm_tf.readers.unknown_text import refuse_mostly_unknown
 
@@ -22,17 +22,17 @@ if TYPE_CHECKING:
 
 LAYOUTS = {
     "blocks": "a blank line between documents",
-    "paragraphs": "a document a file",
-    "lines": "a document a line",
+    "paragraphs": "one document in each file",
+    "lines": "one document on each line",
     "json_lines": "JSON lines",
     "table": "a table with a document in each row",
     "wikiextractor": "WikiExtractor's <doc> format",
     "pickle": "exBERT's pickled pairs",
 }
-END_OF_DOCUMENT = ""  # In a stream of lines, which otherwise holds no empty one.
+END_OF_DOCUMENT = ""  # The stream of lines holds no other empty line.
 
 _DOC_TAG = re.compile(r"<doc( [^\n]*)?>|</doc>", re.IGNORECASE)
-_SAMPLE_CHARACTERS = 1_000_000  # A file's layout is told from this much of it.
+_SAMPLE_CHARACTERS = 1_000_000  # A file's layout is detected from this much of it.
 _SAMPLED_ROWS = 50
 
 _log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Corpus:
     layout: str = "auto"
     text_field: str | None = None
     tokenizer: "Tokenizer | None" = None  # If it is set, a file that is mostly [UNK] for it is refused.
-    # Filled in by reading:
+    # Reading fills in the following fields.
     layouts_read: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     empty_paths: list[str] = dataclasses.field(default_factory=list)
     _column_reports: set[str] = dataclasses.field(default_factory=set)
@@ -55,25 +55,21 @@ class Corpus:
         return [path for paths in self.paths_by_pattern.values() for path in paths]
 
     def read(self, on_progress: Callable[[int], object] = lambda stored_bytes: None) -> Iterator[str]:
-        """Every line of text, with END_OF_DOCUMENT after each document, perhaps more than once."""
-        bytes_before = 0
-
-        def report(position: int) -> None:
-            on_progress(bytes_before + position)
-
+        """Yields every line of text, and END_OF_DOCUMENT at least once after each document."""
+        done = 0  # The stored bytes of the files that have been read.
         for pattern, paths in self.paths_by_pattern.items():
             files_before = self.layouts_read.total()
             for path in paths:
                 for member in members(path):
-                    # A position in a zip's member counts unpacked bytes, so it cannot tell progress.
-                    yield from self._read_file(member, report if member == path else lambda position: None)
-                on_progress(bytes_before := bytes_before + files.size(path))
+                    # A position in a zip's member counts unpacked bytes, so it cannot show progress.
+                    yield from self._read_file(member, on_progress if member == path else lambda position: None, done)
+                on_progress(done := done + files.size(path))
             if self.layouts_read.total() == files_before:
                 raise UserError(f"{paths[0] if len(paths) == 1 else pattern}: holds no text.")
 
-    def _read_file(self, path: str, on_progress: Callable[[int], object]) -> Iterator[str]:
+    def _read_file(self, path: str, on_progress: Callable[[int], object], bytes_before: int) -> Iterator[str]:
         file = DataFile(path, self.encoding)
-        layout, lines = self._open(file, on_progress)
+        layout, lines = self._open(file, lambda position: on_progress(bytes_before + position))
         head, lines = tables.peek(lines, _SAMPLED_ROWS, bool)
         if not any(head):
             self.empty_paths.append(path)
@@ -84,28 +80,22 @@ class Corpus:
         yield from itertools.chain(itertools.dropwhile(lambda line: line == END_OF_DOCUMENT, lines), [END_OF_DOCUMENT])
 
     def _open(self, file: DataFile, on_progress: Callable[[int], object]) -> tuple[str, Iterator[str]]:
-        path, ending = file.path, plain_ending(file.path)
+        path, ending = file.path, file.ending
         if self.layout == "pickle" or (self.layout == "auto" and ending in (".pkl", ".pickle")):
             return "pickle", (line for halves in read_pairs(path) for line in (*halves, END_OF_DOCUMENT))
         if ending in tables.BINARY_ENDINGS:
             return "table", self._table_documents(file, None)
         rest = read_lines(path, self.encoding, on_progress)
-        sample, characters = [], 0
-        while characters < _SAMPLE_CHARACTERS and (line := next(rest, None)) is not None:
-            sample.append(line)
-            characters += len(line) + 1
+        sample, rest = tables.peek(rest, _SAMPLE_CHARACTERS, lambda line: len(line) + 1)
         layout = _detect_layout(ending, [line.strip() for line in sample]) if self.layout == "auto" else self.layout
         if layout in ("json_lines", "table"):
-            return layout, self._table_documents(file, itertools.chain(sample, rest))
-        lines = map(str.strip, itertools.chain(sample, rest))
-        match layout:
-            case "paragraphs":
-                return layout, filter(None, lines)
-            case "lines":
-                return layout, (item for line in lines for item in (line, END_OF_DOCUMENT))
-            case "wikiextractor":
-                return layout, _tagged_documents(path, lines)
-        return layout, lines
+            return layout, self._table_documents(file, rest)
+        lines = map(str.strip, rest)
+        if layout == "lines":
+            return layout, (item for line in lines for item in (line, END_OF_DOCUMENT))
+        if layout == "wikiextractor":
+            return layout, _tagged_documents(path, lines)
+        return layout, filter(None, lines) if layout == "paragraphs" else lines
 
     def _table_documents(self, file: DataFile, lines: Iterable[str] | None) -> Iterator[str]:
         flags = ColumnFlags(self.text_field)
@@ -129,7 +119,7 @@ class Corpus:
 
 
 def find_files(patterns: str, excluded: Collection[str] = ()) -> dict[str, list[str]]:
-    """The files of each comma-separated path, folder or glob. A file that two of them name counts once."""
+    """Returns the files of each comma-separated path, folder or glob. A file that is named twice is read once."""
     outputs = {files.canonical(path) for path in excluded}
     seen: set[str] = set()
     found = {}
@@ -155,7 +145,7 @@ def _detect_layout(ending: str, sample: list[str]) -> str:
     if head and (is_named or has_columns or tables.starts_with_header(head, ColumnFlags())):
         return "table"
     blocks = [len(list(lines)) for has_text, lines in itertools.groupby(sample, bool) if has_text]
-    # Where most blocks are one line, blank lines only part the paragraphs of one document.
+    # If most blocks have one line, the blank lines separate the paragraphs of one document.
     return "paragraphs" if 2 * blocks.count(1) > len(blocks) else "blocks"
 
 

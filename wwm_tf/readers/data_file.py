@@ -1,4 +1,4 @@
-"""One file of a data set: its lines, its JSON values, and how to find it in a downloaded folder or zip."""
+"""Reads the lines or JSON values of one file of a data set, and finds that file in a folder or zip."""
 
 import dataclasses
 import itertools
@@ -15,7 +15,7 @@ from wwm_tf.readers.lines import SPREADSHEETS, is_pipe, members, open_content, p
 MAX_BYTES = 4 << 30
 MAX_LINES = 10_000_000
 _SPLIT_WORDS = {"train": "train|training", "eval": "dev|val|valid|validation|eval", "predict": "test"}
-_NOT_DATA = re.compile(r"(\.(py|sh|md|log|bin)|_results\.(txt|tsv)|_report\.txt)$")  # Scripts, and a run's outputs.
+_NOT_DATA = re.compile(r"(\.(py|sh|md|log|bin)|_results\.(txt|tsv)|_report\.txt)$")  # Scripts and our own outputs.
 _JSON = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
 _NOT_SPACE = re.compile(r"\S")
 
@@ -60,6 +60,14 @@ class DataFile:
                 if size > MAX_BYTES or lines > max_lines:
                     raise UserError(f"{self}: over the limit of {max_lines:,} lines or {MAX_BYTES >> 30} GB. Split it.")
 
+    def hold[T](self, items: Iterable[T]) -> list[T]:
+        """Returns what was read from this file as a list. It refuses a file that has no items, or too many."""
+        if len(listed := list(itertools.islice(items, MAX_LINES + 1))) > MAX_LINES:
+            raise UserError(f"{self}: over the limit of {MAX_LINES:,} rows. Split it.")
+        if not listed:
+            raise UserError(f"{self}: is empty, or has no rows to use.")
+        return listed
+
     def lines(self) -> list[str]:
         """Returns all the lines, so that line n is at index n - 1."""
         self.check_size()
@@ -83,7 +91,7 @@ class DataFile:
                 except json.JSONDecodeError as error:
                     raise UserError(f"{self}:{number + error.lineno - 1}: not valid JSON ({error.msg}).") from None
                 except (RecursionError, ValueError):
-                    raise UserError(f"{self}:{line}: not JSON of a usual depth and size.") from None
+                    raise UserError(f"{self}:{line}: this JSON is nested too deeply, or has a huge number.") from None
                 yield line, value
 
 
@@ -108,9 +116,9 @@ def _as_json_lines(name: str, rows: Any) -> Iterator[str]:
 
 def _plain_value(value: Any) -> Any:
     """Converts a value that JSON has no type for, such as a NumPy array, a date, or the missing values of pandas."""
-    if hasattr(value, "tolist") or isinstance(value, bytes):
-        return value.decode() if isinstance(value, bytes) else value.tolist()
-    return None if type(value).__name__ in ("NAType", "NaTType") else str(value)
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    return value.tolist() if hasattr(value, "tolist") else value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _class_names(value: Any, feature: Any) -> Any:
@@ -123,13 +131,13 @@ def _class_names(value: Any, feature: Any) -> Any:
 
 
 def is_json(lines: Sequence[str]) -> bool:
-    """It is also true if a title stands above JSON lines, so that the error is about that line."""
+    """Tells whether a file is JSON. JSON lines below a title count too, so that the error can name the title."""
     first = [line[:100] for line in lines[:100] if line.strip()][:3]
     return bool(re.match(r'\s*(\[\s*)?\{\s*"', "".join(first))) or sum(line[:2] == '{"' for line in first) > 1
 
 
 def find_split(folder: str, split: str, usual_names: Sequence[str] = ()) -> str | None:
-    """Finds the file for "train", "eval" or "predict" in a folder or zip: one of `usual_names`, or one named for it."""
+    """Finds the file for the split "train", "eval" or "predict" in a folder or zip. `usual_names` are tried first."""
     if files.is_folder(folder):
         paths = [os.path.join(folder, name) for name in files.names_in(folder) if name[0] not in ".~"]
         paths = [path for path in paths if not files.is_folder(path)]
@@ -140,7 +148,7 @@ def find_split(folder: str, split: str, usual_names: Sequence[str] = ()) -> str 
         raise UserError(f"{folder}: no such folder or zip file.")
     named = [path for path in paths if split in _splits_named_in(path)]
     exact = [path for path in named if re.search(rf"/({_SPLIT_WORDS[split]})\.\w+(\.(gz|bz2|xz))?$", path.lower())]
-    # A file such as train_val.csv is named for two splits, and it may only be the training file.
+    # A file such as train_val.csv has the names of two splits. It can only be the training file.
     matches = usual[:1] or exact or [path for path in named if _splits_named_in(path) == [split]]
     if not matches and split == "train":
         matches = [path for path in named if "predict" not in _splits_named_in(path)]

@@ -1,4 +1,4 @@
-"""Cuts the lines of a TSV or CSV file into cells, whether a script wrote it or a spreadsheet saved it."""
+"""Splits the lines of a TSV or CSV file into cells, whether a script wrote it or a spreadsheet saved it."""
 
 import collections
 import contextlib
@@ -14,7 +14,7 @@ from wwm_tf.readers.lines import MAX_LINE_CHARACTERS
 type Record = tuple[int, list[str]]  # The line on which a row starts, and its cells.
 
 _MAX_LINES_IN_A_CELL = 1000
-_BARE_QUOTE = re.compile(r'[^\t"]"[^\t"]')  # A spreadsheet would have doubled it.
+_BARE_QUOTE = re.compile(r'[^\t"]"[^\t"]')  # A spreadsheet would have doubled such a quote.
 csv.field_size_limit(MAX_LINE_CHARACTERS)
 
 
@@ -32,7 +32,7 @@ def loose_rows(lines: Iterable[str], separator: str) -> list[list[str]]:
 
 
 def choose_separator(sample: Sequence[str], is_header: Callable[[list[str]], bool], others: str) -> str | None:
-    """A tab if most rows have one, or else the separator of a header, or else one of `others` that most rows have."""
+    """Returns a tab if most rows have one, or else a header's separator, or else one of `others` that most have."""
     if usual_width(sample, "\t") > 1:
         return "\t"
     for line, separator in itertools.product(sample[:6], "\t,;|"):
@@ -54,15 +54,15 @@ def split_csv(origin: str, lines: Iterable[str], separator: str) -> Iterator[Rec
             number = reader.line_num + 1
     except csv.Error:
         raise UserError(
-            f'{origin}:{number}: a cell opens with a quote that does not close at its end. Write a quote inside as "".'
+            f'{origin}:{number}: a cell opens with a quote that does not close at its end. Write an inner quote as "".'
         ) from None
 
 
 def split_tsv(lines: Iterable[str], sample: Sequence[str], may_join_lines: bool) -> Iterator[Record]:
-    """In Google's TSV files a quote is text, and in a spreadsheet's it encloses a cell. No row is ever swallowed."""
+    """Yields the rows. A quote is text, as in Google's files, unless it encloses a cell as a spreadsheet writes it."""
     is_all_quoted = all(cell[:1] == '"' or cell.isdigit() for line in sample[:3] for cell in line.split("\t") if cell)
     has_bare_quotes = any(map(_BARE_QUOTE.search, sample))
-    (numbered,) = itertools.tee(enumerate(lines, 1), 1)  # A copy of it can look ahead.
+    (numbered,) = itertools.tee(enumerate(lines, 1), 1)  # A copy of this iterator can look ahead.
     for number, line in numbered:
         cells = line.split("\t")
         if line.startswith('"') or '\t"' in line:
@@ -72,7 +72,7 @@ def split_tsv(lines: Iterable[str], sample: Sequence[str], may_join_lines: bool)
                 quoted = next(reader := csv.reader(texts, delimiter="\t", strict=True))
                 # A spreadsheet quotes only the cells that need it, unless it quotes them all.
                 is_needed = re.search('[,"\t]', "".join(quoted)) and not has_bare_quotes
-                hides_rows = any("\t" in cell and "\n" in cell for cell in quoted)
+                hides_rows = any("\t" in cell and "\n" in cell for cell in quoted)  # The quote would swallow rows.
                 if (reader.line_num > 1 or is_needed or is_all_quoted) and not hides_rows:
                     cells = quoted
                     list(itertools.islice(numbered, reader.line_num - 1))

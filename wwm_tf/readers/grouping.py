@@ -1,4 +1,4 @@
-"""Gathers a stream's examples into groups for a model."""
+"""Groups the examples of a stream, so that a model can predict many at once."""
 
 import contextlib
 import queue
@@ -12,7 +12,7 @@ _PAUSE_SECONDS = 0.02
 
 
 def as_they_come(examples: Iterable[LabelledText], most: int = _ITEMS_AT_ONCE) -> Iterator[list[LabelledText]]:
-    """In groups that are large while the input keeps up, and that never wait for a pipe that pauses."""
+    """Yields large groups while the input keeps coming, and a smaller group as soon as a pipe pauses."""
     waiting: queue.Queue[LabelledText | Exception | None] = queue.Queue(64)
 
     def read() -> None:
@@ -29,7 +29,7 @@ def as_they_come(examples: Iterable[LabelledText], most: int = _ITEMS_AT_ONCE) -
         with contextlib.suppress(queue.Empty):
             while len(group) < min(most, _ITEMS_AT_ONCE) and characters < _CHARACTERS_AT_ONCE:
                 if not isinstance(item := waiting.get(timeout=_PAUSE_SECONDS), LabelledText):
-                    waiting.put(item)  # It is the end or an error, which must wait until the group is answered.
+                    waiting.put(item)  # The end or an error must wait until this group has been answered.
                     break
                 group.append(item)
                 characters += len(item.text) + len(item.text_b or "")

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import itertools
 import json
 import logging
 import re
@@ -13,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers import columns, data_file, delimited, tables
+from wwm_tf.readers import columns, delimited, tables
 from wwm_tf.readers.columns import ColumnFlags, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.tables import Row, Table, as_text
@@ -46,12 +45,7 @@ class LabelledText:
 def read_texts(file: DataFile, flags: ColumnFlags, expected: Expected, language: str = "") -> list[LabelledText]:
     """Reads a whole file. If it has a column named "language", only the rows in `language` are read."""
     file.check_size()
-    examples = list(itertools.islice(each_text(file, flags, expected, language=language), data_file.MAX_LINES + 1))
-    if len(examples) > data_file.MAX_LINES:
-        raise UserError(f"{file}: over the limit of {data_file.MAX_LINES:,} rows. Split it.")
-    if not examples:
-        raise UserError(f"{file}: is empty, or has no rows to use.")
-    return examples
+    return file.hold(each_text(file, flags, expected, language=language))
 
 
 def each_text(
@@ -65,7 +59,7 @@ def each_text(
 
 
 def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tuple[dict[str, str], str]:
-    """Returns the column for each role, and a sentence that names them and those left out, unless it is obvious."""
+    """Returns the column for each role, and a report of that choice, which is empty if the choice is obvious."""
     cells = {name: [as_text(row.fields.get(name)) for row in table.sample] for name in table.names}
     nested = [name for name in cells if any(isinstance(r.fields.get(name), list | dict) for r in table.sample)]
     flat = {name: () if name in nested else column for name, column in cells.items()}
@@ -90,7 +84,7 @@ def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tupl
 
 
 def texts_of(table: Table, flags: ColumnFlags, expected: Expected) -> Iterator[LabelledText]:
-    """Yields the examples of any table, including one that `Table.of_mappings` made."""
+    """Yields the example in each row of a table."""
     if not table.sample:
         if table.kind == "header":
             raise UserError(f"{table.origin}: has a header, but no rows. If that line is a text, pass --noheader.")
@@ -122,14 +116,14 @@ def _text(row: Row, name: str) -> str:
 
 
 def _label(value: Any) -> str | None:
-    """Labelling tools export even one label as a list. Several labels keep their brackets, so they can be refused."""
+    """Unwraps a list of one label, as labelling tools export it. A longer list keeps its brackets and is refused."""
     if isinstance(value, list | dict) and len(value) > 1:
         return json.dumps(value, ensure_ascii=False, default=str)
     return sys.intern(as_text(value)) or None
 
 
 def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
-    """Every line is one example. For a classifier, tabs in most lines may set a label or an id apart from the text."""
+    """Yields one example for each line. For a classifier, tabs may separate a label or an id from the text."""
     lines, found = [row.fields["1"] for row in table.sample], {}
     if expected.labels and (width := delimited.usual_width(lines, "\t")) > 1:
         split = [cells for line in lines if len(cells := line.split("\t")) == width]
@@ -149,7 +143,7 @@ def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
 
 
 def _refuse_doubtful_header(place: str, cells: dict[str, list[str]], found: dict[str, str], expected: Expected) -> None:
-    """Stops at a first row that has no usual names, but could be names and is unlike the rows below it."""
+    """Stops at a first row that has no usual names, but looks like names and differs from the rows below it."""
     if not all(columns.NAME_LIKE.fullmatch(column[0]) for column in cells.values()):
         return
     for name, (first, *others) in cells.items():

@@ -22,7 +22,7 @@ SPREADSHEETS = "xlsx|xls|ods"
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
-# A decoder works a buffer ahead of the line being read, so it marks a bad byte and the loop reports its line.
+# The decoder runs ahead of the current line. It only marks a bad byte, so that the right line can be reported.
 _UNDECODABLE = "\udcff"
 codecs.register_error("wwm_tf.mark", lambda error: (_UNDECODABLE, error.end))
 
@@ -39,7 +39,7 @@ def is_pipe(path: str) -> bool:
 
 
 def members(path: str) -> list[str]:
-    """Returns the paths of the files in a zip or in one of its folders. Any other file is its own only member."""
+    """Returns the paths of the files in a zip or in one of its folders. For any other file, it returns that path."""
     stored, inner = split_container(path)
     if not stored.lower().endswith(".zip") or files.is_folder(stored):
         return [path]
@@ -53,14 +53,14 @@ def members(path: str) -> list[str]:
 
 
 def plain_ending(path: str) -> str:
-    """Returns the file's ending in lower case, under any compression: .jsonl for a.JSONL.gz."""
+    """Returns the file's extension in lower case, ignoring any compression: .jsonl for a.JSONL.gz."""
     stem, ending = os.path.splitext(members(split_container(path, SPREADSHEETS)[0])[0].lower())
     return os.path.splitext(stem)[1] if ending in _UNPACKERS else ending
 
 
 @contextlib.contextmanager
 def open_content(path: str) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
-    """Opens a file, and gives two streams: its unpacked content, and the stored bytes for telling progress."""
+    """Opens a file as two streams: its unpacked content, and its stored bytes, whose position shows progress."""
     member, *others = members(path)
     if others:
         raise UserError(f"{path}: holds several files. Name one: {some_of([member, *others])}.")
@@ -114,5 +114,5 @@ def read_lines(
                 if number % 256 == 0 and stored.seekable():
                     on_progress(stored.tell())
                 yield line.removeprefix("\ufeff").removesuffix("\n")
-        except UnicodeError:  # UTF-16 without its BOM.
+        except UnicodeError:  # The file was opened as UTF-16, but has no BOM.
             raise UserError(f"{path}:1: {cause}. {advice}") from None

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
@@ -18,28 +18,19 @@ _CILIN = re.compile(r"[A-L][a-z]\d\d[A-Z]\d\d([=#@])[\s,;]*(.*)", re.IGNORECASE)
 
 
 def read_synonyms(file: DataFile, wanted: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each wanted word with each of its synonyms."""
+    """Returns a pair for each synonym of each wanted word."""
     sample, lines = word_lists.filled_lines(file)
     if word_lists.holds_vectors(sample):
         return _neighbours(word_lists.read_word_list(file, _MAX_VECTORS), wanted)
-    if any(map(_WORDNET.fullmatch, sample)):
-        return _pairs(_synsets(lines), wanted)
-    if any(map(_CILIN.fullmatch, sample)):  # Its # lists words that are only related, and @ a word with no kin.
-        rows = (_CILIN.fullmatch(line.lstrip()) for _, line in lines)
-        return _pairs((re.split(r"[\s,;]+", row[2]) for row in rows if row and row[1] == "="), wanted)
-    raise UserError(f"{file}: is none of an Open Wordnet's .tab file, Cilin, and word2vec's text format.")
-
-
-def _synsets(lines: word_lists.Lines) -> Iterable[list[str]]:
-    synsets = collections.defaultdict(list)
-    for _, line in lines:
+    if not any(_WORDNET.fullmatch(line) or _CILIN.fullmatch(line) for line in sample):
+        raise UserError(f"{file}: is none of an Open Wordnet's .tab file, a Cilin thesaurus, or word2vec text vectors.")
+    groups = collections.defaultdict[str | int, list[str]](list)
+    for number, line in lines:
         if (row := _WORDNET.fullmatch(line.lstrip())) and row[3].lower() == "lemma":
-            synsets[row[1].lower()].append(row[4].partition("+")[0].strip())  # 闷热+的 is the adjective 闷热.
-    return synsets.values()
-
-
-def _pairs(groups: Iterable[list[str]], wanted: Collection[str]) -> Iterator[tuple[str, str]]:
-    return ((word, other) for group in groups for word in group if word in wanted for other in group)
+            groups[row[1].lower()].append(row[4].partition("+")[0].strip())  # 闷热+的 is the adjective 闷热.
+        elif (row := _CILIN.fullmatch(line.lstrip())) and row[1] == "=":  # Rows marked # or @ hold no synonyms.
+            groups[number] = re.split(r"[\s,;]+", row[2])
+    return ((word, other) for group in groups.values() for word in group if word in wanted for other in group)
 
 
 def _neighbours(listed: word_lists.WordList, wanted: Collection[str]) -> Iterator[tuple[str, str]]:

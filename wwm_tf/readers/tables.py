@@ -1,15 +1,14 @@
-"""The one reader of tables: TSV, CSV, JSON, JSON lines, Parquet and spreadsheets. See docs/files.md."""
+"""Reads every kind of table: TSV, CSV, JSON, JSON lines, Parquet and spreadsheets. See docs/files.md."""
 
 import dataclasses
 import io
 import itertools
-import json
 import logging
 import math
 import re
 import statistics
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from wwm_tf.errors import UserError, first_line, some_of
@@ -18,6 +17,7 @@ from wwm_tf.readers.columns import ColumnFlags, plain_name
 from wwm_tf.readers.data_file import DataFile, is_json
 from wwm_tf.readers.delimited import Record
 from wwm_tf.readers.lines import SPREADSHEETS, open_content, split_container
+from wwm_tf.readers.nested import parsed
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
 BINARY_ENDINGS = (".parquet", ".xlsx", ".xls", ".ods")
@@ -30,9 +30,9 @@ _log = logging.getLogger(__name__)
 
 
 class Row(NamedTuple):
-    prefix: str  # Such as "dev.tsv:". All rows share it.
+    prefix: str  # The start of a message, such as "dev.tsv:".
     line: int
-    fields: dict[str, Any]  # By column name in lower case. A column without a name has its number, from "1".
+    fields: dict[str, Any]  # The keys are column names in lower case, or "1", "2" and so on if there are none.
 
     @property
     def place(self) -> str:
@@ -41,22 +41,16 @@ class Row(NamedTuple):
 
 @dataclasses.dataclass
 class Table:
-    """`rows` yields every row once, as it is read. `sample` holds the first of them."""
+    """`rows` yields every row once, as it is read. `sample` holds the first rows, and `names` their columns."""
 
     origin: str
     rows: Iterator[Row]
-    # Records and tables with a header name their columns. Lines are plain text, in the one column "1".
-    kind: Literal["records", "header", "no_header", "lines"]
+    kind: Literal["records", "header", "no_header", "lines"]  # "lines" is plain text, whose only column is "1".
     sample_size: int = SAMPLE_ROWS
 
     def __post_init__(self) -> None:
         self.sample, self.rows = peek(self.rows, self.sample_size)
         self.names = list(dict.fromkeys(name for row in self.sample for name in row.fields))
-
-    @classmethod
-    def of_mappings(cls, origin: str, mappings: Iterable[Mapping[Any, Any]]) -> "Table":
-        """Makes a table of rows that are already parsed, such as a list of dictionaries."""
-        return cls(origin, (_record(f"{origin}: row ", *item) for item in enumerate(mappings, 1)), "records")
 
 
 def read_table(
@@ -66,17 +60,17 @@ def read_table(
     sample_size: int = SAMPLE_ROWS,
     lines: Iterable[str] | None = None,
 ) -> Table:
-    """Opens a table. The format, the separator and the header are told from its first `sample_size` lines.
+    """Opens a table. The format, the separator and the header are detected from its first `sample_size` lines.
 
     With `may_be_lines`, a file is plain text unless its name, the flags or its first line show it to be a table.
     `lines` are the file's lines, if the caller has begun to read them.
     """
     origin, ending = file.path, file.ending
     if ending == ".parquet":
-        return Table.of_mappings(origin, _parquet_rows(origin))
+        return Table(origin, _parquet_rows(origin), "records")
     if ending in BINARY_ENDINGS:
         return _with_header(file, sheet_records(origin), flags, sample_size)
-    head, lines = peek(file.each_line() if lines is None else lines, sample_size, lambda line: line.strip().strip("[{"))
+    head, lines = peek(lines or file.each_line(), sample_size, lambda line: bool(line.strip().strip("[{")))
     sample = [line for line in head if line.strip()]
     other_separators = "" if may_be_lines and ending == ".tsv" else ",;|"
     may_be_lines = may_be_lines and ending not in ENDINGS and not (flags.given or flags.header)
@@ -90,32 +84,28 @@ def read_table(
     if separator == "\t" or (separator is None and ending != ".csv"):
         may_join_lines = bool(separator or flags.header or flags.is_header(delimited.loose_rows(sample, "\t")[0]))
         return _with_header(file, delimited.split_tsv(lines, sample, may_join_lines), flags, sample_size)
-    # In a CSV file of one column, the odd comma is text.
+    # In a CSV file of one column, an occasional comma is part of the text.
     separator = separator or ("," if delimited.usual_width(sample[1:], ",") > 1 else "\t")
     return _with_header(file, delimited.split_csv(origin, lines, separator), flags, sample_size)
 
 
-def peek[T](
-    items: Iterable[T], count: int, counts: Callable[[T], object] = lambda item: True
-) -> tuple[list[T], Iterator[T]]:
-    """Returns the items up to the `count`th one that counts, and an iterator over all the items."""
+def peek[T](items: Iterable[T], limit: int, size: Callable[[T], int] = lambda item: 1) -> tuple[list[T], Iterator[T]]:
+    """Returns the first items, until their sizes add up to `limit`, and an iterator over all the items."""
     head, rest = [], iter(items)
     for item in rest:
         head.append(item)
-        if not (count := count - bool(counts(item))):
+        if (limit := limit - size(item)) <= 0:
             break
     return head, itertools.chain(head, rest)
 
 
 def as_text(value: Any, between: str = " ") -> str:
     """Returns a field as text. A missing value is empty, and the items of a list or object are joined."""
-    if isinstance(value, str):
-        return value.strip()
+    if isinstance(value, str | bytes):  # Some programs write Parquet's strings as binary.
+        return (value if isinstance(value, str) else value.decode(errors="replace")).strip()
     if isinstance(value, list | tuple | dict):
         items = value.values() if isinstance(value, dict) else value
         return between.join(filter(None, (as_text(item, between) for item in items)))
-    if isinstance(value, bytes):  # Some programs write Parquet's strings as binary.
-        return value.decode(errors="replace").strip()
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -132,27 +122,21 @@ def json_rows(file: DataFile, lines: Iterable[str]) -> Iterator[Row]:
 
 
 def _record(prefix: str, number: int, value: Any) -> Row:
-    if not isinstance(value, Mapping):
+    if not isinstance(value, dict):
         raise UserError(f"{prefix}{number}: expected a JSON object, found a {type(value).__name__}.")
-    return Row(prefix, number, {plain_name(str(key)): field for key, field in value.items()})
+    return Row(prefix, number, {plain_name(key): field for key, field in value.items()})
 
 
 def _is_surely_json(sample: list[str], is_whole: bool) -> bool:
-    """A text may look like the start of JSON, so the file must parse, or most of its lines and the rest look alike."""
-
-    def parses(text: str) -> bool:
-        try:
-            return isinstance(json.loads(text, strict=False), dict | list)
-        except (RecursionError, ValueError):
-            return False
-
+    """Tells JSON from plain text that only starts like it. Either the whole file or most of its lines must parse."""
     if all(re.match(r'\s*\{\s*"', line) for line in sample):
-        return 2 * sum(map(parses, sample)) > len(sample)
-    return is_json(sample) and (parses("\n".join(sample)) if is_whole else sample[0].lstrip().startswith("["))
+        return 2 * sum(isinstance(parsed(line.strip()), dict) for line in sample) > len(sample)
+    text = "\n".join(sample).strip()
+    return is_json(sample) and (isinstance(parsed(text), dict | list) if is_whole else text.startswith("["))
 
 
 def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
-    """A text that only mentions a column's name has spaces in it, or is not as wide as the lines below it."""
+    """Tells a header from a text that mentions a column name. Such a text has spaces, or the lines below differ."""
     for index, separator in [*itertools.product(range(_TITLE_ROWS + 1), "\t"), *itertools.product([0], ",;|")]:
         cells, *below = delimited.loose_rows(sample[index:], separator) or [[]]
         if sum(map(bool, cells)) > 1 and flags.is_header(cells, below) and (separator == "\t" or " " not in sample[0]):
@@ -161,17 +145,16 @@ def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
 
 
 def _with_header(file: DataFile, records: Iterator[Record], flags: ColumnFlags, sample_size: int) -> Table:
-    origin = file.path
     head, records = peek(records, sample_size)
     rows = [[cell.strip() for cell in cells] for _, cells in head] or [[]]
     width = statistics.mode(map(len, rows))
-    start = flags.find_header(origin, rows, _TITLE_ROWS)
+    start = flags.find_header(file.path, rows, _TITLE_ROWS)
     header = [] if start is None else rows[start]
     if start is not None:
+        width, records = len(header), itertools.islice(records, start + 1, None)
         if start or file.ending not in ENDINGS:
             title = " The lines above it are left out as a title." if start else ""
-            _log.info("%s: line %d is the header.%s", origin, head[start][0], title)
-        width, records = len(header), itertools.islice(records, start + 1, None)
+            _log.info("%s: line %d is the header.%s", file, head[start][0], title)
     names: list[str] = []
     for number, cell in enumerate(header or [""] * width, 1):
         name = plain_name(cell) or str(number)
@@ -182,35 +165,31 @@ def _with_header(file: DataFile, records: Iterator[Record], flags: ColumnFlags, 
     def fitted(prefix: str) -> Iterator[Row]:
         for number, cells in records:
             cells = [cell.strip() for cell in cells]
-            if len(cells) != width and (len(cells) < shortest or _filled_width(cells) > width):
+            if len(cells) != width and (len(cells) < shortest or any(cells[width:])):
                 raise UserError(
                     f"{prefix}{number}: has {len(cells)} columns, where {width} are expected. Add what is missing, "
                     "or put a text that holds the separator in double quotes."
                 )
-            if cells != header or width == 1:  # Files that were joined end to end repeat their header.
+            if cells != header or width == 1:  # Concatenated files repeat their header.
                 yield Row(prefix, number, dict(itertools.zip_longest(names, cells[:width], fillvalue="")))
 
-    return Table(origin, fitted(f"{origin}:"), "header" if header else "no_header", sample_size)
+    return Table(file.path, fitted(f"{file}:"), "header" if header else "no_header", sample_size)
 
 
-def _filled_width(cells: list[str]) -> int:
-    return max((index for index, cell in enumerate(cells, 1) if cell), default=0)
-
-
-def _parquet_rows(path: str) -> Iterator[dict[str, Any]]:
+def _parquet_rows(path: str) -> Iterator[Row]:
     import pyarrow.parquet
 
     with open_content(path) as (content, _):
         try:
             stored = pyarrow.parquet.ParquetFile(content if content.seekable() else io.BytesIO(content.read()))
-            for batch in stored.iter_batches(SAMPLE_ROWS):
-                yield from batch.to_pylist()
+            rows = (row for batch in stored.iter_batches(SAMPLE_ROWS) for row in batch.to_pylist())
+            yield from map(_record, itertools.repeat(f"{path}: row "), itertools.count(1), rows)
         except pyarrow.ArrowException as error:
             raise UserError(f"{path}: cut short, damaged, or not a Parquet file ({first_line(error)}).") from None
 
 
 def sheet_records(path: str) -> Iterator[Record]:
-    """Yields the rows of a workbook's only filled sheet. `book.xlsx/dev` names one sheet of several."""
+    """Yields the rows of the only sheet that has content. `book.xlsx/dev` names one sheet of several."""
     import python_calamine
 
     stored, wanted = split_container(path, SPREADSHEETS)
@@ -228,6 +207,5 @@ def sheet_records(path: str) -> Iterator[Record]:
         raise UserError(f"{path}: has {len(sheets)} sheets with content. Name one sheet: {choices}.")
     for number, values in enumerate(sheets[0].to_python(), (sheets[0].start or (0, 0))[0] + 1):
         # A spreadsheet stores every number as a float.
-        cells = [as_text(value).removesuffix(".0" if isinstance(value, float) else "") for value in values]
-        if any(cells):
+        if any(cells := [as_text(value).removesuffix(".0" if isinstance(value, float) else "") for value in values]):
             yield number, cells

@@ -12,7 +12,6 @@ from wwm_tf.errors import UserError
 from wwm_tf.readers import delimited, tables
 from wwm_tf.readers.columns import NUMBER, ColumnFlags, plain_name
 from wwm_tf.readers.data_file import DataFile, is_json
-from wwm_tf.readers.lines import plain_ending
 
 MAX_WORDS = 10_000_000
 MAX_VECTOR_NUMBERS = 500_000_000  # A model keeps them in one tensor, of at most 2 GB.
@@ -20,7 +19,7 @@ _GAP = re.compile(r"[ \t]+")  # Not split(): the full-width space is a word in s
 _VECTOR_ROW = re.compile(rf"[^ \t]+(?:[ \t]+{NUMBER.pattern}){{2}}(?:[ \t].*)?")
 _SIZES = re.compile(r"(\d+)[ \t]+(\d+)", re.ASCII)
 _SPARSE_ROW = re.compile(rf"\S+[ \t]+\d+:{NUMBER.pattern}(?:[ \t].*)?")
-# A word may hold spaces. A space parts cells only beside a count, or before a part of speech as jieba writes it.
+# A word may hold spaces. A space separates cells only beside a count, or before one of jieba's parts of speech.
 _SPACE_BETWEEN_CELLS = re.compile(r"[\s，]+(\d+(?:\.\d+)?)(?:[\s，]+|$)|(?<=[^!-~\s])\s+(?=[a-z]+$)|\s+(?=n[a-z]?$)")
 _COUNT = re.compile(rf"{NUMBER.pattern}|\d{{1,3}}([,\s]\d{{3}})+")
 _WORD_NAMES = re.compile("words?|terms?|token|词|词语|词汇|词条|单词|关键词")
@@ -34,23 +33,14 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class WordList:
-    words: list[str]  # Each once, in the file's order.
+    words: list[str]  # Each word appears once, in the file's order.
     counts: np.ndarray | None = None  # [words]
     vectors: np.ndarray | None = None  # [words, width], or fewer rows if fewer were asked for
 
 
 def filled_lines(file: DataFile) -> tuple[list[str], Lines]:
     """Returns the first lines that are not blank, and all of them with their numbers. A table's rows become lines."""
-    numbered: Lines
-    if plain_ending(file.path) in tables.BINARY_ENDINGS:
-        numbered = _as_lines(tables.read_table(file, ColumnFlags(header=False)))
-    else:
-        first, texts = tables.peek(file.each_line(), 3, str.strip)
-        numbered = enumerate(texts, 1)
-        if is_json(first):
-            numbered = _as_lines(tables.read_table(file, ColumnFlags(), lines=texts))
-    filled = ((number, line.rstrip(" \t")) for number, line in numbered if line.strip(",;\t \u3000"))
-    head, lines = tables.peek(_limited(file, filled), _SAMPLED_LINES)
+    head, lines = tables.peek(_each_filled_line(file), _SAMPLED_LINES)
     return [line.lstrip(" \t") for _, line in head], lines
 
 
@@ -59,7 +49,7 @@ def holds_vectors(sample: list[str]) -> bool:
 
 
 def read_word_list(file: DataFile, most_vectors: int = 0) -> WordList:
-    """Only the first `most_vectors` words have their vectors read."""
+    """Reads all the words, and the vectors of the first `most_vectors` of them."""
     sample, lines = filled_lines(file)
     if any(map(_SPARSE_ROW.fullmatch, sample[:3])):
         raise UserError(f"{file}: holds sparse vectors, written as index:value. Use a file of dense vectors.")
@@ -76,32 +66,35 @@ def check_size(origin: str, lines: int, vector_numbers: int) -> None:
         raise UserError(f"{origin}: has over {MAX_VECTOR_NUMBERS:,} numbers in vectors. Keep the commonest words.")
 
 
-def _limited(file: DataFile, lines: Lines) -> Lines:
-    yield from itertools.islice(lines, MAX_WORDS)
-    if next(lines, None):
-        check_size(str(file), MAX_WORDS + 1, 0)
-
-
-def _as_lines(table: tables.Table) -> Lines:
-    if table.kind == "records":
-        yield 0, "\t".join(table.names)
-    for row in table.rows:
-        yield row.line, "\t".join(re.sub("[\t\r\n]", " ", tables.as_text(row.fields.get(name))) for name in table.names)
+def _each_filled_line(file: DataFile) -> Lines:
+    is_binary = file.ending in tables.BINARY_ENDINGS
+    first, lines = tables.peek(() if is_binary else file.each_line(), 3, lambda line: bool(line.strip()))
+    if is_binary or is_json(first):
+        table = tables.read_table(file, ColumnFlags(header=False), lines=lines)
+        rows = ([tables.as_text(row.fields.get(name)) for name in table.names] for row in table.rows)
+        header = [table.names] if table.kind == "records" else []
+        lines = ("\t".join(re.sub("[\t\r\n]", " ", cell) for cell in row) for row in itertools.chain(header, rows))
+    for number, line in enumerate(lines, 1):
+        check_size(file.path, number, 0)
+        if line.strip(",;\t \u3000"):
+            yield number, line.rstrip(" \t")
 
 
 def _cells(line: str) -> list[str]:
-    """Each line is split by itself, because in a word list only some words may have a count."""
+    """Splits one line. Lines are split separately, because only some of the words may have a count."""
+    if entry := re.fullmatch(r"(\S*[^\s,;]) (\d+) [a-z]+", line):  # In jieba's format, a word may hold a comma.
+        return [entry[1], entry[2]]
     if separator := next((mark for mark in "\t,;" if mark in line), "," if line[0] == '"' else None):
         return delimited.loose_rows([line], separator)[0] if '"' in line else [*map(str.strip, line.split(separator))]
     return [cell for cell in _SPACE_BETWEEN_CELLS.split(line.strip()) if cell]
 
 
 def _words(file: DataFile, lines: Lines) -> WordList:
-    """If any word has a count, a word without one counts once."""
+    """Reads words without vectors. If any word has a count, a word without one counts once."""
     head, rows = tables.peek((_cells(line) for _, line in lines if not line.startswith("# ")), _SAMPLED_LINES)
     start, word_at, count_at = _word_columns(head)
     if start:
-        _log.info("%s: its first %d lines are left out as a title or header.", file, start)
+        _log.info("%s: left out %d line(s) at the top as a title or header.", file, start)
     counts: dict[str, float] = {}
     has_counts = False
     for cells in itertools.islice(rows, start, None):
@@ -113,19 +106,20 @@ def _words(file: DataFile, lines: Lines) -> WordList:
 
 
 def _word_columns(head: list[list[str]]) -> tuple[int, int, int]:
-    """Returns the number of rows above the first word, the words' column, and the first that may hold counts."""
+    """Returns the number of rows above the first word, the column of words, and the first column for counts."""
     has_numbers = [any(map(_COUNT.fullmatch, cells)) for cells in head]
     for index, cells in enumerate(head[:4]):
         names = [plain_name(cell) for cell in (cells if len(cells) > 1 else cells[0].split())]
         word, count = ([*filter(known.fullmatch, names)] for known in (_WORD_NAMES, _COUNT_NAMES))
-        # 词汇 is also a word. It is a header only beside another name, which a part of speech is not.
+        # 词汇 is also a word. It is a header only beside another column name, and not beside a part of speech.
         is_named = word and (word[0].isascii() or count or not "".join(names).replace(word[0], "", 1).isascii())
         if is_named and not any(has_numbers[: index + 1]) and (len(names) > 1 or index == 0):
             word_at = names.index(word[0])
             return index + 1, word_at, names.index(count[0]) if count else word_at + 1
     start = has_numbers.index(True) if any(has_numbers) else 0
+    # A header may also have other names. Then it is the last row without a number, above a column of counts.
     if not (0 < start <= 3 and all(has_numbers[start:]) and sum(map(bool, head[start - 1])) > 1 < len(head) - start):
-        start = 0  # Otherwise it is a header of other names, above a column of counts.
+        start = 0
     has_ids = all(len(cells) > 1 and cells[0].isdecimal() and not cells[1].isdecimal() for cells in head[start:])
     return start, int(has_ids), has_ids + 1
 
@@ -135,12 +129,11 @@ def _vectors(file: DataFile, lines: Lines, most_vectors: int) -> WordList:
     vectors: list[np.ndarray] = []
     promised, width, rows = 0, 0, 0
     for number, line in lines:
-        if not rows and not _VECTOR_ROW.fullmatch(line.lstrip()):  # The sizes, or a title.
+        if not rows and not _VECTOR_ROW.fullmatch(line.lstrip()):  # This line holds the sizes or a title.
             if sizes := _SIZES.fullmatch(line.lstrip()):
                 promised, width = int(sizes[1]), int(sizes[2])
-                check_size(str(file), promised, min(promised, most_vectors) * width)
-                continue
-            if not width:
+                check_size(file.path, promised, min(promised, most_vectors) * width)
+            if sizes or not width:
                 continue
         word, *values = _GAP.split(line) if "\t" in line or "  " in line else line.split(" ")
         rows += 1
@@ -152,21 +145,12 @@ def _vectors(file: DataFile, lines: Lines, most_vectors: int) -> WordList:
         if len(values) != (width := width or len(values)):
             raise UserError(f"{file}:{number}: this vector has {len(values)} numbers, but the file's have {width}.")
         if word not in words and len(vectors) < most_vectors:
-            vectors.append(_numbers(f"{file}:{number}", word, values))
+            try:
+                vectors.append(np.asarray_chkfinite(values, np.float32))
+            except ValueError:
+                raise UserError(f"{file}:{number}: the vector of {word} has a value that is not a number.") from None
             check_size(file.path, 0, len(vectors) * width)
         words[word] = None
     if rows < promised:
-        raise UserError(
-            f"{file}: promises {promised:,} vectors, but has {rows:,}. If you cut it, delete its first line."
-        )
+        raise UserError(f"{file}: promises {promised:,} vectors, but has {rows:,}. If you cut it, delete line 1.")
     return WordList(list(words), vectors=np.array(vectors) if vectors else None)
-
-
-def _numbers(place: str, word: str, values: list[str]) -> np.ndarray:
-    try:
-        vector = np.array(values, np.float32)
-    except ValueError:
-        vector = np.array([np.nan])
-    if not np.isfinite(vector).all():
-        raise UserError(f"{place}: the vector of {word} holds something that is not a number.")
-    return vector

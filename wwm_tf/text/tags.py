@@ -1,4 +1,4 @@
-"""Entities, and the schemes that spell them as one tag for each token.
+"""Entities, and the tagging schemes that encode them as one tag for each token.
 
 A standard tag is O, or one of the letters B, I, M, E and S, a hyphen and a type. `standard_tags` turns the labels of
 other people's files and models into standard tags, and everything else here takes only those.
@@ -42,7 +42,7 @@ def standard_tags(labels: Iterable[str]) -> dict[str, str]:
     """
     labels = list(labels)
     outside = {label: OUTSIDE for label in labels if _NO_ENTITY.fullmatch(label)}
-    others = [label for label in labels if label not in outside]
+    others = [label for label in labels if label not in outside and label.isprintable()]
     matches = max((list(filter(None, map(spelling.fullmatch, others))) for spelling in _SPELLINGS), key=len)
     if not matches and OUTSIDE in map(str.upper, outside):
         return outside | {label: f"I-{label}" for label in others if _BARE_TYPE.fullmatch(label)}
@@ -53,7 +53,7 @@ def standard_tags(labels: Iterable[str]) -> dict[str, str]:
 
 
 def entities_in(tags: Sequence[str]) -> list[Entity]:
-    """Returns every run of tags that continue each other, as the CoNLL scorer and `seqeval`'s default mode do.
+    """Returns an entity for each unbroken sequence of tags, as the CoNLL scorer and `seqeval`'s default mode do.
 
     This reads correct tags of any scheme, including IO and IOB1, where an entity may begin with I.
     """
@@ -68,7 +68,7 @@ def entities_in(tags: Sequence[str]) -> list[Entity]:
 
 @dataclasses.dataclass(frozen=True)
 class Scheme:
-    """BIO by default. BIOES and BMES also mark an entity's end, and differ only in the letter for its inside."""
+    """A tagging scheme, by default BIO. BIOES and BMES also mark an entity's end, and differ only in I and M."""
 
     inside: str = "I"
     marks_ends: bool = False
@@ -101,14 +101,14 @@ class Scheme:
         return self.may_follow(OUTSIDE, tags[entity.start]) and self.may_follow(tags[entity.end - 1], OUTSIDE)
 
     def may_follow(self, previous: str, tag: str) -> bool:
-        """O also stands for what comes before a sentence and after it."""
+        """Tells whether `tag` may come after `previous`. O also stands for the start and the end of a sentence."""
         if tag[0] in "IME":
             return _continues(previous, tag)
         return not (self.marks_ends and previous[0] in "BIM")
 
 
 class TagSet:
-    """What a tagger's labels mean. It turns entities into label ids, and label ids into entities.
+    """Converts entities into a tagger's label ids, and label ids into entities.
 
     We train taggers to begin each entity with B or S, so any other beginning is a mistake, and `is_strict` drops it.
     The labels of a tagger from elsewhere do not show whether it learnt BIO or IOB1, so it must not be read strictly.
@@ -126,7 +126,7 @@ class TagSet:
         self._scheme = Scheme.of(self.tags)
         self._is_strict = is_strict and any(tag[0] in "BS" for tag in self.tags)
         self._ids = {tag: index for index, tag in enumerate(self.tags)}
-        if OUTSIDE in labels:  # Rather than X or [CLS].
+        if OUTSIDE in labels:  # Use the id of O itself, and not that of X or [CLS].
             self._ids[OUTSIDE] = labels.index(OUTSIDE)
         if not self._is_strict:  # IO, IOB1 and IOE may lack these letters.
             for kind in self.types:
@@ -134,7 +134,7 @@ class TagSet:
                     self._ids = {f"B-{kind}": inside, f"S-{kind}": inside} | self._ids
 
     def ids(self, entities: Iterable[Entity], length: int) -> list[int]:
-        """Returns the label ids of a sentence of `length` tokens. Entities that the labels cannot spell are skipped."""
+        """Returns the label ids of a sentence of `length` tokens. It skips entities whose tags the model lacks."""
         spelled = [entity for entity in entities if all(tag in self._ids for tag in self._scheme.spelling(entity))]
         return [self._ids.get(tag, 0) for tag in self._scheme.tags(spelled, length)]  # A word segmenter has no O.
 

@@ -1,4 +1,4 @@
-"""Turns the labels that a file holds into classes, and refuses labels that are not classes. Needs no TensorFlow."""
+"""Turns the labels of a file into classes, and refuses labels that are not classes. It needs no TensorFlow."""
 
 import collections
 import logging
@@ -10,7 +10,7 @@ from wwm_tf.readers.columns import NUMBER, canonical_label
 from wwm_tf.readers.labelled_texts import LabelledText
 
 ALL = "all"  # --labels=all confirms that every distinct value is a class.
-_MISSING = frozenset({"-", "nan", "null", "n/a", "#n/a", "<na>"})
+_MISSING = frozenset({"-", "nan", "null", "n/a", "#n/a", "<na>", "#value!", "#ref!", "#name?", "#div/0!"})
 _LIST_MARK = re.compile("[,，;；|、]")
 _BETWEEN_PARTS = re.compile(r"""[,，;；|、/+#\s\[\]'"]+""")
 _MIN_LABELS_TO_JUDGE, _MIN_EXAMPLES_PER_LABEL = 100, 3
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def normalize(examples: Sequence[LabelledText], known: Collection[str], aliases: Mapping[str, str]) -> None:
-    """Gives each class one spelling, which is that in `known` if it has one, and sets missing labels to None."""
+    """Gives each class one spelling, preferring the one in `known`, and sets missing labels to None."""
     written = {example.label for example in examples if example.label}
     spellings = {canonical_label(label): label for label in [*sorted(written, key=lambda s: (len(s), s))[::-1], *known]}
     kept = {*known, "-"} if "+" in written else set(known)
@@ -83,7 +83,7 @@ def keep_for_scoring(origin: str, examples: Sequence[LabelledText], known: Colle
     written = {example.label for example in examples if example.label and not example.is_empty}
     if stranger := next((example for example in examples if example.label and example.label not in known), None):
         reason = f"the label {stranger.label!r} at {stranger.place} is not one of the model's"
-    elif len(written) == 1 and len(examples) > 1:  # Other tools want a label on every row.
+    elif len(written) == 1 and len(examples) > 1:  # Other tools need a label on every row.
         reason = f"every label is {min(written)!r}, which may be a placeholder. To score it, pass it as --eval_file"
     else:
         if written and (unlabelled := sum(example.label is None for example in examples)):

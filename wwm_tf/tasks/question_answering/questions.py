@@ -19,8 +19,8 @@ _named_for = functools.lru_cache(named_for)  # Most questions have the same keys
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Answer:
-    text: str  # Empty where this reference says that there is no answer.
-    start: int | None = None  # As the file has it, which may be wrong.
+    text: str  # It is empty if this reference answer says that there is no answer.
+    start: int | None = None  # The offset that the file gives, which may be wrong.
 
     @property
     def is_yes_or_no(self) -> bool:
@@ -32,11 +32,12 @@ class Question:
     id: str
     text: str
     passage: str
-    answers: tuple[Answer, ...] | None = None  # None if the file does not give them, and () if there is none.
+    answers: tuple[Answer, ...] | None = None  # None if the file does not give them, and () if it is unanswerable.
     domain: str | None = None  # Only CJRC has one.
 
 
 def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
+    """Reads a whole file. With `needs_answers`, each question must have an answer or be marked as impossible."""
     file.check_size()
     questions: dict[str, Question] = {}
     unread: set[str] = set()
@@ -58,10 +59,9 @@ def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
                     unread |= {*article, *paragraph, *entries} - {key, passage_key}
         except KeyError as error:
             raise UserError(f"{place}: has no {error} text. Use SQuAD's layout, or a table with a header.") from None
-        except (OverflowError, ValueError):
-            raise UserError(f'{place}: "answer_start" must be a number, one for each answer.') from None
-        except (AttributeError, TypeError):
-            raise UserError(f"{place}: its paragraphs, questions or answers are not in SQuAD's layout.") from None
+        except (AttributeError, OverflowError, TypeError, ValueError):
+            advice = 'Each answer needs a "text", and its "answer_start" must be a number'
+            raise UserError(f"{place}: is not in SQuAD's layout. {advice}.") from None
     if not questions:
         raise UserError(f"{file}: holds no questions.")
     name_left_out(file, unread - {*_IDS, *_ANSWERS, *_STRUCTURE})
@@ -71,7 +71,7 @@ def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
 def _articles(file: DataFile) -> Iterator[tuple[str, Any]]:
     table = tables.read_table(file, ColumnFlags())
     for row in table.rows:
-        if table.kind != "records":  # An empty cell is a missing field, and a cell may spell a list of answers.
+        if table.kind != "records":  # An empty cell is a missing field, and a cell may hold a list of answers.
             yield row.place, {name: parsed(c) if name == "answers" else c for name, c in row.fields.items() if c}
         elif isinstance(articles := row.fields.get("data"), list):
             yield from ((f"{file}: article {number}", article) for number, article in enumerate(articles, 1))
@@ -84,19 +84,16 @@ def _answers(entries: dict[str, Any]) -> tuple[Answer, ...] | None:
     if isinstance(listed, dict) and isinstance(listed["text"], list):  # A list of texts, and a list of their starts.
         starts = listed.get("answer_start") or [None] * len(listed["text"])
         return tuple(_answer(*answer) for answer in zip(listed["text"], starts, strict=True))
-    if not isinstance(listed, list | dict):
-        listed = {"text": listed, "answer_start": entries.get("answer_start")}
-    answers = tuple(
-        _answer(item["text"], item.get("answer_start")) if isinstance(item, dict) else _answer(item, None)
-        for item in (listed if isinstance(listed, list) else [listed])
-    )
-    # An answer has the last word: CJRC's dev set gives some to questions that it calls impossible.
+    start = entries.get("answer_start")
+    answers = tuple(map(_answer, listed)) if isinstance(listed, list) else (_answer(listed, start),)
+    # An answer overrides is_impossible, because CJRC's dev set gives answers to some impossible questions.
     is_impossible = str(entries.get("is_impossible")).lower() == "true" or any(item.start == -1 for item in answers)
     return () if is_impossible and not any(answer.text for answer in answers) else answers or None
 
 
-def _answer(text: object, start: Any) -> Answer:
-    if not isinstance(text, str | int | float):  # CMRC has some numbers.
+def _answer(value: Any, start: Any = None) -> Answer:
+    text, start = (value["text"], value.get("answer_start")) if isinstance(value, dict) else (value, start)
+    if not isinstance(text, str | int | float):  # Some of CMRC's answers are numbers.
         raise TypeError
     return Answer(str(text), None if start is None else int(float(start)))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers import labelled_texts
-from wwm_tf.readers.columns import Expected, named_for, plain_name
+from wwm_tf.readers.columns import Expected, named_for
 from wwm_tf.readers.nested import name_left_out, parsed
 from wwm_tf.readers.tables import Row, Table, as_text
 from wwm_tf.tasks.tagging import spans
@@ -20,7 +20,9 @@ _TOKEN = re.compile(r"[^\s\x02]+")  # ERNIE's files separate tokens with the con
 
 
 def read(table: Table, needs_entities: bool, flags: SentenceFormat) -> Iterable[TaggedSentence]:
-    if not (table := _with_usual_fields(table)).sample:
+    if {"data", "annotations"} <= {*table.names}:
+        table = Table(table.origin, map(_from_label_studio, table.rows), table.kind)
+    if not table.sample:
         return ()
     cells = {name: [parsed(row.fields.get(name)) for row in table.sample] for name in table.names}
     tag_columns = [name for name, column in cells.items() if 2 * sum(map(are_tags, column)) > sum(map(bool, column))]
@@ -37,8 +39,7 @@ def read(table: Table, needs_entities: bool, flags: SentenceFormat) -> Iterable[
     named = tokens + texts if has_tags else texts + tokens  # Tags belong to tokens, and offsets to the text.
     text = flags.column(table.origin, "text", table.names, needs_entities) or next(iter(named), None)
     if not (text or label):
-        found, _ = labelled_texts.choose_columns(table, flags, Expected(needs_labels=False, takes_pairs=False))
-        text = found["text"]
+        text = labelled_texts.choose_columns(table, flags, Expected(needs_labels=False, takes_pairs=False))[0]["text"]
     others = [name for name in cells if name != label and not all(as_text(cell).isdecimal() for cell in cells[name])]
     if not (text := text or _only(table, "text", others)):
         raise UserError(f'{table.origin}: has no "text" column. Name it with --text_column.')
@@ -53,7 +54,7 @@ def read(table: Table, needs_entities: bool, flags: SentenceFormat) -> Iterable[
 
 
 def are_tags(value: Any) -> bool:
-    """Tells whether a cell is a list of tags or of their numbers. In a text, one alone could be an id or a class."""
+    """Tells whether a cell holds tags or their numbers. A string with only one could be an id or a class instead."""
     items = [*map(str, _items(value))]
     tags = standard_tags({*items}) if not _are_spans(value) and (len(items) > 1 or isinstance(value, list)) else None
     return tags is not None and 2 * sum(item in tags or item.isdecimal() for item in items) > len(items)
@@ -69,25 +70,12 @@ def _items(value: Any) -> list[Any]:
 
 def _only(table: Table, role: str, names: Sequence[str]) -> str | None:
     if len(names) > 1:
-        raise UserError(
-            f"{table.origin}: columns {' and '.join(names)} could each be the {role}. Pass --{role}_column."
-        )
+        raise UserError(f"{table.origin}: columns {', '.join(names)} could each be the {role}. Pass --{role}_column.")
     return next(iter(names), None)
 
 
-def _with_usual_fields(table: Table) -> Table:
-    """Takes a header whose names only tagging files have, and unpacks Label Studio's full export."""
-    names = [plain_name(as_text(cell)) for row in table.sample[:1] for cell in row.fields.values()]
-    if table.kind == "no_header" and {*names} & {*_TOKEN_NAMES, *_LABEL_NAMES}:
-        next(table.rows)
-        rows = (row._replace(fields=dict(zip(names, row.fields.values(), strict=True))) for row in table.rows)
-        return Table(table.origin, rows, "header")
-    if {"data", "annotations"} <= {*table.names}:
-        return Table(table.origin, map(_from_label_studio, table.rows), table.kind)
-    return table
-
-
 def _from_label_studio(row: Row) -> Row:
+    """Unpacks one task of Label Studio's full export."""
     try:
         (result,) = (item["result"] for item in row.fields["annotations"] if not item.get("was_cancelled"))
         entities = [item["value"] for item in result if "start" in item.get("value", ())]
@@ -103,15 +91,15 @@ def _field(row: Row, name: str) -> Any:
 
 
 def _tagged(row: Row, text: str, label: str) -> TaggedTokens:
-    """A text has a tag for each token between its separators, or else for each character."""
+    """Splits a row's text so that each tag has one token: at its separators, or else into characters."""
     value, labels = _field(row, text), [*map(str, _items(_field(row, label)))]
     cuts = [value] if isinstance(value, list) else [str(value).split("\x02"), str(value).split(), str(value)]
     if isinstance(value, str):
-        cuts += [re.findall("(.) ?", value, re.DOTALL), parsed(value)]  # In the first, a space may be a token too.
+        cuts += [re.findall("(.) ?", value, re.DOTALL), parsed(value)]  # With the first, a space may be a token.
     for tokens in cuts:
         if len(tokens) == len(labels):
             return TaggedTokens(row.prefix, [row.line], [*map(str, tokens)], labels)
-    raise UserError(f"{row.place}: has {len(labels)} tags, which is not one for each token or character. Fix the row.")
+    raise UserError(f"{row.place}: has {len(labels)} tags, but needs one for each token or character. Fix the row.")
 
 
 def _with_spans(
@@ -128,8 +116,4 @@ def _with_spans(
             raise UserError(f'{row.place}: its offsets may count tokens or characters. Add a "text", or use tags.')
         sentence = joined([*map(str, value)])[0] if isinstance(value, list) else str(value)
         kept.append((row.place, sentence, None if listed in (None, "") else spans.mentions_in(row.place, listed)))
-    mentions = ((sentence, mention) for _, sentence, found in kept for mention in found or ())
-    counting = spans.Counting(mentions, flags.offset_unit, flags.inclusive_ends)
-    for place, sentence, found in kept:
-        entities = {counting.entity(place, sentence, mention) for mention in found or ()}
-        yield TaggedSentence(sentence, None if found is None else tuple(sorted(entities)), place=place)
+    return spans.resolve(kept, flags)

@@ -1,4 +1,4 @@
-"""Reads sentences, with or without entities. It tells a file of tokens from a table and from plain text."""
+"""Reads sentences, with or without entities. A file may have a token on each line, or be a table or plain text."""
 
 import dataclasses
 import itertools
@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers import data_file, tables
-from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers import tables
+from wwm_tf.readers.data_file import DataFile, is_json
 from wwm_tf.tasks.tagging import sentence_rows, token_columns
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
-from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence as TaggedSentence
-from wwm_tf.tasks.tagging.tagged_tokens import joined, sentences_of
+from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence, joined, sentences_of
 
 MAX_TOKEN_LINES = 50_000_000
 _MIN_LINES_TO_DOUBT = 20
@@ -20,30 +19,24 @@ _MIN_LINES_TO_DOUBT = 20
 def read_sentences(file: DataFile, needs_entities: bool, flags: SentenceFormat | None = None) -> list[TaggedSentence]:
     """Reads a whole file. Without `needs_entities`, it may also be plain text, with a sentence on each line."""
     file.check_size(MAX_TOKEN_LINES)
-    sentences = list(itertools.islice(_read(file, needs_entities, flags or SentenceFormat()), data_file.MAX_LINES + 1))
-    if not 0 < len(sentences) <= data_file.MAX_LINES:
-        raise UserError(
-            f"{file}: {f'has over {data_file.MAX_LINES:,} sentences. Split it' if sentences else 'is empty'}."
-        )
-    return sentences
+    return file.hold(_read(file, needs_entities, flags or SentenceFormat()))
 
 
 def _read(file: DataFile, needs_entities: bool, flags: SentenceFormat) -> Iterable[TaggedSentence]:
-    ending, layout = file.ending, None if needs_entities else flags.predict_layout
-    is_text = ending not in tables.BINARY_ENDINGS
-    head, lines = tables.peek(file.each_line() if is_text else (), tables.SAMPLE_ROWS, str.strip)
+    if flags.predict_layout and not needs_entities and file.json_lines is not None:
+        raise UserError(f"{file}: --predict_layout applies only to text files. Leave it out.")
+    layout, is_text = None if needs_entities else flags.predict_layout, file.ending not in tables.BINARY_ENDINGS
+    head, lines = tables.peek(file.each_line() if is_text else (), tables.SAMPLE_ROWS, lambda line: bool(line.strip()))
     sample = [line for line in head if line.strip()]
     if is_text and layout == "lines":
         return _untagged(file, enumerate(lines, 1))
-    if ending not in (".parquet", *tables.JSON_ENDINGS) and not data_file.is_json(head):
-        first_records, records = (
-            (token_columns.records_of(part, sample) for part in (head, lines))
-            if is_text
-            else tables.peek(tables.sheet_records(file.path), tables.SAMPLE_ROWS)
-        )
-        columns = token_columns.TokenColumns.find(file.path, [*first_records], flags, needs_entities)
-        if columns:
-            return sentences_of(columns.read(records), flags.numbered_tags)
+    if file.ending not in (".parquet", *tables.JSON_ENDINGS) and not is_json(head):
+        if is_text:
+            first, records = [*token_columns.records_of(head, sample)], token_columns.records_of(lines, sample)
+        else:
+            first, records = tables.peek(tables.sheet_records(file.path), tables.SAMPLE_ROWS)
+        if tagged := token_columns.read(file.path, first, records, flags, needs_entities):
+            return sentences_of(tagged, flags.numbered_tags)
     if is_text and layout == "columns":
         return _untagged(file, _joined_lines(lines))
     longer = sum(len(line.strip(" \t,")) > 1 for line in sample)
@@ -53,12 +46,11 @@ def _read(file: DataFile, needs_entities: bool, flags: SentenceFormat) -> Iterab
             "blank one into a sentence, or --predict_layout=lines to tag each line by itself."
         )
     file.check_size()
-    has_tag_rows = 2 * sum("\t" in line and sentence_rows.are_tags(line.split("\t")[-1]) for line in sample) > len(
-        sample
-    )
-    may_be_lines = not (needs_entities or has_tag_rows or ending in tables.ENDINGS)
+    tag_rows = sum("\t" in line and sentence_rows.are_tags(line.split("\t")[-1]) for line in sample)
+    may_be_lines = not (needs_entities or 2 * tag_rows > len(sample) or file.ending in tables.ENDINGS)
     if may_be_lines and sample and "\t" not in sample[0] and not flags.is_header(re.split("[,;|]", sample[0])):
-        flags = dataclasses.replace(flags, text_column=None, label_column=None, header=None)  # They are for the others.
+        # The column flags are meant for the labelled files.
+        flags = dataclasses.replace(flags, text_column=None, label_column=None, header=None)
     table = tables.read_table(file, flags, may_be_lines, lines=lines)
     if table.kind == "lines":
         return _untagged(file, ((row.line, row.fields["1"]) for row in table.rows))

@@ -29,10 +29,10 @@ class TaggedSentence:
 
 
 class TaggedTokens(NamedTuple):
-    """A sentence as its file spells it."""
+    """A sentence's tokens and labels, as they are written in its file."""
 
     prefix: str  # Such as "dev.txt:".
-    lines: Sequence[int]  # The line of each token, or the one line of them all.
+    lines: Sequence[int]  # The line of each token, or one line if they all share it.
     tokens: Sequence[str]
     labels: Sequence[str]
 
@@ -72,7 +72,7 @@ def sentences_of(spelled: Iterable[TaggedTokens], numbered: Mapping[str, str]) -
             is_lone_b = letter == "B" and span.end - span.start == 1 and "S" not in letters  # As in BIEO.
             if scheme.is_whole(span, tags) or is_lone_b:
                 whole.append(entities[-1])
-            if not (span.start and tags[span.start - 1][2:] == span.type):  # Only there does IOB1 write B.
+            if not (span.start and tags[span.start - 1][2:] == span.type):  # IOB1 writes B only in the other case.
                 openings["marked" if letter in "BS" else "unmarked"] += 1
         if whole != entities:
             flawed[len(sentences)] = tuple(whole)
@@ -86,9 +86,7 @@ def sentences_of(spelled: Iterable[TaggedTokens], numbered: Mapping[str, str]) -
         f"{first}: this is the first of {len(flawed):,} sentences with tags that form no whole entity. "
         "Those tags count as O, as they do in strict scoring."
     )
-    for index, whole_entities in flawed.items():
-        sentences[index] = dataclasses.replace(sentences[index], entities=whole_entities)
-    return sentences
+    return [dataclasses.replace(item, entities=flawed[n]) if n in flawed else item for n, item in enumerate(sentences)]
 
 
 def _meanings(first_places: dict[str, str], numbered: Mapping[str, str]) -> dict[str, str]:
