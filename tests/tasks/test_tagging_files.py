@@ -208,6 +208,15 @@ def test_an_entitys_own_text_settles_how_its_offsets_count(read, record):
     assert found(read([[{"text": "🙂去苏州玩玩"} | record]])) == [("🙂去苏州玩玩", ["苏州/LOC"])]
 
 
+@pytest.mark.parametrize("indent", ["  ", "\u3000\u3000"])
+@pytest.mark.parametrize(("name", "separator"), [("a.csv", ","), ("a.tsv", "\t")])
+def test_offsets_count_the_spaces_at_the_start_of_a_cell(read, indent, name, separator):
+    rows = [("id", "text", "entities"), ("1", f"{indent}去苏州玩玩", "\"[[3, 5, 'LOC']]\"")]
+    assert found(read(map(separator.join, rows), name=name)) == [(f"{indent}去苏州玩玩", ["苏州/LOC"])]
+    padded = ["id, text, entities", "1, 去苏州玩玩, \"[[1, 3, 'LOC']]\""]
+    assert found(read(padded, name="b.csv")) == [("去苏州玩玩", ["苏州/LOC"])]
+
+
 def test_the_exports_of_labelling_tools(read):
     expected, span = [("去苏州", ["苏州/LOC"])], {"start": 1, "end": 3, "text": "苏州", "labels": ["LOC"]}
     doccano = {"text": "去苏州", "entities": [{"id": 7, "start_offset": 1, "end_offset": 3, "label": "LOC"}]}

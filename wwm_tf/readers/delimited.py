@@ -44,9 +44,9 @@ def choose_separator(sample: Sequence[str], is_header: Callable[[list[str]], boo
     return next((separator for separator in others if usual_width(sample, separator) > 1), None)
 
 
-def split_csv(origin: str, lines: Iterable[str], separator: str) -> Iterator[Record]:
+def split_csv(origin: str, lines: Iterable[str], separator: str, keeps_indents: bool) -> Iterator[Record]:
     ended = (f"{line}\n" if line.strip() else "\n" for line in lines)
-    reader, number = csv.reader(ended, delimiter=separator, strict=True, skipinitialspace=True), 1
+    reader, number = csv.reader(ended, delimiter=separator, strict=True, skipinitialspace=not keeps_indents), 1
     try:
         for cells in reader:
             if cells == [""] or any(map(str.strip, cells)):  # In a table of one column, "" is an empty text.

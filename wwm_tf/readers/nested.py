@@ -15,10 +15,10 @@ _log = logging.getLogger(__name__)
 
 def parsed(value: Any) -> Any:
     """Parses a cell that holds a list or object in JSON or Python syntax. Any other value is returned unchanged."""
-    if isinstance(value, str) and value.startswith(("[", "{")):
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         for parse in (json.loads, ast.literal_eval):  # The second takes only literals, and runs no code.
             with contextlib.suppress(MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
-                return parse(value)
+                return parse(value.lstrip())
     return value
 
 

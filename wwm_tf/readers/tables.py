@@ -59,17 +59,19 @@ def read_table(
     may_be_lines: bool = False,
     sample_size: int = SAMPLE_ROWS,
     lines: Iterable[str] | None = None,
+    keeps_indents: bool = False,
 ) -> Table:
     """Opens a table. The format, the separator and the header are detected from its first `sample_size` lines.
 
     With `may_be_lines`, a file is plain text unless its name, the flags or its first line show it to be a table.
-    `lines` are the file's lines, if the caller has begun to read them.
+    `lines` are the file's lines, if the caller has begun to read them. `keeps_indents` keeps the spaces at the
+    start of each cell, which entity offsets count.
     """
     origin, ending = file.path, file.ending
     if ending == ".parquet":
         return Table(origin, _parquet_rows(origin), "records")
     if ending in BINARY_ENDINGS:
-        return _with_header(file, sheet_records(origin), flags, sample_size)
+        return _with_header(file, sheet_records(origin), flags, sample_size, keeps_indents)
     head, lines = peek(lines or file.each_line(), sample_size, lambda line: bool(line.strip().strip("[{")))
     sample = [line for line in head if line.strip()]
     other_separators = "" if may_be_lines and ending == ".tsv" else ",;|"
@@ -81,12 +83,14 @@ def read_table(
         numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
         return Table(origin, (Row(f"{origin}:", n, {"1": line}) for n, line in numbered), "lines", sample_size)
     separator = delimited.choose_separator(sample, flags.is_header, other_separators)
+    keeps_indents = keeps_indents and f"{separator} " not in sample[0]  # The spaces may only pad the separators.
     if separator == "\t" or (separator is None and ending != ".csv"):
         may_join_lines = bool(separator or flags.header or flags.is_header(delimited.loose_rows(sample, "\t")[0]))
-        return _with_header(file, delimited.split_tsv(lines, sample, may_join_lines), flags, sample_size)
-    # In a CSV file of one column, an occasional comma is part of the text.
-    separator = separator or ("," if delimited.usual_width(sample[1:], ",") > 1 else "\t")
-    return _with_header(file, delimited.split_csv(origin, lines, separator), flags, sample_size)
+        records = delimited.split_tsv(lines, sample, may_join_lines)
+    else:  # In a CSV file of one column, an occasional comma is part of the text.
+        separator = separator or ("," if delimited.usual_width(sample[1:], ",") > 1 else "\t")
+        records = delimited.split_csv(origin, lines, separator, keeps_indents)
+    return _with_header(file, records, flags, sample_size, keeps_indents)
 
 
 def peek[T](items: Iterable[T], limit: int, size: Callable[[T], int] = lambda item: 1) -> tuple[list[T], Iterator[T]]:
@@ -130,7 +134,7 @@ def _record(prefix: str, number: int, value: Any) -> Row:
 def _is_surely_json(sample: list[str], is_whole: bool) -> bool:
     """Tells JSON from plain text that only starts like it. Either the whole file or most of its lines must parse."""
     if all(re.match(r'\s*\{\s*"', line) for line in sample):
-        return 2 * sum(isinstance(parsed(line.strip()), dict) for line in sample) > len(sample)
+        return 2 * sum(isinstance(parsed(line), dict) for line in sample) > len(sample)
     text = "\n".join(sample).strip()
     return is_json(sample) and (isinstance(parsed(text), dict | list) if is_whole else text.startswith("["))
 
@@ -144,8 +148,10 @@ def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
     return False
 
 
-def _with_header(file: DataFile, records: Iterator[Record], flags: ColumnFlags, sample_size: int) -> Table:
-    head, records = peek(records, sample_size)
+def _with_header(
+    file: DataFile, records: Iterator[Record], flags: ColumnFlags, size: int, keeps_indents: bool
+) -> Table:
+    head, records = peek(records, size)
     rows = [[cell.strip() for cell in cells] for _, cells in head] or [[]]
     width = statistics.mode(map(len, rows))
     start = flags.find_header(file.path, rows, _TITLE_ROWS)
@@ -164,7 +170,7 @@ def _with_header(file: DataFile, records: Iterator[Record], flags: ColumnFlags, 
 
     def fitted(prefix: str) -> Iterator[Row]:
         for number, cells in records:
-            cells = [cell.strip() for cell in cells]
+            cells = [cell.rstrip() if keeps_indents else cell.strip() for cell in cells]
             if len(cells) != width and (len(cells) < shortest or any(cells[width:])):
                 raise UserError(
                     f"{prefix}{number}: has {len(cells)} columns, where {width} are expected. Add what is missing, "
@@ -173,7 +179,7 @@ def _with_header(file: DataFile, records: Iterator[Record], flags: ColumnFlags, 
             if cells != header or width == 1:  # Concatenated files repeat their header.
                 yield Row(prefix, number, dict(itertools.zip_longest(names, cells[:width], fillvalue="")))
 
-    return Table(file.path, fitted(f"{file}:"), "header" if header else "no_header", sample_size)
+    return Table(file.path, fitted(f"{file}:"), "header" if header else "no_header", size)
 
 
 def _parquet_rows(path: str) -> Iterator[Row]:
@@ -207,5 +213,6 @@ def sheet_records(path: str) -> Iterator[Record]:
         raise UserError(f"{path}: has {len(sheets)} sheets with content. Name one sheet: {choices}.")
     for number, values in enumerate(sheets[0].to_python(), (sheets[0].start or (0, 0))[0] + 1):
         # A spreadsheet stores every number as a float.
-        if any(cells := [as_text(value).removesuffix(".0" if isinstance(value, float) else "") for value in values]):
+        cells = [value if isinstance(value, str) else as_text(value).removesuffix(".0") for value in values]
+        if any(map(str.strip, cells)):
             yield number, cells

@@ -95,7 +95,7 @@ def _tagged(row: Row, text: str, label: str) -> TaggedTokens:
     value, labels = _field(row, text), [*map(str, _items(_field(row, label)))]
     cuts = [value] if isinstance(value, list) else [str(value).split("\x02"), str(value).split(), str(value)]
     if isinstance(value, str):
-        cuts += [re.findall("(.) ?", value, re.DOTALL), parsed(value)]  # With the first, a space may be a token.
+        cuts += [value.strip(), re.findall("(.) ?", value, re.DOTALL), parsed(value)]  # A space may be a token too.
     for tokens in cuts:
         if len(tokens) == len(labels):
             return TaggedTokens(row.prefix, [row.line], [*map(str, tokens)], labels)

@@ -34,7 +34,8 @@ def _read(file: DataFile, needs_entities: bool, flags: SentenceFormat) -> Iterab
         if is_text:
             first, records = [*token_columns.records_of(head, sample)], token_columns.records_of(lines, sample)
         else:
-            first, records = tables.peek(tables.sheet_records(file.path), tables.SAMPLE_ROWS)
+            records = ((line, [*map(str.strip, cells)]) for line, cells in tables.sheet_records(file.path))
+            first, records = tables.peek(records, tables.SAMPLE_ROWS)
         if tagged := token_columns.read(file.path, first, records, flags, needs_entities):
             return sentences_of(tagged, flags.numbered_tags)
     if is_text and layout == "columns":
@@ -51,7 +52,7 @@ def _read(file: DataFile, needs_entities: bool, flags: SentenceFormat) -> Iterab
     if may_be_lines and sample and "\t" not in sample[0] and not flags.is_header(re.split("[,;|]", sample[0])):
         # The column flags are meant for the labelled files.
         flags = dataclasses.replace(flags, text_column=None, label_column=None, header=None)
-    table = tables.read_table(file, flags, may_be_lines, lines=lines)
+    table = tables.read_table(file, flags, may_be_lines, lines=lines, keeps_indents=True)
     if table.kind == "lines":
         return _untagged(file, ((row.line, row.fields["1"]) for row in table.rows))
     return sentence_rows.read(table, needs_entities, flags)
