@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wwm_tf.cli import startup
+from wwm_tf import startup
 
 
 def export(records_file: str, recipe: str, batch_size: int, parts: int | None, folder: Path) -> None:
@@ -18,7 +18,7 @@ def export(records_file: str, recipe: str, batch_size: int, parts: int | None, f
     from wwm_tf.modeling import weights
     from wwm_tf.modeling.config import BertConfig
     from wwm_tf.modeling.execution import Execution
-    from wwm_tf.pretraining.objective import PretrainingTask
+    from wwm_tf.pretraining.objective import PretrainingObjective
     from wwm_tf.pretraining.recipes import RECIPES
     from wwm_tf.pretraining.records import batches
     from wwm_tf.pretraining.records.record_files import RecordSet
@@ -31,7 +31,7 @@ def export(records_file: str, recipe: str, batch_size: int, parts: int | None, f
     records, settings = RecordSet.open([records_file]), RECIPES[recipe]
     config = BertConfig.from_dict({"vocab_size": 21128, "type_vocab_size": 2, **(settings.new_model or {})})
     devices = Devices(tf.distribute.get_strategy(), "GPU", Execution(True, "bfloat16"))
-    task = PretrainingTask(config, records.format.next_sentence, devices.execution)
+    task = PretrainingObjective(config, records.format.next_sentence, devices.execution)
     optimizer = BertOptimizer(settings.optimizer, Schedule(1e-4, 0, 10**6), task.model.trainable_variables)
     length = records.format.max_seq_length
     accumulation = devices.accumulation(config, length, parts)
@@ -45,9 +45,9 @@ def export(records_file: str, recipe: str, batch_size: int, parts: int | None, f
     np.savez_compressed(folder / "batch.npz", **{name: tensor.numpy() for name, tensor in batch.items()})
     names = {id(variable.handle): name for name, variable in (weights.by_name(task.model) | optimizer.state()).items()}
     captured = step.get_concrete_function(batch).captured_inputs  # type: ignore[attr-defined]
-    rows = accumulation.full_rows_a_part(batch_size, length)
+    rows = accumulation.rows_per_micro_batch(batch_size, length)
     estimate = memory.weight_bytes(task.model.count_params())
-    estimate += rows * length * memory.bytes_a_position(config, length, devices.execution)
+    estimate += rows * length * memory.bytes_per_position(config, length, devices.execution)
     facts = {
         "arguments": [*sorted(batch), *(names.get(id(handle), "totals") for handle in captured)],
         "config": config.to_transformers_dict(),

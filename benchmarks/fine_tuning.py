@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import measure
+from wwm_tf import startup
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.cli import startup
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import read_texts
 from wwm_tf.tasks.question_answering.questions import read_questions
@@ -35,7 +35,7 @@ class Case:
 
 CASES = (
     Case("run_classifier", "chnsenticorp", "chnsenticorp/dev.tsv", 256, 32, 12, 3, 400,
-         lambda file: read_texts(file, ColumnFlags(), Expected(True))),
+         lambda file: read_texts(file, ColumnOptions(), Expected(True))),
     Case("run_ner", "peopledaily", "peopledaily/dev.txt", 256, 16, 30, 6, 1000,
          lambda file: read_sentences(file, True)),
     Case("run_squad", "drcd", "drcd/DRCD_dev.json", 512, 4, 14, 3, 60,
@@ -93,11 +93,14 @@ def _rows(case: Case, examples: list[Any]) -> list[list[int]]:
     startup.import_tensorflow()
     import tensorflow as tf
 
-    from wwm_tf.modeling.head_configs import ClassifierConfig, ReaderConfig, TaggerConfig
-    from wwm_tf.tasks.classification.task import ClassificationTask
+    from wwm_tf.tasks.classification.head import ClassifierConfig
+    from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
+    from wwm_tf.tasks.tagging.head import TaggerConfig
+
+    pass
     from wwm_tf.tasks.question_answering.answers import AnswerFinder
-    from wwm_tf.tasks.question_answering.task import ReadingTask
-    from wwm_tf.tasks.tagging.task import TaggingTask
+    from wwm_tf.tasks.question_answering.processor import QuestionProcessor
+    from wwm_tf.tasks.tagging.processor import TaggingProcessor
 
     model = Description.read(measure.MODEL, locations.find_weights(measure.MODEL)).with_settings(
         max_seq_length=case.length
@@ -105,8 +108,8 @@ def _rows(case: Case, examples: list[Any]) -> list[list[int]]:
     model = dataclasses.replace(model, config=dataclasses.replace(model.config, num_hidden_layers=1))
     tasks: dict[str, Callable[[], Any]] = {
         "run_classifier": lambda: ClassificationTask(model, ClassifierConfig.numbered(2)),
-        "run_ner": lambda: TaggingTask(model, TaggerConfig(("O",))),
-        "run_squad": lambda: ReadingTask(model, ReaderConfig(), AnswerFinder(False, False, 1)),
+        "run_ner": lambda: TaggingProcessor(model, TaggerConfig(("O",))),
+        "run_squad": lambda: QuestionProcessor(model, AnswerHeadConfig(), AnswerFinder(False, False, 1)),
     }
     rows, _ = tasks[case.runner]().encode(examples)
     ids = rows.batch(tf.range(len(rows)), case.length)["input_ids"].numpy()

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import measure
+from wwm_tf import startup
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.cli import startup
-from wwm_tf.modeling.head_configs import LEXICON_ENCODERS
 from wwm_tf.readers.data_file import DataFile
+from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS
 
 Turn = Callable[[], float]  # Trains on the next sentences, and returns their number of tokens.
 
@@ -56,13 +56,13 @@ def _turn(encoder: str | None, bert: Description | None, batch_size: int, senten
 
     from wwm_tf.modeling import weights
     from wwm_tf.runtime.devices import Devices
-    from wwm_tf.tasks.tagging.data_set import TaggingData
+    from wwm_tf.tasks.tagging.data_set import TaggingFiles
     from wwm_tf.training.optimizers import BertOptimizer, Schedule
     from wwm_tf.training.trainer import Trainer
 
-    flags: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(TaggingData))
+    flags: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(TaggingFiles))
     flags["lexicon_encoder"] = encoder
-    data, devices = TaggingData(**flags), Devices(tf.distribute.get_strategy(), "CPU")
+    data, devices = TaggingFiles(**flags), Devices(tf.distribute.get_strategy(), "CPU")
     examples = data.read(DataFile(str(measure.reference_data() / "resume_ner/train.char.bmes")), None, True)
     description: Any = data.with_new_head(examples, bert or data.model_from_scratch(examples))
     task = data.task(description.with_settings(max_seq_length=LENGTH), description.settings.head, devices.execution)

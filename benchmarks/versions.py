@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import measure
-from wwm_tf.cli import startup
+from wwm_tf import startup
 
 BATCH_SIZE, TURNS = 8, 6
 WORK = ("training, float32", "training, bfloat16", "embed, float32")
@@ -23,7 +23,7 @@ def training(records_file: str, precision: str) -> Callable[[], float]:
 
     from wwm_tf.modeling import weights
     from wwm_tf.modeling.config import BertConfig
-    from wwm_tf.pretraining.objective import PretrainingTask
+    from wwm_tf.pretraining.objective import PretrainingObjective
     from wwm_tf.pretraining.records import batches
     from wwm_tf.pretraining.records.record_files import RecordSet
     from wwm_tf.runtime import connection
@@ -36,7 +36,7 @@ def training(records_file: str, precision: str) -> Callable[[], float]:
         RecordSet.open([records_file]), None, BATCH_SIZE, 0, 0, tf.distribute.InputContext()
     )
     with devices.strategy.scope():
-        task = PretrainingTask(config, True, devices.execution)
+        task = PretrainingObjective(config, True, devices.execution)
         weights.randomize(task.model, 0, config.initializer_range)
         optimizer = BertOptimizer("lamb", Schedule(1e-4, 0, 10**6), task.model.trainable_variables)
         trainer = Trainer(

@@ -8,13 +8,17 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from wwm_tf.cli import main, startup
+from wwm_tf import startup
+from wwm_tf.cli import main
+from wwm_tf.cli.dispatch import dispatch
 
 # A CUDA build of PyTorch comes with Triton, which crashes if it is loaded after TensorFlow.
 if importlib.util.find_spec("triton"):
     importlib.import_module("triton")
 # Tiny models spend their time being compiled, not being run.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 startup.import_tensorflow()
 
 import examples  # noqa: E402
@@ -96,9 +100,7 @@ def runs(tiny, tmp_path_factory):
     no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
     (folder / "config.json").write_text(json.dumps(TINY_CONFIG | no_dropout))
     create = {"input_file": tiny.corpus, "vocab_file": tiny.vocab, "output_file": folder / "packed", "num_shards": 5}
-    main.dispatch(
-        command_line(["create_pretraining_data", "--pack", "--dynamic_masking"], create | {"max_seq_length": 32})
-    )
+    dispatch(command_line(["create_pretraining_data", "--pack", "--dynamic_masking"], create | {"max_seq_length": 32}))
     pretraining = {"do_train": True, "do_eval": True, "bert_config_file": folder / "config.json", "max_eval_steps": 2}
     pretraining |= {"train_batch_size": 4, "num_train_steps": 3, "learning_rate": 0.01}
     files = examples.write_task_files(folder)
@@ -139,8 +141,8 @@ def tiny(tmp_path_factory):
     paths.config.write_text(json.dumps(TINY_CONFIG))
     create = {"input_file": paths.corpus, "vocab_file": paths.vocab, "output_file": paths.records}
     create |= {"eval_output_file": paths.held_out, "eval_fraction": 0.1, "max_seq_length": 24, "dupe_factor": 2}
-    main.dispatch(command_line(["create_pretraining_data"], create))
+    dispatch(command_line(["create_pretraining_data"], create))
     train = {"input_file": paths.records, "bert_config_file": paths.config, "output_dir": paths.model}
     train |= {"num_train_steps": 4, "train_batch_size": 8, "learning_rate": 0.05}
-    main.dispatch(command_line(["run_pretraining", "--do_train"], train))
+    dispatch(command_line(["run_pretraining", "--do_train"], train))
     return paths

@@ -5,7 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from wwm_tf.cli import main, startup
+from wwm_tf import startup
+from wwm_tf.cli import main
 
 startup.import_tensorflow()
 from wwm_tf.runtime import connection  # noqa: E402

@@ -12,7 +12,8 @@ import pytest
 from helpers import ROOT, demo_corpus, write_json, write_lines
 
 from wwm_tf.checkpoints import google_format
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.cli import main
 from wwm_tf.io import hub
 from wwm_tf.modeling import weights

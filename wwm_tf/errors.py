@@ -7,11 +7,24 @@ class UserError(Exception):
     """Bad input. Its message is one line that names the place, the cause and the way out."""
 
 
+class FlagError(UserError):
+    """A flag or keyword has a wrong value, or does not fit the others."""
+
+
+class KeywordError(FlagError, TypeError):
+    """A function was called with an unknown keyword, or without a required one."""
+
+
 def some_of(names: Iterable[str], limit: int = 3) -> str:
     """Lists the first few names, so that a message stays one readable line."""
     ordered = sorted(names)
     rest = f" and {len(ordered) - limit} more" if len(ordered) > limit else ""
     return ", ".join(ordered[:limit]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    """Returns a phrase such as "1 file" or "2,000 files"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def first_line(error: BaseException) -> str:

@@ -13,9 +13,10 @@ import transformers
 from helpers import MASK, TINY_CONFIG, VOCABULARY, assert_same_tensors, snapshot
 
 import wwm_tf
-from wwm_tf.checkpoints import google_format, loading, locations, names, pytorch_format
+from wwm_tf.checkpoints import google_format, locations, names, pytorch_format
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.tasks.fill_mask import MaskFiller
+from wwm_tf.checkpoints.opening import read_tensors
+from wwm_tf.serving.fill_mask import MaskFiller
 
 TEXT = "我用GPU训练，今晚[MASK]雨[MASK]。"
 
@@ -30,7 +31,7 @@ def ids_of(path, text=TEXT):
 
 
 def weights_of(path):
-    tensors = loading.read_tensors(locations.find_weights(str(path)))
+    tensors = read_tensors(locations.find_weights(str(path)))
     return {name: tensors[name] for name in tensors if not names.is_optimizer_state(name)}
 
 

@@ -9,7 +9,7 @@ from transformers_folders import edit_json, plain_tokenizer, random_text, save_r
 
 from wwm_tf.checkpoints import description, settings, tokenizer_json
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.locations import Weights
+from wwm_tf.checkpoints.locations import WeightsPath
 from wwm_tf.errors import UserError
 from wwm_tf.text import inputs
 
@@ -17,7 +17,7 @@ CLASSIFIER = {"model_type": "bert", "architectures": ["BertForSequenceClassifica
 
 
 def described(folder):
-    return Description.read("model", Weights(f"{folder}/model.safetensors", is_pytorch=True))
+    return Description.read("model", WeightsPath(f"{folder}/model.safetensors", is_pytorch=True))
 
 
 def our_rows(model, pairs):

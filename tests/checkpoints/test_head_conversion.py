@@ -12,7 +12,7 @@ from helpers import assert_same_tensors, read_json_lines, write_lines
 import wwm_tf
 from wwm_tf.checkpoints import loading, locations, names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.modeling import models
+from wwm_tf.checkpoints.opening import read_tensors
 from wwm_tf.text.tags import Entity
 
 TEXT = "小林去한 Blue Lab了，好吃"
@@ -38,7 +38,7 @@ def described(folder):
 
 
 def weights_of(folder):
-    tensors = loading.read_tensors(locations.find_weights(folder))
+    tensors = read_tensors(locations.find_weights(folder))
     return {name: tensors[name] for name in tensors if not names.is_optimizer_state(name)}
 
 

@@ -17,7 +17,8 @@ from wwm_tf import UserError
 from wwm_tf.checkpoints import google_format, locations, names, unfinished_runs
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.opening import open_model
-from wwm_tf.modeling.config import GLYPH_SIZE, BertConfig
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.variants.chinesebert.layout import GLYPH_SIZE, GLYPHS
 
 
 @pytest.fixture
@@ -96,7 +97,7 @@ def test_a_git_lfs_pointer_is_named_as_one(folder, tensors, name):
 
 
 def test_a_chinesebert_is_known_by_its_tensors(folder, tensors):
-    write_released(tensors | {names.GLYPHS: np.zeros([len(VOCABULARY), GLYPH_SIZE], np.float32)})
+    write_released(tensors | {GLYPHS: np.zeros([len(VOCABULARY), GLYPH_SIZE], np.float32)})
     assert open_model("model").description.config.glyph_size == GLYPH_SIZE
 
 
@@ -120,7 +121,7 @@ def test_a_vocabulary_that_has_lost_lines_is_refused_and_a_padded_table_is_not(f
     def size_read(entries, rows):
         write_json("bert_config.json", TINY_CONFIG | {"vocab_size": rows})
         Path("vocab.txt").write_text("\n".join(entries) + "\n", "utf-8")
-        return len(Description.read("model", locations.Weights("bert_model.ckpt", False)).vocabulary)
+        return len(Description.read("model", locations.WeightsPath("bert_model.ckpt", False)).vocabulary)
 
     # The released Chinese vocabulary has these entries in these places.
     known = {0: "[PAD]", 100: "[UNK]", 101: "[CLS]", 102: "[SEP]", 103: "[MASK]", 104: "<S>", 343: "\u2028", 671: "一"}

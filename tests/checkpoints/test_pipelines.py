@@ -15,12 +15,14 @@ import wwm_tf
 from wwm_tf.checkpoints import google_format, tokenizer_json, transformers_heads
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings
-from wwm_tf.modeling import models, weights
+from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.head_configs import ClassifierConfig, ReaderConfig, TaggerConfig
-from wwm_tf.text.markers import PLAIN_MARKER, Markers
+from wwm_tf.tasks.classification.head import ClassifierConfig
+from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
+from wwm_tf.tasks.tagging.head import TaggerConfig
 from wwm_tf.text.tags import Entity, Scheme, entities_in
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.markbert.markers import PLAIN_MARKER, Markers
 
 LENGTH = 16
 BMES = ("O", "B-LOC", "M-LOC", "E-LOC", "S-LOC")
@@ -56,7 +58,7 @@ def test_a_classifier_keeps_its_trained_length_and_cuts_pairs_alike(cli):
 
 @pytest.mark.parametrize("says_yes_or_no", [False, True])
 def test_answer_py_gives_our_answers_with_the_saved_threshold(cli, says_yes_or_no):
-    head = ReaderConfig(True, says_yes_or_no, 5, 4, 3, null_score_diff_threshold=-4.0)
+    head = AnswerHeadConfig(True, says_yes_or_no, 5, 4, 3, null_score_diff_threshold=-4.0)
     assert ("answers yes or no" in cli("convert_to_pytorch", save(head), "bundle")) == says_yes_or_no
     assert Path("bundle/head.safetensors").exists() == says_yes_or_no
     answerer = runpy.run_path("bundle/answer.py")["QuestionAnswerer"]("bundle")
@@ -106,7 +108,7 @@ def test_the_crf_of_0_3_0_is_kept_apart(cli):
     ("head", "fault", "named"),
     [
         (ClassifierConfig((GOOD, BAD)), "length", "text-classification results"),
-        (ReaderConfig(), "length", "question-answering results"),
+        (AnswerHeadConfig(), "length", "question-answering results"),
         (TaggerConfig(BMES), "words", "token ids"),
         (TaggerConfig(BMES), "tags", "token-classification results"),
     ],

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-from wwm_tf.cli import create_pretraining_data, flags, run_pretraining, startup
+from wwm_tf import startup
+from wwm_tf.cli import flags
+from wwm_tf.cli.commands import create_pretraining_data, run_pretraining
 
 CREATE = ["--input_file=a", "--output_file=b", "--vocab_file=c"]
 

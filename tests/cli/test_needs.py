@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from wwm_tf.cli import flags
-from wwm_tf.text.markers import Markers
+from wwm_tf.variants.markbert.markers import Markers
 
 CREATE = "create_pretraining_data --input_file=a --output_file=b --vocab_file=c"
 EVALUATE = "run_pretraining --do_eval --eval_file=a --output_dir=o"

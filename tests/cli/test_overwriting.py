@@ -12,7 +12,8 @@ from helpers import ROOT, snapshot, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wwm_tf.cli import flags, main, overwriting
+from wwm_tf.checkpoints import overwriting
+from wwm_tf.cli import flags, main
 from wwm_tf.errors import UserError
 
 RELEASED = ROOT / "tests/released/0.3.0"

@@ -16,6 +16,7 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.cli import flags as declarations
 from wwm_tf.cli import main
+from wwm_tf.cli.dispatch import dispatch
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.tasks.fine_tuning import lengths
@@ -38,7 +39,7 @@ def finished(tmp_path_factory):
     flags["eval_file"] = write_reviews(folder / "dev.tsv", [*reviews(3), ("一般", GOOD), ("啊", GOOD)])
     flags |= {"train_batch_size": 8, "num_train_epochs": 1, "output_dir": folder / "out"}
     config = flags["bert_config_file"].read_bytes()
-    main.dispatch([RUN, f"--predict_file={flags['eval_file']}", *(f"--{name}={flags[name]}" for name in flags)])
+    dispatch([RUN, f"--predict_file={flags['eval_file']}", *(f"--{name}={flags[name]}" for name in flags)])
     assert flags["bert_config_file"].read_bytes() == config
     return flags
 

@@ -18,6 +18,7 @@ from hub_server import commit_of, serving
 import wwm_tf
 from wwm_tf.checkpoints import loading, locations
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.opening import read_tensors
 from wwm_tf.errors import UserError
 from wwm_tf.io import hub
 from wwm_tf.modeling.pretrainer import BertPretrainer
@@ -112,7 +113,7 @@ def test_the_real_model_gives_transformers_hidden_states(real):
     description = Description.read(NAME, real)
     assert 100 not in description.tokenizer().tokenize("我用GPU训练").ids
     model = BertPretrainer(description.config)
-    loading.load(model, loading.read_tensors(real), NAME)
+    loading.load(model, read_tensors(real), NAME)
     texts = [("图书馆每天早上八点开门。", "学生们在看书。"), ("圖書館", "gpu"), ("全词遮蔽让任务更难。" * 30, "是的。")]
     encoded = transformers.AutoTokenizer.from_pretrained(real.folder)(texts, padding=True, return_tensors="pt")
     with torch.no_grad():
@@ -129,7 +130,7 @@ def test_the_real_model_converts_to_the_released_layout_and_back(cli, real, rele
     ours, theirs = (tf.train.list_variables(f"{folder}/bert_model.ckpt") for folder in ("released", released))
     assert ours == theirs and len(ours) == 207
     cli("convert_to_pytorch", "released", "bundle")
-    original, copy = loading.read_tensors(real), loading.read_tensors(locations.find_weights("bundle"))
+    original, copy = read_tensors(real), read_tensors(locations.find_weights("bundle"))
     assert original.keys() == copy.keys()
     assert all(original[name].tobytes() == copy[name].tobytes() for name in original)
     assert Path("bundle/vocab.txt").read_bytes() == (released / "vocab.txt").read_bytes()

@@ -10,6 +10,7 @@ from helpers import assert_same_tensors, read_checkpoint, read_results
 
 from wwm_tf.checkpoints import loading, locations
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.opening import read_tensors
 from wwm_tf.modeling.encoder import BertEncoder
 
 SIX_STEPS = {"train_batch_size": 8, "learning_rate": 1e-2, "num_train_steps": 6, "num_warmup_steps": 2}
@@ -64,7 +65,7 @@ def test_hidden_states(google):
     weights = locations.find_weights(str(google / "pretrained"))
     description = Description.read("golden", weights)
     encoder = BertEncoder(description.config)
-    loading.load(encoder, loading.read_tensors(weights), "golden")
+    loading.load(encoder, read_tensors(weights), "golden")
     for line in (google / "features.jsonl").read_text("utf-8").splitlines():
         features = json.loads(line)["features"]
         ids = np.array([[description.vocabulary.ids[feature["token"]] for feature in features]], np.int32)

@@ -5,15 +5,16 @@ import tensorflow as tf
 from examples import VOCABULARY
 from helpers import write_lines
 
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.execution import Execution
-from wwm_tf.modeling.head_configs import LEXICON_ENCODERS, TaggerConfig
 from wwm_tf.readers.data_file import DataFile
-from wwm_tf.tasks.tagging import lexicons
-from wwm_tf.tasks.tagging.sentences import TaggedSentence
-from wwm_tf.tasks.tagging.task import TaggingTask
+from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, TaggerConfig
+from wwm_tf.tasks.tagging.lexicon import building
+from wwm_tf.tasks.tagging.processor import TaggingProcessor
+from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 
 # Nested words, a word that is a whole sentence, one in both lists, a lone character, and a sentence without any.
 LISTS = (
@@ -29,11 +30,11 @@ CASES = [(name, "longest") for name in LEXICON_ENCODERS] + [
 def new_task(folder, encoder, strategy="longest", static_shapes=False):
     first = [f"{word} {place}.5 -1.25 0.5" for place, word in enumerate(LISTS[0])]
     files = [DataFile(write_lines(folder / name, lines)) for name, lines in (("vectors", first), ("words", LISTS[1]))]
-    lexicon = lexicons.build(files, TEXTS, encoder, has_bigrams=True)
-    head = TaggerConfig(("O", "B-A", "I-A"), "crf", lexicon=lexicons.config_of(lexicon, encoder, strategy, 6))
+    lexicon = building.build(files, TEXTS, encoder, has_bigrams=True)
+    head = TaggerConfig(("O", "B-A", "I-A"), "crf", lexicon=building.config_of(lexicon, encoder, strategy, 6))
     config = BertConfig(len(VOCABULARY), 4, num_hidden_layers=0, num_attention_heads=1)
     description = Description("tiny", config, VOCABULARY, Settings(True, max_seq_length=16), lexicon)
-    task, random = TaggingTask(description, head, Execution(static_shapes)), np.random.default_rng(0)
+    task, random = TaggingProcessor(description, head, Execution(static_shapes)), np.random.default_rng(0)
     weights.randomize(task.model, 0, 0.5)
     for variable in task.model.trainable_variables:
         variable.assign_add(random.normal(0, 0.1, variable.shape))  # So that no bias is zero.

@@ -11,9 +11,9 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropout
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.layers import activate
-from wwm_tf.pretraining.objective import PretrainingTask
+from wwm_tf.pretraining.objective import PretrainingObjective
 from wwm_tf.runtime.accumulation import Accumulation
-from wwm_tf.training.task import means
+from wwm_tf.training.objective import means
 
 CONFIG = BertConfig(**TINY_CONFIG)
 NO_DROPOUT = dataclasses.replace(CONFIG, hidden_dropout_prob=0.0, attention_probs_dropout_prob=0.0)
@@ -27,7 +27,7 @@ def batch(tiny):
 
 
 def make_task(config=NO_DROPOUT, static_shapes=False, **execution):
-    task = PretrainingTask(config, next_sentence=True, execution=Execution(static_shapes, **execution))
+    task = PretrainingObjective(config, next_sentence=True, execution=Execution(static_shapes, **execution))
     weights.randomize(task.model, seed=0, deviation=0.2)
     return task
 

@@ -6,7 +6,7 @@ import tf_keras
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.layout import layout_of
-from wwm_tf.modeling.recurrent import BidirectionalRnn, Gru, Lstm
+from wwm_tf.tasks.tagging.recurrent import BidirectionalRnn, Gru, Lstm
 
 
 @pytest.mark.parametrize("static_shapes", [False, True])

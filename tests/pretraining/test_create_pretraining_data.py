@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from wwm_tf.pretraining.create import blocks, creation, disk_shuffle, instances
-from wwm_tf.pretraining.create.outline import Outline
+from wwm_tf.pretraining.create.boundaries import Boundaries
 from wwm_tf.text.vocabulary import Vocabulary
 
 
@@ -143,7 +143,7 @@ def test_random_segments_come_from_other_documents(create):
 )
 def test_any_text_is_covered_once_by_instances_that_fit(levels, length, next_sentence, short):
     block = np.array([blocks.DOCUMENT, *levels], np.int32)
-    outline = Outline.of(block, np.ones(len(block), bool), offset=0)
+    outline = Boundaries.of(block, np.ones(len(block), bool), offset=0)
     rules = instances.InstanceSettings(length, next_sentence, short)
     made = instances.make_instances(outline, outline, rules, 1, np.random.default_rng(length))
     covered = []

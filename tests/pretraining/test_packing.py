@@ -13,10 +13,10 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.pretraining import inputs
 from wwm_tf.pretraining.create import packing
-from wwm_tf.pretraining.objective import PretrainingTask
+from wwm_tf.pretraining.objective import PretrainingObjective
 from wwm_tf.pretraining.records import batches
 from wwm_tf.pretraining.records.record_files import RecordSet
-from wwm_tf.training.task import means
+from wwm_tf.training.objective import means
 
 
 @pytest.fixture
@@ -65,7 +65,7 @@ def test_no_record_overflows_and_no_example_is_dropped(lengths):
 def test_loss_and_gradients_are_those_of_the_examples_unpacked(create, static_shapes):
     create("plain")
     create("packed", "--pack")
-    task = PretrainingTask(BertConfig(**TINY_CONFIG), True, Execution(static_shapes))
+    task = PretrainingObjective(BertConfig(**TINY_CONFIG), True, Execution(static_shapes))
     weights.randomize(task.model, 0, 0.2)
     results = []
     for name in ("plain", "packed"):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers import grouping
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText, each_text
 
@@ -21,7 +21,7 @@ SINGLE = Expected(False, ("a", "b"), takes_pairs=False)
 def read(tmp_path):
     def read(lines, name="in.txt", expected=SINGLE, **flags):
         file = DataFile(write_lines(tmp_path / name, lines, newline="\r\n"))
-        return list(each_text(file, ColumnFlags(**flags), expected))
+        return list(each_text(file, ColumnOptions(**flags), expected))
 
     return read
 
@@ -106,7 +106,7 @@ def test_each_line_of_plain_text_that_is_not_blank_gets_one_prediction(tmp_path_
     assume(not is_a_whole_table([line for line in lines if line.strip()]))
     file = DataFile(write_lines(tmp_path_factory.getbasetemp() / "plain.txt", lines))
     expected = [number for number, line in enumerate(lines, 1) if line.strip()]
-    assert [example.line for example in each_text(file, ColumnFlags(), SINGLE)] == expected
+    assert [example.line for example in each_text(file, ColumnOptions(), SINGLE)] == expected
 
 
 def test_cells_of_several_lines_numbers_and_empty_texts(read):
@@ -138,7 +138,7 @@ def test_a_pipe_is_answered_before_it_ends_and_never_read_far_ahead(tmp_path):
             print("哪里\t杭州" if answered.wait(20) else "late\tlate", file=stream)
 
     threading.Thread(target=write, daemon=True).start()
-    examples = each_text(DataFile(str(pipe)), ColumnFlags(), Expected(False, (), True, True), sample_size=1)
+    examples = each_text(DataFile(str(pipe)), ColumnOptions(), Expected(False, (), True, True), sample_size=1)
     groups = grouping.as_they_come(examples)
     assert next(groups) == [LabelledText("谁", "我")]
     answered.set()

@@ -9,12 +9,13 @@ import pytest
 from helpers import write_lines
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText, read_texts
 from wwm_tf.tasks.question_answering.questions import Answer, read_questions
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
-from wwm_tf.tasks.tagging.sentences import TaggedSentence, read_sentences
+from wwm_tf.tasks.tagging.sentences import read_sentences
+from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text.tags import Entity
 
 
@@ -40,7 +41,7 @@ class Dataset(list):
 
 
 def texts(file):
-    return read_texts(file, ColumnFlags(), Expected(needs_labels=True))
+    return read_texts(file, ColumnOptions(), Expected(needs_labels=True))
 
 
 def sentences(file):

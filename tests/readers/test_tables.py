@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers import data_file
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile, find_split
 from wwm_tf.readers.labelled_texts import LabelledText, read_texts
 from wwm_tf.tasks.classification.presets import PRESETS
@@ -30,7 +30,7 @@ SINGLE = Expected(False, ("好评", "差评"), takes_pairs=False)
 def read(tmp_path):
     def read(lines, expected=TRAINING, name="data.tsv", encoding="utf-8", newline="\n", **flags):
         path = write_lines(tmp_path / name, lines, encoding, newline)
-        return read_texts(DataFile(path, encoding.removesuffix("-sig")), ColumnFlags(**flags), expected)
+        return read_texts(DataFile(path, encoding.removesuffix("-sig")), ColumnOptions(**flags), expected)
 
     return read
 
@@ -112,7 +112,7 @@ def test_what_a_csv_writer_saves_reads_back(tmp_path_factory, texts, dialect):
     csv.writer(content := io.StringIO(), dialect).writerows([["label", "text"], *enumerate(texts)])
     path = tmp_path_factory.getbasetemp() / "saved.txt"
     path.write_bytes(content.getvalue().encode())
-    assert [example.text for example in read_texts(DataFile(str(path)), ColumnFlags(), TRAINING)] == texts
+    assert [example.text for example in read_texts(DataFile(str(path)), ColumnOptions(), TRAINING)] == texts
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_a_doubtful_or_bad_file_names_the_place_and_the_cause(read, lines, optio
 def test_a_file_past_a_limit_is_refused_before_its_rows_are_parsed(read, tmp_path, monkeypatch):
     (path := tmp_path / "tiny.tsv.gz").write_bytes(gzip.compress(b"\xff\t1\n" * (data_file.MAX_LINES + 1), 1))
     with pytest.raises(UserError, match="over the limit of 10,000,000 lines"):
-        read_texts(DataFile(str(path)), ColumnFlags(), TRAINING)
+        read_texts(DataFile(str(path)), ColumnOptions(), TRAINING)
     monkeypatch.setattr(data_file, "MAX_BYTES", 50)
     with pytest.raises(UserError, match="over the limit"):
         read(TSV)
@@ -205,7 +205,7 @@ def write_workbook(path, sheets):
 
 def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path, monkeypatch):
     def read(name):
-        return read_texts(DataFile(f"{tmp_path}/{name}"), ColumnFlags(), TRAINING)
+        return read_texts(DataFile(f"{tmp_path}/{name}"), ColumnOptions(), TRAINING)
 
     rows = [[text, number % 2] for number, (text, _) in enumerate(ROWS)]
     records = [{"Text": text, "label": label} for text, label in rows]
@@ -220,7 +220,7 @@ def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path,
     expected = [LabelledText(text, None, str(label)) for text, label in rows]
     for name in ("a.xlsx", "b.xlsx/dev", "a.parquet", "one.zip", "two.zip/set/train.xlsx", "two.zip/set/dev.parquet"):
         assert read(name) == expected
-    assert read_texts(DataFile.of_rows("rows", records), ColumnFlags(), TRAINING) == expected
+    assert read_texts(DataFile.of_rows("rows", records), ColumnOptions(), TRAINING) == expected
     assert read("a.xlsx")[0].place.endswith("a.xlsx:4")
     assert find_split(f"{tmp_path}/two.zip", "eval") == f"{tmp_path}/two.zip/set/dev.parquet"
     for name, message in {"b.xlsx": "b.xlsx/dev, ", "two.zip": "Name one", "two.zip/test.tsv": "no such file"}.items():
@@ -248,19 +248,19 @@ def test_spreadsheets_parquet_zips_and_mappings_give_the_same_examples(tmp_path,
 )
 def test_each_real_file_is_read_whole(reference, task, name, count, labels):
     preset, file = PRESETS[task], DataFile(str(reference / "data" / name), "gb18030" if "gbk" in name else "utf-8")
-    examples = preset.read(file, ColumnFlags(), Expected(bool(labels), preset.labels, preset.takes_pairs))
+    examples = preset.read(file, ColumnOptions(), Expected(bool(labels), preset.labels, preset.takes_pairs))
     found = {example.label for example in examples} - {None}
     assert (len(examples), len(found)) == (count, labels)
     assert found <= set(preset.labels or THUCNEWS_LABELS)
     assert all(example.text and bool(example.text_b) == preset.takes_pairs for example in examples)
     if "xnli." not in name:
-        assert len(read_texts(file, ColumnFlags(), Expected(bool(labels)))) == count
+        assert len(read_texts(file, ColumnOptions(), Expected(bool(labels)))) == count
 
 
 def test_googles_english_layouts(tmp_path):
     def read(task, lines, needs_labels=True):
         file, preset = DataFile(write_lines(tmp_path / "data.tsv", lines)), PRESETS[task]
-        return preset.read(file, ColumnFlags(), Expected(needs_labels, preset.labels, preset.takes_pairs))
+        return preset.read(file, ColumnOptions(), Expected(needs_labels, preset.labels, preset.takes_pairs))
 
     assert read("cola", ["ab01\t1\t\ttext", "ab01\t0\t*\tCats the."]) == [
         LabelledText("text", None, "1"),

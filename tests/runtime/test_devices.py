@@ -19,7 +19,7 @@ from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.embeddings import Embeddings
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.layout import layout_of
-from wwm_tf.pretraining.objective import PretrainingTask
+from wwm_tf.pretraining.objective import PretrainingObjective
 from wwm_tf.runtime import connection
 from wwm_tf.training import loss_scale
 from wwm_tf.training.optimizers import BETA_2
@@ -106,7 +106,7 @@ def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, ru
 
 
 def test_replicas_draw_their_own_dropout(cli, runs, monkeypatch):
-    drawn, original = tf.Variable(tf.zeros([2, 2], tf.int64)), PretrainingTask.sums
+    drawn, original = tf.Variable(tf.zeros([2, 2], tf.int64)), PretrainingObjective.sums
 
     def sums(self, batch, keys):
         if keys:
@@ -116,7 +116,7 @@ def test_replicas_draw_their_own_dropout(cli, runs, monkeypatch):
             )
         return original(self, batch, keys)
 
-    monkeypatch.setattr(PretrainingTask, "sums", sums)
+    monkeypatch.setattr(PretrainingObjective, "sums", sums)
     use_two_replicas(monkeypatch)
     cli(*runs["pretraining"], output_dir="out")
     assert len(set(drawn.numpy().ravel()) - {0}) == 4

@@ -17,6 +17,7 @@ from helpers import extracted_states, read_json_lines, write_json, write_lines
 
 import wwm_tf
 from wwm_tf.cli import main
+from wwm_tf.cli.dispatch import dispatch
 
 TEXTS = ["小林住杭州。", "好吃", "", "的了在是 ktv 难吃，阿明去青山镇"]
 MASKED = ["今晚[MASK]雨[mask]。", "[MASK]"]
@@ -36,7 +37,7 @@ def models(tiny, tmp_path_factory):
     for runner, flags in examples.write_task_files(folder).items():
         flags |= examples.write_model(folder / "new") | {"predict_file": flags.pop("eval_file"), "num_train_epochs": 12}
         flags |= {"crf_lr_multiplier": 10} if runner == "run_ner" else {}
-        main.dispatch(command_line([runner], flags | {"output_dir": folder / runner}))
+        dispatch(command_line([runner], flags | {"output_dir": folder / runner}))
     methods = {"classify": "run_classifier", "answer": "run_squad", "tag": "run_ner"}
     return {"fill_mask": tiny.model} | {method: folder / runner for method, runner in methods.items()}
 

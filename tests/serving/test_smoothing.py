@@ -3,7 +3,8 @@ from helpers import TINY_CONFIG, VOCABULARY
 
 import wwm_tf
 from wwm_tf.checkpoints import google_format
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.encoder import BertEncoder

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 from helpers import read_json_lines, write_lines
 
-from wwm_tf.tasks import features
+from wwm_tf.serving import features
 
 RUN = "extract_features"
 

@@ -7,16 +7,16 @@ import pytest
 from helpers import write_lines
 
 from wwm_tf.errors import UserError
-from wwm_tf.modeling.head_configs import ClassifierConfig
-from wwm_tf.readers.columns import ColumnFlags
+from wwm_tf.readers.columns import ColumnOptions
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks import prediction_scoring
 from wwm_tf.tasks.classification import data_set
+from wwm_tf.tasks.classification.head import ClassifierConfig
 from wwm_tf.tasks.classification.presets import OWN_DATA
-from wwm_tf.tasks.classification.task import Guess
+from wwm_tf.tasks.classification.processor import Guess
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 
-DATA = data_set.ClassificationData(OWN_DATA, ColumnFlags(), None, ())
+DATA = data_set.ClassificationFiles(OWN_DATA, ColumnOptions(), None, ())
 BINARY = ClassifierConfig(("0", "1"), takes_pairs=False)
 
 
@@ -66,7 +66,7 @@ def test_rows_without_a_label_or_a_text_are_left_out_and_counted(labelled, caplo
 def test_labels_that_are_not_classes_need_confirming(labelled, labels, message):
     with pytest.raises(UserError, match=f"{message}.*--labels=all"):
         DATA.read(labelled(labels), None, True)
-    confirmed = data_set.ClassificationData(OWN_DATA, ColumnFlags(), None, (), accepts_any_labels=True)
+    confirmed = data_set.ClassificationFiles(OWN_DATA, ColumnOptions(), None, (), accepts_any_labels=True)
     assert len(confirmed.read(labelled(labels), None, True)) == len(labels)
 
 
@@ -79,7 +79,7 @@ def test_a_class_may_have_a_name_of_several_words(labelled, labels):
 
 def test_the_labels_are_shown_in_the_models_order(labelled, caplog):
     caplog.set_level("INFO")
-    data = data_set.ClassificationData(OWN_DATA, ColumnFlags(), None, ("2", "10", "1"))
+    data = data_set.ClassificationFiles(OWN_DATA, ColumnOptions(), None, ("2", "10", "1"))
     assert data.new_head(data.read(labelled([1, 2, 10]), None, True), None).labels == ("2", "10", "1")
     assert "3 labels: 2, 10, 1." in caplog.text
 

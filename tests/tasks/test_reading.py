@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from official.nlp.tools import squad_evaluate_v1_1, squad_evaluate_v2_0
 
 from wwm_tf.errors import UserError
-from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.question_answering import metrics, presets
 from wwm_tf.tasks.question_answering.answers import AnswerFinder
+from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.questions import Answer, Question, read_questions
 from wwm_tf.tasks.question_answering.windows import locate, windows_of
 from wwm_tf.text.tokenizer import Tokenizer
@@ -27,7 +27,7 @@ TOKENIZER = Tokenizer(VOCABULARY)
 
 def read_with_perfect_scores(asked, tokenizer=TOKENIZER, length=48, **head):
     finder = AnswerFinder(False, False, presets.MAX_ANSWER_LENGTHS["cmrc2018"])
-    for question, windows in zip(asked, windows_of(asked, tokenizer, length, ReaderConfig(**head)), strict=True):
+    for question, windows in zip(asked, windows_of(asked, tokenizer, length, AnswerHeadConfig(**head)), strict=True):
         scores = np.full([len(windows), length, 2], -30, np.float32)
         for window, values in zip(windows, scores, strict=True):
             values[window.target(locate(question)), [0, 1]] = 0
@@ -62,7 +62,7 @@ def test_a_wrong_offset_moves_to_the_nearest_match():
 @given(st.integers(0, 40), st.integers(0, 20), st.integers(5, 24), st.integers(1, 50))
 def test_every_character_of_a_passage_is_in_a_window(size, asked, length, stride):
     question = Question("1", "谁" * asked, "啊" * size)
-    (windows,) = windows_of([question], TOKENIZER, length, ReaderConfig(doc_stride=stride))
+    (windows,) = windows_of([question], TOKENIZER, length, AnswerHeadConfig(doc_stride=stride))
     assert {int(start) for window in windows for start in window.spans[:, 0]} == set(range(size))
     assert all(len(window.question) + len(window.passage) + 3 <= length for window in windows)
 
@@ -70,7 +70,7 @@ def test_every_character_of_a_passage_is_in_a_window(size, asked, length, stride
 @pytest.mark.parametrize("seed", range(5))
 def test_the_n_best_are_the_best_of_all_spans(seed):
     question = Question("1", "谁", "的了在是有和这那很也都就")
-    (windows,) = windows_of([question], TOKENIZER, 16, ReaderConfig())
+    (windows,) = windows_of([question], TOKENIZER, 16, AnswerHeadConfig())
     scores = np.random.default_rng(seed).normal(size=[16, 2])
     spans = {
         question.passage[a : b + 1]: scores[3 + a, 0] + scores[3 + b, 1]

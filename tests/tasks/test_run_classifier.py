@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from sklearn import metrics as sklearn_metrics
 
 from wwm_tf.checkpoints import locations
-from wwm_tf.cli import main
+from wwm_tf.cli.dispatch import dispatch
 from wwm_tf.runtime.rows import Rows
 from wwm_tf.tasks.classification import metrics
 from wwm_tf.tasks.fine_tuning.scoring import Scorer
@@ -44,7 +44,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("classifier")
     flags = short_run(folder) | {"output_dir": folder / "model", "num_train_epochs": 1, "learning_rate": 0.003}
     write_reviews(flags["train_file"], sorted(reviews(640), key=lambda row: row[1]))
-    main.dispatch([RUN, *(f"--{name}={value}" for name, value in flags.items())])
+    dispatch([RUN, *(f"--{name}={value}" for name, value in flags.items())])
     return folder / "model"
 
 

@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_lexicon_encoders import batch_of, new_task
 
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.head_configs import TaggerConfig
 from wwm_tf.readers.data_file import DataFile
-from wwm_tf.tasks.tagging import lexicons
-from wwm_tf.tasks.tagging.data_set import TaggingData
-from wwm_tf.tasks.tagging.sentences import TaggedSentence
+from wwm_tf.tasks.tagging.data_set import TaggingFiles
+from wwm_tf.tasks.tagging.head import TaggerConfig
+from wwm_tf.tasks.tagging.lexicon import building
+from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text.tags import Entity
 
 RUN = "run_ner"
@@ -83,7 +84,7 @@ def test_a_new_encoder_over_a_lexicon_tagger_keeps_its_word_lists(tmp_path, chan
     _, lexicon, config = new_task(tmp_path, "multi_digraph")
     settings = Settings(head=TaggerConfig(("O", "S-A"), "crf", lexicon=config))
     earlier = Description("earlier", BertConfig(1), None, settings, lexicon)
-    data = TaggingData(**dict.fromkeys(field.name for field in dataclasses.fields(TaggingData)) | change)
+    data = TaggingFiles(**dict.fromkeys(field.name for field in dataclasses.fields(TaggingFiles)) | change)
     new = data.with_new_head([TaggedSentence("我住青山", (Entity(0, 1, "A"),))], earlier)
     lists, new_lists = (dict(zip(item.words, item.gazetteers, strict=True)) for item in (lexicon, new.lexicon))
     assert new_lists == lists and new.settings.lexicon.encoder == change.get("lexicon_encoder", "multi_digraph")
@@ -101,25 +102,25 @@ def test_bad_flags_and_lists_are_named(cli, flags):
 
 
 def test_with_no_file_the_words_are_those_that_recur_in_the_training_text():
-    lexicon = lexicons.build([], ["我在圖書館看书", "圖書館 2019年开门", "2020年开门"], "cgn", has_bigrams=False)
+    lexicon = building.build([], ["我在圖書館看书", "圖書館 2019年开门", "2020年开门"], "cgn", has_bigrams=False)
     assert set(lexicon.words) == {"圖書館", "0000", "开门"}
 
 
 def test_matching_ignores_case_spaces_and_which_digits(tmp_path):
     listed = DataFile(write_lines(tmp_path / "words", ["Blue Lab", "1999年", "x" * 65]))
-    lexicon = lexicons.build([listed], ["bluelab"], "lattice", has_bigrams=False)
-    found = lexicons.SentenceMatches.of(lexicon, "２０２４年 BLUE\u200b LAB").found.tolist()
+    lexicon = building.build([listed], ["bluelab"], "lattice", has_bigrams=False)
+    found = building.SentenceMatches.of(lexicon, "２０２４年 BLUE\u200b LAB").found.tolist()
     assert [(lexicon.words[word], start, end) for word, start, end in found] == [("0000年", 0, 5), ("bluelab", 5, 12)]
 
 
 @given(st.sets(st.text("ab", min_size=2, max_size=5), max_size=12), st.text("ab", max_size=12))
 def test_every_occurrence_is_found_and_fits_the_lattices_slots(tmp_path_factory, words, text):
     listed = DataFile(write_lines(tmp_path_factory.getbasetemp() / "words", [*words, "ab"]))
-    lexicon = lexicons.build([listed], ["ab"], "lattice", has_bigrams=False)
+    lexicon = building.build([listed], ["ab"], "lattice", has_bigrams=False)
     _, starts, ends = lexicon.matches(text).T
     spans = [(start, end) for end in range(len(text) + 1) for start in range(end) if text[start:end] in {*words, "ab"}]
     assert sorted(zip(starts, ends, strict=True)) == sorted(spans)
-    slots = lexicons.config_of(lexicon, "lattice", "longest", None).most_at_a_character
+    slots = building.config_of(lexicon, "lattice", "longest", None).most_at_a_character
     assert max(np.bincount(places, minlength=1).max() for places in (starts, ends)) <= slots
 
 

@@ -9,12 +9,13 @@ from helpers import read_checkpoint, read_json_lines, read_results, write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.head_configs import TaggerConfig
-from wwm_tf.tasks.tagging.sentences import TaggedSentence
-from wwm_tf.tasks.tagging.task import TaggingTask
+from wwm_tf.tasks.tagging.head import TaggerConfig
+from wwm_tf.tasks.tagging.processor import TaggingProcessor
+from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text.tags import Entity
 
 RUN = "run_ner"
@@ -30,7 +31,7 @@ def flags(tmp_path):
 
 def new_task(head="crf", length=16, rnn_size=None):
     description = Description("tiny", BertConfig(**CONFIG), VOCABULARY, Settings(True, max_seq_length=length))
-    task = TaggingTask(description, TaggerConfig(LABELS, head, rnn_size))
+    task = TaggingProcessor(description, TaggerConfig(LABELS, head, rnn_size))
     weights.randomize(task.model, 0, 0.5)
     return task
 
@@ -139,7 +140,7 @@ def test_the_crf_has_its_own_learning_rate(cli, flags):
 )
 def test_the_scores_of_a_tagger_from_elsewhere_become_entities(labels):
     description = Description("tiny", BertConfig(**CONFIG), VOCABULARY, Settings(True, max_seq_length=16))
-    task = TaggingTask(description, TaggerConfig(labels, tags_tokens=True))
+    task = TaggingProcessor(description, TaggerConfig(labels, tags_tokens=True))
     inside = next(index for index, label in enumerate(labels) if label in ("I-LOC", "I_LOC"))
     _, decode = task.encode([TaggedSentence("我住杭州")])
     assert decode([{"emissions": np.eye(len(labels))[[0, 0, inside, inside]]}]) == [[Entity(2, 4, "LOC")]]

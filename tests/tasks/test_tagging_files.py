@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 from wwm_tf.errors import UserError
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
-from wwm_tf.tasks.tagging.sentences import TaggedSentence, read_sentences
+from wwm_tf.tasks.tagging.sentences import read_sentences
+from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text.tags import Entity, Scheme
 
 BIO, BIOES = Scheme(), Scheme("I", True, True)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.crf import Chain, Crf
 from wwm_tf.tasks.tagging import metrics
+from wwm_tf.tasks.tagging.crf import Chain, Crf
 from wwm_tf.text.tags import Entity, Scheme, TagSet, entities_in
 
 BIO, BIOES, BMES = Scheme(), Scheme("I", True, True), Scheme("M", True, True)

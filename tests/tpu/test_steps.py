@@ -12,15 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from wwm_tf.cli import main, startup
+from wwm_tf import startup
+from wwm_tf.cli import main
 
 startup.import_tensorflow()
 
 import tensorflow as tf  # noqa: E402
 from tensorflow.python.framework import kernels  # noqa: E402
 
-from wwm_tf.modeling.head_configs import LEXICON_ENCODERS, TAGGERS  # noqa: E402
 from wwm_tf.runtime.predictor import Predictor  # noqa: E402
+from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, TAGGERS
 from wwm_tf.training.trainer import Evaluator, Trainer  # noqa: E402
 
 tf.config.set_logical_device_configuration(

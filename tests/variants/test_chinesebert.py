@@ -11,8 +11,9 @@ import tensorflow as tf
 import torch
 from helpers import VOCABULARY, extracted_states, read_checkpoint, read_records, write_lines
 
-from wwm_tf.checkpoints import glyphs, loading, locations, names
+from wwm_tf.checkpoints import loading, locations
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.opening import read_tensors
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.pretraining.inputs import masking_for
@@ -20,6 +21,8 @@ from wwm_tf.pretraining.records import batches
 from wwm_tf.pretraining.records.record_files import RecordSet
 from wwm_tf.text import inputs, pinyin
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.chinesebert import glyphs
+from wwm_tf.variants.chinesebert.layout import GLYPHS, SPELLINGS
 
 FONTS = [f"{matplotlib.get_data_path()}/fonts/ttf/DejaVu{name}.ttf" for name in ("Sans", "Serif", "SansMono")]
 
@@ -37,12 +40,12 @@ def test_ids_states_and_logits_match_the_original(cli, golden):
     expected, weights = json.loads((golden / "expected.json").read_text()), locations.find_weights(str(golden))
     description = Description.read("golden", weights)
     model = BertPretrainer(description.config)
-    loaded = loading.load(model, loading.read_tensors(weights), "golden")
+    loaded = loading.load(model, read_tensors(weights), "golden")
     extracted = extracted_states(cli, golden / "sentences.txt", init_checkpoint=golden)
     for sentence, states in zip(expected["sentences"], extracted, strict=True):
         row = inputs.joined(description.vocabulary, description.tokenizer().tokenize(sentence["text"]))
         assert row["input_ids"].tolist() == sentence["input_ids"]
-        assert loaded.tensors[names.SPELLINGS][row["pinyin_ids"]].tolist() == sentence["pinyin_ids"]
+        assert loaded.tensors[SPELLINGS][row["pinyin_ids"]].tolist() == sentence["pinyin_ids"]
         np.testing.assert_allclose(states, sentence["last_hidden_state"], atol=5e-5, rtol=0)
         row |= {"input_mask": np.ones(len(states)), "masked_lm_positions": expected["mlm_positions"]}
         batch = {name: tf.constant(np.array([values], np.int32)) for name, values in row.items()}
@@ -132,7 +135,7 @@ def test_from_a_plain_bert_it_computes_that_berts_states(cli, tiny):
     lines = write_lines("lines", ["图书馆每天早上八点开门。"])
     grown, plain = (extracted_states(cli, lines, init_checkpoint=model)[0] for model in ("model", tiny.model))
     np.testing.assert_allclose(grown, plain, atol=2e-6, rtol=0)
-    assert read_checkpoint("model/model.ckpt-1")[names.GLYPHS][VOCABULARY.ids["a"]].any()
+    assert read_checkpoint("model/model.ckpt-1")[GLYPHS][VOCABULARY.ids["a"]].any()
 
 
 def test_glyphs_come_font_by_font_from_fonts_or_arrays(tmp_path):

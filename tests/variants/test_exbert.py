@@ -13,16 +13,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wwm_tf.checkpoints import loading, locations
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.opening import read_tensors
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.modeling.pretrainer import BertPretrainer
-from wwm_tf.pretraining.create.vocabulary_extension import Extender
 from wwm_tf.readers.corpus import Corpus
 from wwm_tf.tasks.question_answering.answers import AnswerFinder
+from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
+from wwm_tf.tasks.question_answering.processor import QuestionProcessor
 from wwm_tf.tasks.question_answering.questions import Answer, Question
-from wwm_tf.tasks.question_answering.task import ReadingTask
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.exbert.vocabulary_extension import Extender
 
 EXTENDER = Extender(VOCABULARY, 0, True)
 
@@ -42,7 +44,7 @@ def test_the_originals_state_dict_gives_its_outputs_quirks_included(cli, golden)
         locations.find_weights(flags["init_checkpoint"]),
     )
     model = BertPretrainer(Description.read("", weights, *list(flags.values())[1:]).config)
-    loading.load(model, loading.read_tensors(weights), "golden")
+    loading.load(model, read_tensors(weights), "golden")
     theirs = {name: np.array(values) for name, values in expected["batch"].items()}
     batch = {name: tf.constant(theirs[name], tf.int32) for name in ("input_ids", "segment_ids", "input_mask")}
     batch |= {"masked_lm_positions": tf.constant(theirs["mlm_positions"], tf.int32)}
@@ -185,7 +187,7 @@ def test_the_originals_two_config_flags_resume_a_new_model_and_give_it_no_quirks
 def test_an_answer_can_end_inside_an_added_word():
     config = BertConfig(**TINY_CONFIG, added_vocab_size=1)
     model = Description("", config, EXTENDER.tokenizer(["葡萄"]).vocabulary, Settings(True, max_seq_length=16))
-    task = ReadingTask(model, ReaderConfig(), AnswerFinder(False, False, 5))
+    task = QuestionProcessor(model, AnswerHeadConfig(), AnswerFinder(False, False, 5))
     rows, _ = task.encode([Question("1", "吃", "吃葡萄", (Answer("吃葡", 0),))])
     batch = rows.batch(tf.constant([0]), 16)
     assert list(map(VOCABULARY.token, batch["input_ids"][0, 3 : batch["end_positions"][0] + 1].numpy())) == ["吃", "葡"]

@@ -11,19 +11,18 @@ from helpers import read_records, unmasked_ids, write_json, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.modeling.head_configs import ReaderConfig
-from wwm_tf.pretraining.objective import summarize
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.synonyms import read_synonyms
 from wwm_tf.tasks.question_answering.answers import AnswerFinder
+from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.questions import Question, read_questions
 from wwm_tf.tasks.question_answering.windows import locate, windows_of
-from wwm_tf.text.markers import TAG_MARKERS, Markers
 from wwm_tf.text.tokenizer import Tokenizer
-from wwm_tf.text.variant_tokenizer import VariantTokenizer
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.markbert.markers import TAG_MARKERS, Markers
 
 UNUSED = tuple(f"[unused{number}]" for number in range(1, 32))
 CHINESE = map(chr, range(0x4E00, 0x9FA6))
@@ -56,7 +55,7 @@ def test_a_list_limits_the_markers_to_its_words_however_the_segmenter_cuts_them(
 
 
 def test_markers_take_no_room_from_a_question():
-    ((window,),) = windows_of([Question("", "我们在图书馆。", "书")], PLAIN, 48, ReaderConfig(max_query_length=6))
+    ((window,),) = windows_of([Question("", "我们在图书馆。", "书")], PLAIN, 48, AnswerHeadConfig(max_query_length=6))
     assert shown(window.question) == "我们|在|图书馆|"
 
 
@@ -84,7 +83,7 @@ def test_markers_change_no_token_and_do_not_depend_on_the_neighbouring_texts(tex
 @pytest.mark.parametrize("length", [11, 12, 16, 48])
 def test_no_answer_begins_or_ends_at_a_marker(tmp_path, length):
     questions = read_questions(DataFile(write_json(tmp_path / "q.json", examples.questions(30))), True)
-    head, finder = ReaderConfig(doc_stride=1, max_query_length=2), AnswerFinder(False, False, 3)
+    head, finder = AnswerHeadConfig(doc_stride=1, max_query_length=2), AnswerFinder(False, False, 3)
     for question, windows in zip(questions, windows_of(questions, PLAIN, length, head), strict=True):
         scores = np.full([len(windows), length, 2], -9.0)
         for window, values in zip(windows, scores, strict=True):

@@ -9,7 +9,8 @@ import pytest
 from helpers import extracted_states, read_checkpoint, read_json_lines, read_results, write_lines
 
 from wwm_tf.checkpoints import google_format
-from wwm_tf.checkpoints.description import Description, Settings
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.pretrainer import BertPretrainer

@@ -2,18 +2,18 @@
 
 import contextlib
 import dataclasses
+import math
 import os
 from typing import Any
 
-from wwm_tf.checkpoints import lexicon_files, locations, settings, vocabulary_check
+from wwm_tf.checkpoints import locations, settings, vocabulary_check
+from wwm_tf.checkpoints.options import ModelFiles, TextOptions
 from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, staging
-from wwm_tf.modeling.config import EXTENSION_KEYS, BertConfig
-from wwm_tf.modeling.head_configs import LEXICON_ENCODERS
-from wwm_tf.text.lexicon import Lexicon
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.variant import Variant, among, variant_types
 from wwm_tf.text.tokenizer import Tokenizer
-from wwm_tf.text.variant_tokenizer import VariantTokenizer
 from wwm_tf.text.vocabulary import Vocabulary
 
 
@@ -23,7 +23,7 @@ class Description:
     config: BertConfig
     vocabulary: Vocabulary | None
     settings: Settings
-    lexicon: Lexicon | None = None
+    head_data: Any = None  # What the head needs besides its weights, such as a tagger's lexicon.
 
     def __post_init__(self) -> None:
         if self.vocabulary and (needed := self.vocabulary.largest_id + 1) > self.config.total_vocab_size:
@@ -33,34 +33,23 @@ class Description:
             )
 
     @classmethod
-    def read(
-        cls,
-        name: str,
-        weights: locations.Weights | None,
-        config_file: str | None = None,
-        vocab_file: str | None = None,
-        extension_config_file: str | None = None,
-    ) -> "Description":
-        """What lies beside the weights, except where a file is named."""
+    def read(cls, name: str, weights: locations.WeightsPath | None, named: ModelFiles | None = None) -> "Description":
+        """Reads the files that lie beside the weights, except those that `named` replaces."""
+        config_file, vocab_file = (named.bert_config_file, named.vocab_file) if named else (None, None)
         own_config_file = locations.config_in(weights.folder, weights.is_pytorch) if weights else None
         if not (config_file := config_file or own_config_file):
             raise UserError(f"{name}: has no {locations.GOOGLE_CONFIG_FILE} beside it. Pass --bert_config_file.")
         # Where a config says only "gelu", the weights keep the form that they came with.
         gelu_form = ("erf" if weights.is_pytorch else "tanh") if weights else None
-        variant: dict[str, Any] = {}  # Likewise, a plain config does not undo a variant.
+        variants: tuple[Variant, ...] = ()  # Likewise, a plain config does not undo a variant.
         if own_config_file and own_config_file != config_file:
             with contextlib.suppress(UserError):  # It may be the broken one that the flag replaces.
                 own = _read_config(own_config_file, gelu_form)
-                gelu_form, variant = own.gelu_form, own.variant_fields
-        config = _read_config(config_file, gelu_form).extended(variant)
-        # Our own exBERTs describe their extension, so one that needs this file is the original program's.
-        sizes = read_extension_sizes(extension_config_file) if extension_config_file else {}
-        if sizes and not config.is_extended:
-            config = config.extended(sizes | {"has_exbert_quirks": True})
-        # When an extension is made here, the vocabulary decides how many tokens it adds.
-        elif config.extended(sizes | {"added_vocab_size": config.added_vocab_size}) != config:
-            raise UserError(f"{name}: has an extension of other sizes. Leave --extension_config_file out.")
-
+                gelu_form, variants = own.gelu_form, own.variants
+        config = _read_config(config_file, gelu_form).with_variants(*variants)
+        config = config.with_variants(
+            *(among(config.variants, kind).with_options(named, name) for kind in variant_types(True))
+        )
         if vocab_file:
             vocab_file = locations.find_vocabulary(vocab_file)
         elif weights:
@@ -70,11 +59,9 @@ class Description:
         )
         if weights and vocabulary and vocab_file:
             vocabulary_check.check_whole(vocabulary, vocab_file, config.vocab_size, weights.folder)
-        if not (weights and stored.lexicon):
-            return cls(name, config, vocabulary, stored)
-        if stored.lexicon.encoder not in LEXICON_ENCODERS:
-            raise UserError(f"{name}: has a lexicon encoder that this wwm_tf does not know. Upgrade wwm_tf.")
-        return cls(name, config, vocabulary, stored, lexicon_files.read(weights.folder, stored.lexicon.digest))
+        return cls(
+            name, config, vocabulary, stored, stored.head.read_data(weights.folder) if weights and stored.head else None
+        )
 
     def write(self, folder: str) -> None:
         """In Google's layout. The settings go first: they mark the folder as one of ours."""
@@ -82,11 +69,35 @@ class Description:
         staging.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
         if self.vocabulary:
             self.vocabulary.write(os.path.join(folder, locations.VOCAB_FILE))
-        if self.lexicon and self.settings.lexicon:
-            lexicon_files.write(folder, self.lexicon)
+        if self.settings.head:
+            self.settings.head.write_data(folder, self.head_data)
 
     def with_settings(self, **changes: Any) -> "Description":
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **changes))
+
+    def with_text_options(self, options: TextOptions) -> "Description":
+        """Returns the model as it reads text under these options."""
+        variants = (self.variant(kind).with_options(options, self.name) for kind in variant_types(False))
+        lower_cases = self.lower_cases if options.do_lower_case is None else options.do_lower_case
+        return self.with_settings(variants=tuple(filter(None, variants)), do_lower_case=lower_cases)
+
+    def with_variant(self, changed: Variant) -> "Description":
+        if changed.changes_encoder:
+            return dataclasses.replace(self, config=self.config.with_variants(changed))
+        variants = (among([changed, *self.settings.variants], kind) for kind in variant_types(False))
+        return self.with_settings(variants=tuple(filter(None, variants)))
+
+    def variant[Kind: Variant](self, kind: type[Kind]) -> Kind:
+        return among([*self.config.variants, *self.settings.variants], kind)
+
+    @property
+    def variants(self) -> list[Variant]:
+        return list(filter(None, map(self.variant, variant_types())))
+
+    def length_for(self, usual_length: int) -> int:
+        """Returns the default --max_seq_length, given the one that plain BERT would have."""
+        factor = math.prod(variant.length_factor for variant in self.variants)
+        return min(usual_length * factor, self.config.max_position_embeddings)
 
     def check_takes_pairs(self) -> None:
         if self.config.type_vocab_size < 2:
@@ -103,18 +114,24 @@ class Description:
         return self.settings.lower_cases(self.known_vocabulary)
 
     @property
-    def marker_ids(self) -> list[int]:
-        return self.settings.markers.ids(self.known_vocabulary) if self.settings.markers else []
+    def inserted_ids(self) -> list[int]:
+        """The ids of the tokens that stand for no text."""
+        return [token for variant in self.settings.variants for token in variant.inserted_ids(self.known_vocabulary)]
+
+    @property
+    def input_features(self) -> list[str]:
+        """The encoder's inputs. Each is int32, [batch, length]."""
+        return [
+            "input_ids",
+            "input_mask",
+            "segment_ids",
+            *(name for item in self.variants for name in item.input_features),
+        ]
 
     def tokenizer(self, may_join_words: bool = True) -> Tokenizer:
-        config, markers = self.config, self.settings.markers
-        return VariantTokenizer(
-            self.known_vocabulary,
-            self.lower_cases,
-            markers.for_raw_text() if markers else None,
-            reads_pinyin=config.glyph_size > 0,
-            joins_words=config.joins_words and may_join_words,
-        )
+        vocabulary, lower_cases = self.known_vocabulary, self.lower_cases
+        annotators = (variant.annotator(vocabulary, lower_cases, may_join_words) for variant in self.variants)
+        return Tokenizer(vocabulary, lower_cases, annotators)
 
 
 def open_vocabulary(vocab_file: str) -> tuple[Vocabulary, Settings, BertConfig | None]:
@@ -133,13 +150,6 @@ def open_vocabulary(vocab_file: str) -> tuple[Vocabulary, Settings, BertConfig |
     if config and locations.weights_in(folder):
         vocabulary_check.check_whole(vocabulary, vocab_file, config.vocab_size, folder)
     return vocabulary.with_rules(matches_special_tokens=False), stored, config
-
-
-def read_extension_sizes(path: str) -> dict[str, Any]:
-    values = files.read_json(path)
-    if missing := [key for key in EXTENSION_KEYS.values() if type(values.get(key)) is not int or values[key] < 0]:
-        raise UserError(f"{path}: an extension's config needs a whole number as {missing[0]}.")
-    return {ours: values[theirs] for ours, theirs in EXTENSION_KEYS.items()}
 
 
 def _read_config(path: str, gelu_form: str | None) -> BertConfig:

@@ -10,14 +10,14 @@ from wwm_tf.io import files, formats, staging
 
 
 @contextlib.contextmanager
-def replacing(folder: str, source: locations.Weights) -> Iterator[str]:
+def replacing(folder: str) -> Iterator[str]:
     """Yields a staging folder whose files move into `folder` if all goes well. Call `record_contents` on it last."""
     if files.exists(folder) and not files.is_folder(folder):
         raise UserError(f"{folder}: is a file. Name a folder for the converted model.")
     replaceable = _earlier_export(folder)
     if present := locations.weights_in(folder):
         name = os.path.basename(present.path)
-        if not replaceable & {name, f"{name}.index"} or files.canonical(folder) == files.canonical(source.folder):
+        if not replaceable & {name, f"{name}.index"}:
             raise UserError(f"{folder}: already holds a model ({name}). Name another folder.")
     with staging.folder_for(folder) as staged:
         yield staged

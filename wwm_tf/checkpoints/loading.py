@@ -4,15 +4,19 @@ import dataclasses
 import logging
 import re
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import tf_keras
 
-from wwm_tf.checkpoints import google_format, names, opening, pytorch_format
+from wwm_tf import catalog
+from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.locations import Weights
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.modeling import weights
+from wwm_tf.modeling.execution import PLAIN, Execution
+from wwm_tf.modeling.pretrainer import BertPretrainer
+from wwm_tf.modeling.variant import variant_types
 
 _LAYER = re.compile(r"bert/encoder/layer_(\d+)/")
 
@@ -22,7 +26,7 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class Loaded:
     tensors: dict[str, np.ndarray]  # Those that the model took.
-    missing_heads: list[str]  # Keys of names.HEADS.
+    missing_heads: list[str]  # Keys of names.heads().
     unused: list[str]  # What the checkpoint holds besides, optimizer state aside.
 
     @property
@@ -32,14 +36,17 @@ class Loaded:
         return bool(vectors) and all((t == float(n.endswith("gamma"))).all() for n, t in vectors.items())
 
 
-def read_tensors(stored: Weights) -> Mapping[str, np.ndarray]:
-    """Under Google's names, whatever the format."""
-    return pytorch_format.read(stored.path) if stored.is_pytorch else google_format.Checkpoint(stored.path)
-
-
-def read_model(stored: Weights, description: Description) -> tuple[Description, Mapping[str, np.ndarray]]:
-    model = opening.StoredModel(stored, description, needs_head=True)
-    return model.description, model.tensors
+def load_whole(
+    description: Description, tensors: Mapping[str, np.ndarray], execution: Execution = PLAIN
+) -> tuple[Any, Loaded]:
+    """Builds the model that `description` describes, and loads it. A fine-tuned model must have all of its head."""
+    config, head = description.config, description.settings.head
+    if head:
+        model = catalog.task_of(head).model(description, execution)
+    else:
+        kinds = [kind for kind in variant_types() if any(name.startswith(tuple(kind.head_scopes)) for name in tensors)]
+        model = BertPretrainer(config, execution, [kind.extra_head(config) for kind in kinds])
+    return model, load(model, tensors, description.name, names.heads() if head else ())
 
 
 def load(
@@ -54,7 +61,7 @@ def load(
     variables = {name: variable for name, variable in weights.by_name(model).items() if name not in new}
     missing = {name for name in variables if name not in stored or name.startswith(ignored_heads)}
     missing_heads = []
-    for scope in names.HEADS:
+    for scope in names.heads():
         head = {name for name in variables if name.startswith(scope)}
         if head and head <= missing:
             missing -= head
@@ -64,16 +71,14 @@ def load(
         instead = f" It has {some_of(unused)} instead." if unused else ""
         raise UserError(f"{origin}: lacks {some_of(missing)}, which the config calls for.{instead}")
     if refused := [scope for scope in missing_heads if scope in required_heads]:
-        raise UserError(f"{origin}: has no {names.HEADS[refused[0]]} ({refused[0]}*), so it cannot predict.")
+        raise UserError(f"{origin}: has no {names.heads()[refused[0]]} ({refused[0]}*), so it cannot predict.")
     extra = [name for name in unused if name.startswith("bert/") and not name.startswith(names.POOLER)]
-    if any(map(names.EXBERT_PARTS.search, extra)) and not any(map(names.EXBERT_PARTS.search, variables)):
-        raise UserError(f"{origin}: is an exBERT. Pass its second config as --extension_config_file.")
     kept_layers = set(map(_layer_of, variables)) - {None}
     dropped = {name for name in extra if _layer_of(name) not in {None, *kept_layers}}
     if misplaced := set(extra) - dropped:
         raise UserError(f"{origin}: holds {some_of(misplaced)}, which the config has no place for.")
     if dropped:
-        predicts = any(scope in required_heads for scope in names.FINE_TUNED)
+        predicts = any(scope in required_heads for scope in names.fine_tuned())
         _allow_fewer_layers(origin, len(kept_layers), len(set(map(_layer_of, dropped))), predicts)
 
     tensors = {name: stored[name] for name in variables if name in stored and not name.startswith(ignored_heads)}

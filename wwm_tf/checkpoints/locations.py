@@ -1,6 +1,7 @@
 """Finds a model's files from whatever a user calls "the checkpoint". Needs no TensorFlow."""
 
 import atexit
+import contextlib
 import dataclasses
 import fnmatch
 import hashlib
@@ -12,8 +13,10 @@ import zipfile
 import zlib
 from typing import Any
 
+from wwm_tf.checkpoints.heads import head_files, head_types
 from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.io import files, hub
+from wwm_tf.modeling.variant import variant_types
 
 VOCAB_FILE = "vocab.txt"
 GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE = "bert_config.json", "config.json"
@@ -26,13 +29,6 @@ SETTINGS_FILE, RUN_FILE = "wwm_tf.json", "run.json"
 TOKENIZER_SETTINGS = (SETTINGS_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, ADDED_TOKENS_FILE)
 STATE_FILE = "checkpoint"
 SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
-# The parts of a bundle that transformers has no class for.
-TAGGER_FILE, DETECTION_FILE = "tagger_head.safetensors", "replaced_word_head.safetensors"
-HEAD_FILE = "head.safetensors"
-HEAD_FILES = (TAGGER_FILE, DETECTION_FILE, HEAD_FILE)
-PINYIN_FOLDER, PINYIN_FILES = "config", ("pinyin_map.json", "pinyin2tensor.json")  # Of a ChineseBERT bundle.
-LEXICON_FILES = WORDS_FILE, BIGRAMS_FILE = "lexicon.tsv", "bigrams.txt"
-
 MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
@@ -49,12 +45,11 @@ _FOREIGN_SETTINGS = (
     *(MODULES_FILE, SENTENCE_CONFIG_FILE, PROMPTS_FILE, "?_Pooling/config.json"),
 )
 _DESCRIPTIONS = (*_FOREIGN_SETTINGS, VOCAB_FILE, SETTINGS_FILE)
-_WITH_WEIGHTS = (f"*{_INDEX_ENDING}", _ADAPTER_FILE, *HEAD_FILES, *LEXICON_FILES)
 _LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclasses.dataclass(frozen=True)
-class Weights:
+class WeightsPath:
     path: str  # A TF1 prefix or a PyTorch file. The config and the vocabulary lie beside it.
     is_pytorch: bool
 
@@ -76,12 +71,19 @@ class Weights:
             raise UserError(f"{self.path}: lists {some_of(missing)}, which is not beside it. Get the model again.")
         return [os.path.join(self.folder, name) for name in names]
 
+    def version(self) -> list[tuple[int, int]] | None:
+        """Returns a quick mark that changes when the files do. It is None for a URL, or if they are gone."""
+        with contextlib.suppress(OSError, UserError):
+            paths = [] if files.is_remote(self.path) else self.data_files()
+            return [(status.st_mtime_ns, status.st_size) for status in map(os.stat, paths)] or None
+        return None
+
     def fingerprint(self) -> str:
         """Tells models apart. A TF1 index holds every tensor's checksum."""
         return "".join(map(files.digest, self.data_files() if self.is_pytorch else [f"{self.path}.index"]))
 
 
-def find_weights(path: str) -> Weights:
+def find_weights(path: str) -> WeightsPath:
     """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
     if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
         for file in [*weights.data_files(), f"{weights.path}.index"]:
@@ -113,7 +115,7 @@ def config_in(folder: str, prefers_transformers: bool) -> str | None:
     entries, preferred = files.names_in(folder), [GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE]
     if prefers_transformers:
         preferred.reverse()
-    if len(others := fnmatch.filter(entries, _OTHER_GOOGLE_CONFIGS)) == 1 and others != ["bert_config_ex.json"]:
+    if len(others := fnmatch.filter(entries, _OTHER_GOOGLE_CONFIGS)) == 1 and others[0] not in _files_with_weights():
         preferred += others
     return next((os.path.join(folder, name) for name in preferred if name in entries), None)
 
@@ -159,17 +161,19 @@ def check_downloaded(path: str) -> None:
             raise UserError(f"{path}: is a Git LFS pointer, not the file itself. Run git lfs pull in its repository.")
 
 
-def weights_in(folder: str) -> Weights | None:
+def weights_in(folder: str) -> WeightsPath | None:
     """The TF1 checkpoint that a folder's state file names, or else its newest, or else its PyTorch weights."""
     entries = files.names_in(folder)
     prefixes = [name.removesuffix(".index") for name in entries if name.endswith(".index")]
-    pytorch = next((Weights(os.path.join(folder, name), True) for name in _PYTORCH_FILES if name in entries), None)
+    pytorch = next((WeightsPath(os.path.join(folder, name), True) for name in _PYTORCH_FILES if name in entries), None)
     # An index with no data beside it may be anything. It counts only where there is no other model.
     whole = [prefix for prefix in prefixes if any(name.startswith(f"{prefix}.data-") for name in entries)]
     if (whole or pytorch) and not saved_steps(folder):
         prefixes = whole
     # What transformers fine-tuned may be saved beside the checkpoint that it started from.
-    if pytorch and re.search("Classification|Answering", str(transformers_config(folder).get("architectures"))):
+    if pytorch and any(
+        kind.transformers_task in str(transformers_config(folder).get("architectures")) for kind in head_types()
+    ):
         return pytorch
     if STATE_FILE in entries:  # Only its last part counts, because the folder may have been moved.
         named = re.search(r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M)
@@ -182,13 +186,19 @@ def weights_in(folder: str) -> Weights | None:
     if len(prefixes) > 1:
         raise UserError(f"{folder}: holds several checkpoints ({some_of(prefixes)}). Name one.")
     if prefixes:
-        return Weights(os.path.join(folder, prefixes[0]), is_pytorch=False)
+        return WeightsPath(os.path.join(folder, prefixes[0]), is_pytorch=False)
     return pytorch
 
 
 def saved_steps(folder: str) -> list[int]:
     matches = (re.fullmatch(r"model\.ckpt-(\d+)\.index", name) for name in files.names_in(folder))
     return sorted(int(match[1]) for match in matches if match)
+
+
+def _files_with_weights() -> list[str]:
+    own = [name for kind in head_types() for name in kind.data_files]
+    own += (name for kind in variant_types() for name in kind.bundle_files)
+    return [f"*{_INDEX_ENDING}", _ADAPTER_FILE, *head_files(), *own]
 
 
 def _is_unchanged(path: str, digest: str) -> bool:
@@ -201,14 +211,14 @@ def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _weights_at(path: str) -> Weights | None:
+def _weights_at(path: str) -> WeightsPath | None:
     if files.exists(f"{(prefix := _CHECKPOINT_ENDING.sub('', path))}.index"):
-        return Weights(prefix, is_pytorch=False)
+        return WeightsPath(prefix, is_pytorch=False)
     if not files.is_regular(path) or path.lower().endswith(".zip") or prefix != path:
         return None
     with files.open_binary(path) as stream:
         is_pytorch = path.endswith((*_PYTORCH_ENDINGS, _INDEX_ENDING)) or stream.read(2) in _PYTORCH_STARTS
-    return Weights(path, is_pytorch=True) if is_pytorch else None
+    return WeightsPath(path, is_pytorch=True) if is_pytorch else None
 
 
 def _folder_of(path: str, with_weights: bool) -> str:
@@ -218,9 +228,7 @@ def _folder_of(path: str, with_weights: bool) -> str:
         if not with_weights:
             return hub.download(path, [_VOCABULARIES], _DESCRIPTIONS)
         required = [_VOCABULARIES, [TRANSFORMERS_CONFIG_FILE], _PYTORCH_DATA]
-        return hub.download(
-            path, required, [*_DESCRIPTIONS, *_WITH_WEIGHTS, *(f"{PINYIN_FOLDER}/{name}" for name in PINYIN_FILES)]
-        )
+        return hub.download(path, required, [*_DESCRIPTIONS, *_files_with_weights()])
     if path.lower().endswith(".zip"):
         return _unzip(path, with_weights)
     if _CHECKPOINT_ENDING.search(path):
@@ -234,7 +242,14 @@ def _unzip(path: str, with_weights: bool) -> str:
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     wanted: tuple[str, ...] = (*_DESCRIPTIONS, GOOGLE_CONFIG_FILE, _OTHER_GOOGLE_CONFIGS)
     if with_weights:
-        wanted += (*_PYTORCH_DATA, *_WITH_WEIGHTS, *PINYIN_FILES, "*.index", "*.data-*-of-*", STATE_FILE, RUN_FILE)
+        wanted += (
+            *_PYTORCH_DATA,
+            *map(os.path.basename, _files_with_weights()),
+            "*.index",
+            "*.data-*-of-*",
+            STATE_FILE,
+            RUN_FILE,
+        )
     check_downloaded(path)
     try:
         with files.local_copy(path) as local, zipfile.ZipFile(local) as archive:

@@ -1,60 +1,53 @@
 """Google's tensor names and PyTorch's, in one table."""
 
+import functools
 import re
 from collections.abc import Collection
 
 import numpy as np
 
+from wwm_tf.checkpoints.heads import head_types
+from wwm_tf.modeling.variant import variant_types
+
 # The first ending that fits is swapped. Otherwise the names differ only in their separators.
 _ENDINGS = (
     ("cls/predictions/output_bias", "cls/predictions/bias"),
-    ("cls/predictions/output_bias_ADD", "cls/predictions/bias_ADD"),
     ("cls/seq_relationship/output_weights", "cls/seq_relationship/weight"),
     ("cls/seq_relationship/output_bias", "cls/seq_relationship/bias"),
     ("LayerNorm/gamma", "LayerNorm/weight"),
     ("LayerNorm/beta", "LayerNorm/bias"),
     ("_embeddings", "_embeddings/weight"),
-    ("_embeddings_ADD", "_embeddings_ADD/weight"),
-    ("_embeddings/embedding", "_embeddings/embedding/weight"),
     ("/kernel", "/weight"),
 )
 
-# A classifier and a tagger share the first two.
-_FINE_TUNED_NAMES = {
-    "output_weights": "classifier.weight",
-    "output_bias": "classifier.bias",
-    "cls/squad/output_weights": "qa_outputs.weight",
-    "cls/squad/output_bias": "qa_outputs.bias",
-}
-
 # PyTorch's decoder is a second name for these tensors.
-TIED = {
+_TIED = {
     "cls.predictions.decoder.weight": "bert.embeddings.word_embeddings.weight",
     "cls.predictions.decoder.bias": "cls.predictions.bias",
-    "cls.predictions.decoder_ADD.weight": "bert.embeddings.word_embeddings_ADD.weight",
 }
-
-GLYPHS, SPELLINGS = "bert/embeddings/glyph_embeddings/embedding", "bert/embeddings/pinyin_embeddings/spellings"
-CHINESEBERT_PARTS, EXBERT_PARTS = re.compile("^bert/embeddings/(pinyin_|glyph_|map_fc)"), re.compile("_ADD")
 
 # The parts that a checkpoint may lack, each as a whole, by how their tensors' names begin.
 POOLER, MASKED_LM, NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
-REPLACED_WORD = "cls/replaced_word/"
-LABELS, SPAN, CRF, RNN, LEXICON = "output_", "cls/squad/", "crf/", "rnn/", "lexicon/"
-FINE_TUNED = (LABELS, SPAN, CRF, RNN, LEXICON)
-HEADS = {
-    POOLER: "pooler",
-    MASKED_LM: "masked-LM head",
-    NEXT_SENTENCE: "next-sentence head",
-    REPLACED_WORD: "head for replaced words",
-    LABELS: "head for these labels",
-    SPAN: "answer-span head",
-    CRF: "CRF",
-    RNN: "recurrent layer",
-    LEXICON: "encoder for this lexicon",
-}
-
 _OPTIMIZER_STATE = re.compile(r"global_step|log2_loss_scale|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")
+
+
+def pretraining_heads() -> dict[str, str]:
+    """Returns what to call each part of a pre-trained model that may be missing, by its scope."""
+    own = {POOLER: "pooler", MASKED_LM: "masked-LM head", NEXT_SENTENCE: "next-sentence head"}
+    return own | {scope: name for kind in variant_types() for scope, name in kind.head_scopes.items()}
+
+
+def heads() -> dict[str, str]:
+    """Returns the same, together with the parts of every task's head."""
+    return pretraining_heads() | {scope: name for kind in head_types() for scope, name in kind.scopes.items()}
+
+
+def fine_tuned() -> tuple[str, ...]:
+    return tuple(scope for kind in head_types() for scope in kind.scopes)
+
+
+def tied() -> dict[str, str]:
+    return _TIED | {alias: name for kind in variant_types() for alias, name in kind.tied_tensors.items()}
 
 
 def is_optimizer_state(name: str) -> bool:
@@ -72,21 +65,31 @@ def without_optimizer_state(stored: Collection[str]) -> list[str]:
 
 def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
     """Google's kernels are [in, out], and PyTorch's [out, in]."""
-    if name in _FINE_TUNED_NAMES:
-        return _FINE_TUNED_NAMES[name], tensor
+    if name in _head_names():
+        return _head_names()[name], tensor
     if name.endswith("/kernel"):
         tensor = np.ascontiguousarray(tensor.T)
-    name = _swap_ending(name, _ENDINGS)
+    name = _swap_ending(name, _endings())
     return re.sub(r"layer_(\d+)", r"layer.\1", name).replace("/", "."), tensor
 
 
 def to_google(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
-    for ours, theirs in _FINE_TUNED_NAMES.items():
+    for ours, theirs in _head_names().items():
         if name == theirs:
             return ours, tensor
     name = re.sub(r"layer\.(\d+)", r"layer_\1", name).replace(".", "/")
-    name = _swap_ending(name, tuple((theirs, ours) for ours, theirs in _ENDINGS))
+    name = _swap_ending(name, tuple((theirs, ours) for ours, theirs in _endings()))
     return name, tensor.T if name.endswith("/kernel") else tensor
+
+
+@functools.cache
+def _head_names() -> dict[str, str]:
+    return {ours: theirs for kind in head_types() for ours, theirs in kind.pytorch_names.items()}
+
+
+@functools.cache
+def _endings() -> tuple[tuple[str, str], ...]:
+    return (*(pair for kind in variant_types() for pair in kind.pytorch_endings), *_ENDINGS)
 
 
 def _swap_ending(name: str, endings: tuple[tuple[str, str], ...]) -> str:

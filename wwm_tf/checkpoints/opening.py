@@ -6,45 +6,33 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from wwm_tf.checkpoints import locations, names, stored_heads, unfinished_runs
+from wwm_tf import startup
+from wwm_tf.checkpoints import locations, pytorch_format, stored_heads, unfinished_runs
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.options import ModelFiles
 from wwm_tf.errors import UserError
-from wwm_tf.modeling.config import GLYPH_SIZE
-
-
-@dataclasses.dataclass(frozen=True)
-class DescriptionFiles:
-    """Files that replace those beside the weights. Each field is the flag of the same name."""
-
-    bert_config_file: str | None = None
-    vocab_file: str | None = None
-    extension_config_file: str | None = None
-
-    def describe(self, name: str, weights: locations.Weights | None) -> Description:
-        return Description.read(name, weights, self.bert_config_file, self.vocab_file, self.extension_config_file)
+from wwm_tf.modeling.variant import variant_types
 
 
 @dataclasses.dataclass(frozen=True)
 class StoredModel:
     """A model on disk. Its tensors are read, and TensorFlow is imported, only when they are first needed."""
 
-    weights: locations.Weights
+    weights: locations.WeightsPath
     declared: Description  # What its files say. Some things show only in its tensors.
     needs_head: bool
 
     @functools.cached_property
     def tensors(self) -> Mapping[str, np.ndarray]:
         """The tensors under Google's names."""
-        from wwm_tf.checkpoints import loading
-
-        return loading.read_tensors(self.weights)
+        return read_tensors(self.weights)
 
     @functools.cached_property
     def encoder_description(self) -> Description:
         """The description, with no head but one that the files declare."""
-        if names.GLYPHS not in self.tensors or self.declared.config.glyph_size:
-            return self.declared
-        return dataclasses.replace(self.declared, config=self.declared.config.extended({"glyph_size": GLYPH_SIZE}))
+        declared = self.declared
+        variants = (declared.variant(kind).with_tensors(self.tensors, declared.name) for kind in variant_types(True))
+        return dataclasses.replace(declared, config=declared.config.with_variants(*variants))
 
     @functools.cached_property
     def description(self) -> Description:
@@ -66,7 +54,7 @@ class StoredModel:
 
 
 def open_model(
-    model: str, described_by: DescriptionFiles | None = None, needs_head: bool = True, name: str | None = None
+    model: str, described_by: ModelFiles | None = None, needs_head: bool = True, name: str | None = None
 ) -> StoredModel:
     """Opens a model. Each of its settings that changes its results is honoured, or raises a UserError.
 
@@ -82,6 +70,16 @@ def open_model(
         ids = stored.description.tokenizer().tokenize("你好").ids
     """
     weights, name = locations.find_weights(model), name or model
-    declared = (described_by or DescriptionFiles()).describe(name, weights)
+    declared = Description.read(name, weights, described_by)
     unfinished_runs.check(weights, name, needs_head and declared.settings.head is not None)
     return StoredModel(weights, declared, needs_head)
+
+
+def read_tensors(weights: locations.WeightsPath) -> Mapping[str, np.ndarray]:
+    """Returns the tensors under Google's names, whatever their format."""
+    if weights.is_pytorch:
+        return pytorch_format.read(weights.path)
+    startup.import_tensorflow()
+    from wwm_tf.checkpoints import google_format
+
+    return google_format.Checkpoint(weights.path)

@@ -9,10 +9,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from wwm_tf.checkpoints import chinesebert_layout, locations, names, torch_file
-from wwm_tf.checkpoints.locations import DETECTION_FILE, HEAD_FILES, PYTORCH_FILE, SAFETENSORS_FILE, TAGGER_FILE
+from wwm_tf.checkpoints import locations, names, torch_file
+from wwm_tf.checkpoints.heads import head_files
+from wwm_tf.checkpoints.locations import PYTORCH_FILE, SAFETENSORS_FILE
 from wwm_tf.errors import UserError, first_line
 from wwm_tf.io import files
+from wwm_tf.modeling.variant import variant_types
 
 _TASK_TYPES = "bert.embeddings.task_type_embeddings.weight"
 _TOKEN_TYPES = "bert.embeddings.token_type_embeddings.weight"
@@ -29,37 +31,31 @@ def read(path: str) -> dict[str, np.ndarray]:
     task_types = state.pop(_TASK_TYPES, None)
     if task_types is not None and _TOKEN_TYPES in state and locations.transformers_config(folder).get("use_task_id"):
         state[_TOKEN_TYPES] = state[_TOKEN_TYPES] + task_types[0]  # ERNIE 3.0 adds this row to every token.
-    for alias, name in names.TIED.items():
+    for alias, name in names.tied().items():
         if alias in state:
             tensor = state.pop(alias)
             # An unused decoder bias of zeros is what some releases of transformers leave in a file.
             if not are_equal(state.setdefault(name, tensor), tensor) and tensor.any():
                 raise UserError(f"{path}: {alias} differs from {name}. BERT ties them; this model does not.")
     tensors = dict(names.to_google(name, tensor) for name, tensor in state.items())
-    if names.GLYPHS in tensors:
-        tensors[names.SPELLINGS] = chinesebert_layout.read_spellings(folder)
-    for head_path in filter(files.exists, (os.path.join(folder, name) for name in HEAD_FILES)):
+    for kind in variant_types():
+        kind.read_bundle(folder, tensors)
+    for head_path in filter(files.exists, (os.path.join(folder, name) for name in head_files())):
         tensors |= read_safetensors(head_path)
     return tensors
 
 
-def write(folder: str, tensors: Mapping[str, np.ndarray], head_file: str | None = None) -> None:
-    """Writes both files from tensors under Google's names.
-
-    A fine-tuned head that transformers cannot compute goes into `head_file`. Otherwise only a CRF is kept apart.
-    """
-    if any(name.startswith((names.RNN, names.LEXICON)) for name in tensors):
-        head_file = head_file or TAGGER_FILE
-    apart = (head_file, names.FINE_TUNED) if head_file else (TAGGER_FILE, (names.CRF,))
-    rest = {name: tensor for name, tensor in tensors.items() if name != names.SPELLINGS}
-    for file, scopes in (apart, (DETECTION_FILE, (names.REPLACED_WORD,))):
+def write(folder: str, tensors: Mapping[str, np.ndarray], apart: Mapping[str, tuple[str, ...]] | None = None) -> None:
+    """Writes both files from tensors under Google's names. `apart` maps other files to the scopes that go there."""
+    rest = dict(tensors)
+    for file, scopes in (apart or {}).items():
         if head := {name: rest.pop(name) for name in tensors if name.startswith(scopes)}:
             write_safetensors(os.path.join(folder, file), head)
     arrays = dict(names.to_pytorch(name, tensor) for name, tensor in rest.items())
     state = dict(arrays)
     if "cls.predictions.bias" in state:
-        state |= {alias: state[name] for alias, name in names.TIED.items() if name in state}
-    if "cls.predictions.bias_ADD" in state:  # exBERT's decoders have no bias of their own.
+        state |= {alias: state[name] for alias, name in names.tied().items() if name in state}
+    if sum(name.startswith("cls.predictions.bias") for name in state) > 1:  # Then no decoder has a bias of its own.
         del state["cls.predictions.decoder.bias"]
     write_safetensors(os.path.join(folder, SAFETENSORS_FILE), arrays, {"format": "pt"})
     torch_file.write(os.path.join(folder, PYTORCH_FILE), state)
@@ -68,7 +64,7 @@ def write(folder: str, tensors: Mapping[str, np.ndarray], head_file: str | None 
 def _stored(path: str) -> dict[str, np.ndarray]:
     """Reads one file of weights, or all the shards that an index file lists."""
     stored: dict[str, np.ndarray] = {}
-    for file in locations.Weights(path, is_pytorch=True).data_files():
+    for file in locations.WeightsPath(path, is_pytorch=True).data_files():
         stored |= read_safetensors(file) if file.endswith(".safetensors") else torch_file.read(file)
     return stored
 

@@ -1,17 +1,19 @@
 """Reads a folder's settings and vocabulary: from our own wwm_tf.json, or else from the files of transformers."""
 
 import dataclasses
+import functools
 import logging
+import operator
 import os
 from typing import Any
 
 from wwm_tf.checkpoints import locations, sentence_pooling, stored_heads, transformers_tokenizer
+from wwm_tf.checkpoints.heads import HeadConfig, head_types
 from wwm_tf.checkpoints.sentence_pooling import Pooling
 from wwm_tf.checkpoints.transformers_tokenizer import StoredTokenizer
 from wwm_tf.errors import UserError
 from wwm_tf.io import formats
-from wwm_tf.modeling.head_configs import BY_KIND, HeadConfig, LexiconConfig, TaggerConfig
-from wwm_tf.text.markers import Markers
+from wwm_tf.modeling.variant import Variant, variant_types
 from wwm_tf.text.rules import TokenizerRules
 from wwm_tf.text.vocabulary import Vocabulary
 
@@ -26,7 +28,7 @@ class Settings:
     segmenter: str | None = None
     max_seq_length: int | None = None
     head: HeadConfig | None = None  # Of a fine-tuned model.
-    markers: Markers | None = None
+    variants: tuple[Variant, ...] = ()  # Those that change only the text. In the file, their fields are further keys.
     pooling: Pooling | None = None  # Of a sentence-embedding model.
 
     @classmethod
@@ -35,21 +37,19 @@ class Settings:
         if not locations.holds(folder, locations.SETTINGS_FILE):
             return cls()
         values = formats.read(path := os.path.join(folder, locations.SETTINGS_FILE))
-        return formats.build(cls, values | {"head": _read_head(values.get("head"), path)}, path)
+        variants = tuple(filter(None, (formats.build(kind, values, path) for kind in variant_types(False))))
+        return formats.build(cls, values | {"head": _read_head(values.get("head"), path), "variants": variants}, path)
 
     def to_dict(self) -> dict[str, Any]:
         head = dataclasses.asdict(self.head) | {"kind": self.head.kind} if self.head else None
-        return dataclasses.asdict(self) | {"head": head}
+        values: dict[str, Any] = dataclasses.asdict(self) | {"head": head}
+        return functools.reduce(operator.or_, values.pop("variants"), values)
 
     def write(self, folder: str, vocabulary: Vocabulary | None) -> None:
         values = self.to_dict()
         if vocabulary:
             values |= {"vocab_digest": vocabulary.digest, "tokenizer": dataclasses.asdict(vocabulary.rules)}
         formats.write(os.path.join(folder, locations.SETTINGS_FILE), values)
-
-    @property
-    def lexicon(self) -> LexiconConfig | None:
-        return self.head.lexicon if isinstance(self.head, TaggerConfig) else None
 
     def lower_cases(self, vocabulary: Vocabulary) -> bool:
         return not vocabulary.has_capitals if self.do_lower_case is None else self.do_lower_case
@@ -99,8 +99,8 @@ def _has_tokenizer(folder: str | None) -> bool:
 def _as_fine_tuned(settings: Settings, tokenizer: StoredTokenizer, positions: int) -> Settings:
     """Adds what the tokenizer says about the inputs of a model that was fine-tuned in transformers."""
     head, pooling, length = settings.head, settings.pooling, min(tokenizer.max_length or positions, positions)
-    if isinstance(head, TaggerConfig) and tokenizer.splits_characters:
-        head = dataclasses.replace(head, tags_tokens=False)
+    if head:
+        head = head.with_tokenizer(tokenizer.splits_characters)
     if pooling:
         pooling = dataclasses.replace(pooling, max_length=min(pooling.max_length or length, positions))
     return dataclasses.replace(settings, head=head, pooling=pooling, max_seq_length=length if head else None)
@@ -111,10 +111,10 @@ def _model_settings(folder: str) -> tuple[Settings, bool]:
     own = Settings.read(folder)
     if locations.is_own(folder):
         return own, False
-    # A bundle may have been changed in transformers. Its markers stay, because transformers knows none.
+    # A bundle may have been changed in transformers. Its variants stay, because transformers knows none.
     head = stored_heads.in_config(locations.transformers_config(folder))
     pooling, is_lowered_first = sentence_pooling.read(folder)
-    return Settings(segmenter=own.segmenter, head=head, markers=own.markers, pooling=pooling), is_lowered_first
+    return Settings(segmenter=own.segmenter, head=head, variants=own.variants, pooling=pooling), is_lowered_first
 
 
 def _tokenizer(folder: str | None, vocab_file: str) -> StoredTokenizer:
@@ -143,6 +143,7 @@ def _own(folder: str, vocab_file: str) -> Vocabulary:
 def _read_head(values: Any, path: str) -> HeadConfig | None:
     if values is None:
         return None
-    if not isinstance(values, dict) or str(values.get("kind")) not in BY_KIND:
+    by_kind = {kind.kind: kind for kind in head_types()}
+    if not isinstance(values, dict) or str(values.get("kind")) not in by_kind:
         raise UserError(f"{path}: describes a kind of head that this wwm_tf does not know. Upgrade wwm_tf.")
-    return formats.build(BY_KIND[values["kind"]], values, path)
+    return formats.build(by_kind[values["kind"]], values, path)

@@ -7,11 +7,12 @@ from typing import Any
 
 from wwm_tf.checkpoints import locations, tokenizer_json
 from wwm_tf.errors import UserError
+from wwm_tf.modeling.variant import variant_types
 from wwm_tf.text.rules import SPECIAL_TOKENS, AddedToken, TokenizerRules
 from wwm_tf.text.vocabulary import Vocabulary
 
 # These classes build BERT's steps from tokenizer_config.json. The generic ones run tokenizer.json as it is.
-_BERT_CLASSES = ("BertTokenizer", "ElectraTokenizer", "ChineseBertTokenizer")
+_BERT_CLASSES = ("BertTokenizer", "ElectraTokenizer")
 _GENERIC_CLASSES = ("PreTrainedTokenizer", "TokenizersBackend")
 _MAX_WORD_CHARACTERS = 100
 
@@ -53,7 +54,8 @@ def _read(folder: str, vocab_file: str) -> StoredTokenizer:
         config.get("tokenizer_class") or locations.transformers_config(folder).get("tokenizer_class") or "BertTokenizer"
     )
     is_generic = name.removesuffix("Fast") in _GENERIC_CLASSES and bool(content)
-    if not (is_generic or name.removesuffix("Fast") in _BERT_CLASSES):
+    of_variants = [f"{prefix}Tokenizer" for kind in variant_types() for prefix in kind.class_prefixes]
+    if not (is_generic or name.removesuffix("Fast") in (*_BERT_CLASSES, *of_variants)):
         raise UserError(f"{config_path}: tokenizer_class is {name}, but only BERT's tokenizer is supported.")
     for key, usual in (("do_basic_tokenize", True), ("never_split", [])):
         if config.get(key) not in (None, usual):

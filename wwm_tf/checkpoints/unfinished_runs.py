@@ -10,7 +10,7 @@ from wwm_tf.io import formats
 _log = logging.getLogger(__name__)
 
 
-def check(weights: locations.Weights, name: str, needs_one_epoch: bool) -> None:
+def check(weights: locations.WeightsPath, name: str, needs_one_epoch: bool) -> None:
     """Reports an unfinished run. With `needs_one_epoch`, one that stopped in its first epoch is refused."""
     steps = locations.saved_steps(weights.folder)
     if weights.is_pytorch or not (steps and locations.holds(weights.folder, locations.RUN_FILE)):

@@ -1,6 +1,6 @@
 """The wwm-tf command, and what every command shares: help, messages, and one-line errors."""
 
-import importlib
+import contextlib
 import io
 import logging
 import os
@@ -8,28 +8,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-import wwm_tf
-from wwm_tf.cli import flags, overwriting
-from wwm_tf.errors import UserError, first_line
-
-COMMANDS = (
-    "create_pretraining_data",
-    "inspect",
-    "extend_vocab",
-    "run_pretraining",
-    "run_classifier",
-    "run_squad",
-    "run_ner",
-    "score",
-    "extract_features",
-    "fill_mask",
-    "predict",
-    "export",
-    "convert_to_pytorch",
-    "convert_to_tf",
-    "demo",
-)
-_HELP_FLAGS = {"-h", "--help", "--helpshort", "--helpfull"}
+from wwm_tf import startup
+from wwm_tf.cli.dispatch import command_named, dispatch
+from wwm_tf.errors import FlagError, UserError, first_line
 
 
 def main(command: str | None = None) -> None:
@@ -38,19 +19,25 @@ def main(command: str | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it too unwinds and cleans up.
-    arguments = sys.argv[1:]
-    if command:
-        sys.exit(run([command, *arguments], program=f"{command}.py"))
-    sys.exit(run(arguments))
+    arguments = [command, *sys.argv[1:]] if command else sys.argv[1:]
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, which is not used.
+    with contextlib.suppress(FlagError, IndexError):
+        if not getattr(command_named(arguments[0]), "USES_GPUS", True):
+            os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Otherwise it would take memory from a running job.
+    startup.freezes_modules = True
+    sys.exit(run(arguments, f"{command}.py" if command else None))
 
 
 def run(arguments: Sequence[str], program: str | None = None) -> int:
     """Runs a command line, and returns its exit status."""
-    _show_messages()
+    logger = logging.getLogger("wwm_tf")
+    logger.handlers, logger.propagate = [startup.Messages()], False
+    logger.setLevel(logging.INFO)
     try:
         dispatch(arguments, program)
     except UserError as error:
-        return _fail(str(error), status=2 if isinstance(error, flags.FlagError) else 1)
+        return _fail(str(error), status=2 if isinstance(error, FlagError) else 1)
     except KeyboardInterrupt:
         return _fail("Interrupted.", status=130)
     except BrokenPipeError:  # The reader, such as head, has seen enough.
@@ -65,27 +52,6 @@ def run(arguments: Sequence[str], program: str | None = None) -> int:
             raise
         return _fail(message)
     return 0
-
-
-def dispatch(arguments: Sequence[str], program: str | None = None) -> None:
-    name, *rest = arguments or ["--help"]
-    if name == "--version":
-        print(wwm_tf.__version__)
-    elif name in _HELP_FLAGS:
-        print(f"usage: wwm-tf COMMAND [--flag=value ...]\n\n{wwm_tf.__doc__}\n")
-        for command in COMMANDS:
-            print(f"  {command:26}{importlib.import_module(f'wwm_tf.cli.{command}').__doc__}")
-        print("\nwwm-tf COMMAND --help lists a command's flags.")
-    elif (name := name.replace("-", "_")) not in COMMANDS:
-        raise flags.FlagError(f"Unknown command {arguments[0]!r}. The commands are {', '.join(COMMANDS)}.")
-    else:
-        module = importlib.import_module(f"wwm_tf.cli.{name}")
-        if _HELP_FLAGS & set(rest):
-            print(flags.help_text(module.Flags, program or f"wwm-tf {name}", module.__doc__ or ""))
-        else:
-            settings = flags.parse(module.Flags, rest)
-            overwriting.check(settings)
-            module.run(settings)
 
 
 def _fail(message: str, status: int = 1) -> int:
@@ -103,20 +69,3 @@ def _explain_tensorflow(error: Exception) -> str | None:
         return "Out of memory. Unless the model itself is too large, a higher --gradient_accumulation_steps helps."
     kinds = ("ResourceExhausted", "NotFound", "PermissionDenied", "Unavailable", "DataLoss", "Unimplemented")
     return cause if type(error).__name__.removesuffix("Error") in kinds else None
-
-
-class _Messages(logging.Handler):
-    """Reports go to standard output and warnings to standard error, both clear of any progress bar."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        import tqdm
-
-        stream = sys.stdout if record.levelno < logging.WARNING else sys.stderr
-        tqdm.tqdm.write(record.getMessage(), stream)
-        stream.flush()
-
-
-def _show_messages() -> None:
-    logger = logging.getLogger(wwm_tf.__name__)
-    logger.handlers, logger.propagate = [_Messages()], False
-    logger.setLevel(logging.INFO)

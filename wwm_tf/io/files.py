@@ -8,17 +8,15 @@ import concurrent.futures
 import contextlib
 import glob
 import hashlib
-import importlib
 import io
 import json
 import os
 import re
-import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
-from wwm_tf import heavy_imports
+from wwm_tf import startup
 from wwm_tf.errors import UserError
 
 STANDARD_INPUT = "/dev/stdin"
@@ -31,14 +29,7 @@ def is_remote(path: str) -> bool:
 
 
 def gfile() -> Any:
-    return _tensorflow_io().gfile
-
-
-def _tensorflow_io() -> Any:
-    if "tensorflow" not in sys.modules:
-        with heavy_imports.importing_tensorflow():
-            importlib.import_module("tensorflow")
-    return sys.modules["tensorflow"].io
+    return startup.import_tensorflow().io.gfile
 
 
 def for_each[Result](function: Callable[[str], Result], paths: Sequence[str]) -> list[Result]:
@@ -85,6 +76,10 @@ def size(path: str) -> int:
 def canonical(path: str) -> str:
     """The one spelling of a path, for telling whether two name the same file."""
     return path.rstrip("/") if is_remote(path) else os.path.realpath(path)
+
+
+def absolute(path: str) -> str:
+    return path if is_remote(path) else os.path.abspath(path)
 
 
 def names_in(folder: str) -> list[str]:
@@ -171,7 +166,9 @@ def local_copy(path: str) -> Iterator[str]:
         return
     with tempfile.TemporaryDirectory() as folder:
         with open(copy := os.path.join(folder, os.path.basename(path)), "wb") as stream:
-            stream.write(_tensorflow_io().read_file(path).numpy())  # gfile.copy would make a request for each 128 KB.
+            stream.write(
+                startup.import_tensorflow().io.read_file(path).numpy()
+            )  # gfile.copy would make a request for each 128 KB.
         yield copy
 
 

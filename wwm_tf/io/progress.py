@@ -1,14 +1,26 @@
-"""Progress bars that also behave in a log file."""
+"""Progress bars for a terminal, a notebook or a log file."""
 
+import importlib.util
 import sys
 from typing import Any
 
 import tqdm
 
 
+def is_interactive() -> bool:
+    return sys.stderr.isatty() or _is_notebook()
+
+
 def bar(description: str, total: int, unit: str, **options: Any) -> tqdm.tqdm:
-    if sys.stderr.isatty():
+    if is_interactive():
         options = {"leave": False, "dynamic_ncols": True} | options
     else:  # A log gets an update now and then, and none from a short job.
         options = {"mininterval": 30, "maxinterval": 60, "delay": 30} | options
-    return tqdm.tqdm(desc=description, total=total, unit=unit, **options)
+    has_widgets = _is_notebook() and importlib.util.find_spec("ipywidgets")
+    kind = importlib.import_module("tqdm.notebook").tqdm if has_widgets else tqdm.tqdm
+    return kind(desc=description, total=total, unit=unit, **options)
+
+
+def _is_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return hasattr(ipython and ipython.get_ipython(), "kernel")

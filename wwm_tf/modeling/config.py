@@ -1,15 +1,13 @@
 """The size and shape of a model."""
 
 import dataclasses
-from collections.abc import Mapping
 from typing import Any
 
 from wwm_tf.errors import UserError
+from wwm_tf.modeling.variant import Variant, among, variant_types
 
 ACTIVATIONS = ("gelu", "relu", "tanh", "linear", "swish")
 GELU_FORMS = ("tanh", "erf")
-GLYPH_FONTS, GLYPH_PIXELS = 3, 24
-GLYPH_SIZE = GLYPH_FONTS * GLYPH_PIXELS**2
 _TANH_GELU_NAMES = ("gelu_new", "gelu_pytorch_tanh", "gelu_python_tanh", "gelu_fast", "gelu_accurate")
 # The other names that transformers has for these activations.
 _ACTIVATION_NAMES = {name: {"hidden_act": "gelu", "gelu_form": "tanh"} for name in _TANH_GELU_NAMES} | {
@@ -18,7 +16,6 @@ _ACTIVATION_NAMES = {name: {"hidden_act": "gelu", "gelu_form": "tanh"} for name 
 }
 # The values that these keys may have, besides null. Any other value describes a model that is not a BERT.
 _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
-    "model_type": ("bert", "ernie", "exbert", "chinesebert"),
     "position_embedding_type": ("absolute",),
     "ln_type": ("postln",),
     "pruned_heads": ({},),
@@ -27,19 +24,11 @@ _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("use_relative_position", "relative_attention", "rotary_value"), (False,)),
 }
 _SHARED_LAYER_KEYS = ("num_hidden_groups", "inner_group_num")  # ALBERT's.
-# Our names for what exBERT's second config says.
-EXTENSION_KEYS = {
-    "added_vocab_size": "vocab_size",
-    "extension_hidden_size": "hidden_size",
-    "extension_intermediate_size": "intermediate_size",
-    "extension_attention_heads": "num_attention_heads",
-}
-_VARIANT_FIELDS = ("glyph_size", *EXTENSION_KEYS, "has_exbert_quirks")
 
 
 @dataclasses.dataclass(frozen=True)
 class BertConfig:
-    """Google's bert_config.json, with the same defaults, plus the two facts that it leaves unsaid and the variants."""
+    """Google's bert_config.json, with the same defaults, and with the last three fields added."""
 
     vocab_size: int
     hidden_size: int = 768
@@ -54,17 +43,12 @@ class BertConfig:
     initializer_range: float = 0.02
     layer_norm_eps: float = 1e-12
     gelu_form: str = "tanh"  # "gelu" means the tanh form to Google's code and the erf form to PyTorch.
-    glyph_size: int = 0  # ChineseBERT's pixels for a token. With them, the model also reads pinyin.
-    added_vocab_size: int = 0  # exBERT's tokens, whose ids follow the base's.
-    extension_hidden_size: int = 0  # The width of attention in exBERT's module.
-    extension_intermediate_size: int = 0
-    extension_attention_heads: int = 0
-    has_exbert_quirks: bool = False  # Those of the original's embeddings, which its weights depend on.
+    variants: tuple[Variant, ...] = ()  # Those that change the encoder. In the file, their fields are further keys.
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            least = 0 if field.name in ("num_hidden_layers", *_VARIANT_FIELDS) else 1
+            least = 0 if field.name == "num_hidden_layers" else 1
             if field.type is int and not (type(value) is int and value >= least):
                 raise UserError(f"{field.name} must be a positive whole number, not {value!r}.")
             if field.type is float and not (type(value) in (int, float) and 0 <= value < 1):
@@ -76,9 +60,6 @@ class BertConfig:
             raise UserError(
                 f"hidden_size {self.hidden_size} is not a multiple of num_attention_heads {self.num_attention_heads}."
             )
-        width, heads = self.extension_hidden_size, self.extension_attention_heads
-        if width and not (heads and self.extension_intermediate_size and width % heads == 0):
-            raise UserError(f"the extension's width {width} needs an inner size, and heads that divide it.")
 
     @classmethod
     def from_dict(cls, values: dict[str, Any], gelu_form: str | None = None) -> "BertConfig":
@@ -90,8 +71,7 @@ class BertConfig:
         if "model_type" in values:
             known.setdefault("type_vocab_size", 2)
         known |= _ACTIVATION_NAMES.get(str(known.get("hidden_act")), {})
-        if _names_chinesebert(values):
-            known.setdefault("glyph_size", GLYPH_SIZE)
+        known["variants"] = tuple(filter(None, (kind.from_config(values) for kind in variant_types(True))))
         known.setdefault("gelu_form", gelu_form or ("erf" if "model_type" in values else "tanh"))
         return cls(**known)
 
@@ -102,26 +82,20 @@ class BertConfig:
 
     @property
     def total_vocab_size(self) -> int:
-        return self.vocab_size + self.added_vocab_size
+        return sum(self.vocabulary_parts.values())
 
     @property
-    def is_extended(self) -> bool:
-        return bool(self.added_vocab_size or self.extension_hidden_size)
+    def vocabulary_parts(self) -> dict[str, int]:
+        """The sizes of the base vocabulary and of any added one, by the suffix of the names of their tensors."""
+        return {"": self.vocab_size} | {key: size for item in self.variants for key, size in item.added_tokens.items()}
 
-    @property
-    def joins_words(self) -> bool:
-        """The original exBERT cut its added words by BERT's rules, and so never met a Chinese one."""
-        return self.added_vocab_size > 0 and not self.has_exbert_quirks
-
-    @property
-    def variant_fields(self) -> dict[str, Any]:
-        return {name: value for name in _VARIANT_FIELDS if (value := getattr(self, name))}
-
-    def extended(self, sizes: Mapping[str, Any]) -> "BertConfig":
-        return dataclasses.replace(self, **sizes)
+    def with_variants(self, *changed: Variant) -> "BertConfig":
+        variants = (among([*changed, *self.variants], kind) for kind in variant_types(True))
+        return dataclasses.replace(self, variants=tuple(filter(None, variants)))
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value or name not in _VARIANT_FIELDS}
+        own = {name: value for name, value in vars(self).items() if name != "variants"}
+        return own | {name: value for variant in self.variants for name, value in vars(variant).items() if value}
 
     def to_transformers_dict(self) -> dict[str, Any]:
         values = self.to_dict() | {"model_type": "bert"}
@@ -137,18 +111,15 @@ class BertConfig:
             )
 
 
-def _names_chinesebert(values: dict[str, Any]) -> bool:
-    return any(name in str(values.get("architectures")) for name in ("GlyceBert", "ChineseBert"))
-
-
 def _check_is_bert(values: dict[str, Any]) -> None:
-    for key, supported in _SUPPORTED_VALUES.items():
+    model_types = ("bert", "ernie", *(kind.name.lower() for kind in variant_types(True)))
+    for key, supported in {"model_type": model_types, **_SUPPORTED_VALUES}.items():
         if values.get(key) not in (None, *supported):
             raise UserError(f"{key} is {values[key]!r}; only {supported[0]!r} is supported.")
     differences = [f"shared layers ({key})" for key in _SHARED_LAYER_KEYS if key in values][:1]
     if values.get("embedding_size") not in (None, values.get("hidden_size", BertConfig.hidden_size)):
         differences.insert(0, "an embedding_size that is not its hidden_size")
-    if "AutoModel" in str(values.get("auto_map")) and not _names_chinesebert(values):
+    if "AutoModel" in str(values.get("auto_map")) and not any(kind.is_named_in(values) for kind in variant_types()):
         differences.append("code of its own (auto_map)")
     if differences:
         raise UserError(f"this model has {' and '.join(differences)}. Only BERT's architecture is supported.")

@@ -9,8 +9,8 @@ from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.embeddings import Embeddings
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.layers import ScopedLayer
-from wwm_tf.modeling.layout import LENGTH_MULTIPLE, Layout, layout_of, round_up
-from wwm_tf.modeling.transformer import ExtendedLayer, TransformerLayer
+from wwm_tf.modeling.layout import LENGTH_MULTIPLE, CompactLayout, Layout, layout_of, round_up
+from wwm_tf.modeling.transformer import TransformerLayer
 
 Batch = dict[str, tf.Tensor]
 
@@ -21,7 +21,7 @@ _UNSEEN_SCORE = -10000.0
 class BertEncoder(ScopedLayer):
     """Turns input_ids, input_mask and segment_ids, each [batch, length], into hidden states.
 
-    ChineseBERT also takes pinyin_ids. With position_ids, a row holds several examples, and each sees only
+    A variant may take further features. With position_ids, a row holds several examples, and each sees only
     itself. Dropout is on only with `keys`.
     """
 
@@ -30,16 +30,13 @@ class BertEncoder(ScopedLayer):
         if not config.is_bert:
             raise UserError("The model has no BERT layers (num_hidden_layers is 0), so only run_ner.py can use it.")
         self.execution = execution
-        self.fuses = not execution.static_shapes and config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
+        self.fuses = config.hidden_size >= _MIN_FUSED_HIDDEN_SIZE
         self.embeddings = Embeddings(config)
-        kind = ExtendedLayer if config.extension_hidden_size else TransformerLayer
-        self.transformer_layers = [
-            kind(config, f"bert/encoder/layer_{index}") for index in range(config.num_hidden_layers)
-        ]
+        self.transformer_layers = [_layer(config, index) for index in range(config.num_hidden_layers)]
 
-    def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> list[tf.Tensor]:
+    def call(self, inputs: Batch, keys: DropoutKeys | None = None, layout: Layout | None = None) -> list[tf.Tensor]:
         """Every layer's states, each [batch, length, hidden], with zeros for padding."""
-        layout = self.layout(inputs["input_mask"] > 0)
+        layout = layout or self.layout(inputs["input_mask"] > 0)
         states = self._run(inputs, layout, self.transformer_layers, keys)
         return [layout.to_grid(layer_states) for layer_states in states[1:]]
 
@@ -76,7 +73,8 @@ class BertEncoder(ScopedLayer):
         self, inputs: Batch, layout: Layout, layers: list[TransformerLayer], keys: DropoutKeys | None
     ) -> list[tf.Tensor]:
         """The embeddings, then each layer's states, each [tokens, hidden]."""
-        fuse = self.fuses and keys is not None  # Only a training run is long enough to repay compiling.
+        # Only a training run is long enough to repay compiling. With static shapes, the whole step is compiled.
+        fuse = self.fuses and keys is not None and isinstance(layout, CompactLayout)
         offsets = _score_offsets(inputs, layout)
 
         def apply(layer: TransformerLayer, states: tf.Tensor) -> tf.Tensor:
@@ -91,6 +89,12 @@ class BertEncoder(ScopedLayer):
         for layer in layers:
             states.append(apply(layer, states[-1]))
         return states
+
+
+def _layer(config: BertConfig, index: int) -> TransformerLayer:
+    scope = f"bert/encoder/layer_{index}"
+    layers = filter(None, (variant.transformer_layer(config, scope) for variant in config.variants))
+    return next(layers, None) or TransformerLayer(config, scope)
 
 
 def is_among(ids: tf.Tensor, wanted: list[int]) -> tf.Tensor:

@@ -20,8 +20,7 @@ class MaskedLmHead(ScopedLayer):
         super().__init__(config, "cls/predictions")
         self.dense = Dense(config, f"{self.scope}/transform/dense", config.hidden_size, config.hidden_size)
         self.norm = LayerNorm(config, f"{self.scope}/transform/LayerNorm")
-        sizes = {"output_bias": config.vocab_size, "output_bias_ADD": config.added_vocab_size}
-        self.biases = [self.variable(name, size) for name, size in sizes.items() if size]
+        self.biases = [self.variable(f"output_bias{suffix}", size) for suffix, size in config.vocabulary_parts.items()]
 
     def call(self, states: tf.Tensor, word_tables: list[tf.Variable]) -> tf.Tensor:
         """[tokens, hidden] -> [tokens, vocabulary]. The decoder is the embedding table itself."""
@@ -40,3 +39,30 @@ class ClassHead(ScopedLayer):
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(tf.cast(states, tf.float32), self.kernel, transpose_b=True), self.bias)
+
+
+class ExtraHead(ClassHead):
+    """The hook through which a variant adds a loss to pre-training. Sums and counts are those of an `Objective`."""
+
+    def positions(self, batch: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the positions whose states it reads, and which of them count. Both are [batch, slots]."""
+        raise NotImplementedError
+
+    def counts(self, batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        raise NotImplementedError
+
+    def sums(self, batch: dict[str, tf.Tensor], logits: tf.Tensor) -> dict[str, tf.Tensor]:
+        raise NotImplementedError
+
+    def summarize(self, metrics: dict[str, float]) -> dict[str, float]:
+        """Returns all the metrics as they are to be reported."""
+        return metrics
+
+
+def loss_and_accuracy(name: str, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> dict[str, tf.Tensor]:
+    losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+    is_right = tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
+    return {
+        f"{name}_loss": tf.reduce_sum(weights * losses),
+        f"{name}_accuracy": tf.reduce_sum(weights * tf.cast(is_right, tf.float32)),
+    }

@@ -1,7 +1,6 @@
-"""One transformer layer, and exBERT's pair of them."""
+"""One transformer layer."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
@@ -12,30 +11,27 @@ from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.layers import Dense, ResidualOutput, ScopedLayer, activate
 from wwm_tf.modeling.layout import Layout
 
-_DROPOUT_SITES = 3
-# The base starts with 95% of the say. An even gate would undo much of what it has learnt.
-_FIRST_GATE_BIAS = 3.0
+DROPOUT_SITES = 3
 
 
 class TransformerLayer(ScopedLayer):
-    def __init__(self, config: BertConfig, scope: str, is_extension: bool = False) -> None:
+    def __init__(
+        self, config: BertConfig, scope: str, sizes: tuple[int, int, int] | None = None, suffix: str = ""
+    ) -> None:
+        """`sizes` replace the config's width of attention, width of the feed-forward layer, and number of heads."""
         super().__init__(config, scope)
-        hidden, mark = config.hidden_size, "_ADD" * is_extension
-        width, inner, self._heads = (
-            (config.extension_hidden_size, config.extension_intermediate_size, config.extension_attention_heads)
-            if is_extension
-            else (hidden, config.intermediate_size, config.num_attention_heads)
-        )
+        hidden = config.hidden_size
+        width, inner, self._heads = sizes or (hidden, config.intermediate_size, config.num_attention_heads)
         self._head_size = width // self._heads
-        self.query = Dense(config, f"{scope}/attention{mark}/self/query", hidden, width)
-        self.key = Dense(config, f"{scope}/attention{mark}/self/key", hidden, width)
-        self.value = Dense(config, f"{scope}/attention{mark}/self/value", hidden, width)
-        self.attention_output = ResidualOutput(config, f"{scope}/attention{mark}/output", width)
-        self.intermediate = Dense(config, f"{scope}/intermediate{mark}/dense", hidden, inner)
-        self.feed_forward_output = ResidualOutput(config, f"{scope}/output{mark}", inner)
+        self.query = Dense(config, f"{scope}/attention{suffix}/self/query", hidden, width)
+        self.key = Dense(config, f"{scope}/attention{suffix}/self/key", hidden, width)
+        self.value = Dense(config, f"{scope}/attention{suffix}/self/value", hidden, width)
+        self.attention_output = ResidualOutput(config, f"{scope}/attention{suffix}/output", width)
+        self.intermediate = Dense(config, f"{scope}/intermediate{suffix}/dense", hidden, inner)
+        self.feed_forward_output = ResidualOutput(config, f"{scope}/output{suffix}", inner)
 
     def draw_keys(self, keys: DropoutKeys | None) -> list[tf.Tensor | None]:
-        return [keys.next() if keys else None for _ in range(_DROPOUT_SITES)]
+        return [keys.next() if keys else None for _ in range(DROPOUT_SITES)]
 
     def call(
         self,
@@ -68,27 +64,3 @@ class TransformerLayer(ScopedLayer):
         states = self.attention_output(reader_layout.merge_heads(attended, heads), readers, second_key, fuse)
         inner = fusion.run(activate, fuse)(self.intermediate(states), config=config)
         return self.feed_forward_output(inner, states, third_key, fuse)
-
-
-class ExtendedLayer(ScopedLayer):
-    """A narrower layer beside the base's, and a gate that weighs the two for each token."""
-
-    def __init__(self, config: BertConfig, scope: str) -> None:
-        super().__init__(config, scope)
-        self.base = TransformerLayer(config, scope)
-        self.extension = TransformerLayer(config, scope, is_extension=True)
-        self.gate = Dense(config, f"{scope}/gate_ADD", config.hidden_size, 1, bias=_FIRST_GATE_BIAS)
-
-    def draw_keys(self, keys: DropoutKeys | None) -> list[tf.Tensor | None]:
-        return self.base.draw_keys(keys) + self.extension.draw_keys(keys)
-
-    def call(self, readers: tf.Tensor, *rest: Any) -> tf.Tensor:
-        """Takes what a TransformerLayer does."""
-        *shared, dropout_keys, fuse = rest
-        base = self.base(readers, *shared, dropout_keys[:_DROPOUT_SITES], fuse)
-        extension = self.extension(readers, *shared, dropout_keys[_DROPOUT_SITES:], fuse)
-        return fusion.run(_gated, fuse)(self.gate(readers), base, extension)
-
-
-def _gated(logits: tf.Tensor, base: tf.Tensor, extension: tf.Tensor) -> tf.Tensor:
-    return extension + tf.sigmoid(logits) * (base - extension)

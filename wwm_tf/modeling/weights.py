@@ -2,7 +2,9 @@
 
 import zlib
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 
@@ -15,20 +17,19 @@ def by_name(model: tf_keras.layers.Layer) -> dict[str, tf.Variable]:
     return {name_of(variable): variable for variable in model.weights}
 
 
-def randomize(
-    model: tf_keras.layers.Layer, seed: int, deviation: float, is_chosen: Callable[[str], object] = bool
-) -> None:
-    """Draws the matrices whose names are chosen. Each depends only on the seed and its own name."""
+def value_of(model: tf_keras.layers.Layer, name: str) -> np.ndarray:
+    return by_name(model)[name].numpy()
+
+
+def randomize(model: Any, seed: int, deviation: float, is_chosen: Callable[[str], object] = bool) -> None:
+    """Draws the matrices whose names are chosen. Each depends only on the seed and its own name.
+
+    A model may set the deviation of some variables itself, through a method `initial_deviation`.
+    """
+    own_deviation = getattr(model, "initial_deviation", lambda variable: None)
     for name, variable in by_name(model).items():
         if is_chosen(name) and variable.trainable and variable.shape.rank > 1:
             key = tf.constant([seed, zlib.crc32(name.encode())], tf.int64)
             variable.assign(
-                tf.random.stateless_truncated_normal(variable.shape, key, stddev=_deviation(variable, deviation))
+                tf.random.stateless_truncated_normal(variable.shape, key, stddev=own_deviation(variable) or deviation)
             )
-
-
-def _deviation(variable: tf.Variable, usual: float) -> float:
-    """A lexicon encoder's layers are 20 to 1,500 wide, and no one deviation would suit them all."""
-    if not variable.name.startswith("lexicon/"):
-        return usual
-    return variable.shape[-2] ** -0.5 if name_of(variable).endswith("kernel") else 0.1

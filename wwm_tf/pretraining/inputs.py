@@ -9,7 +9,9 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings, read_vocabulary
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
+from wwm_tf.pretraining import recipes
 from wwm_tf.pretraining.masking import Masking
+from wwm_tf.pretraining.options import PretrainingOptions
 from wwm_tf.pretraining.records.record_files import DEFAULT_MASKED_LM_PROB, RecordSet
 from wwm_tf.text.vocabulary import Vocabulary
 
@@ -23,7 +25,7 @@ def check_lengths(records: RecordSet, max_seq_length: int | None, max_prediction
             raise UserError(f"--{name}={given}, but {records.name} was made with {actual}. Leave the flag out.")
 
 
-def check_fit(records: RecordSet, description: Description) -> None:
+def check_fit(records: RecordSet, description: Description, recipe: str | None = None) -> None:
     config, vocabulary = description.config, description.vocabulary
     config.check_length(records.format.max_seq_length, records.name)
     if vocabulary:
@@ -36,22 +38,16 @@ def check_fit(records: RecordSet, description: Description) -> None:
             )
     if records.format.next_sentence and config.type_vocab_size < 2:
         raise UserError(f"{records.name}: holds sentence pairs, but type_vocab_size is 1 in {description.name}.")
-    if config.glyph_size and not records.format.has_pinyin:
-        raise UserError(f"{records.name}: has no pinyin, which ChineseBERT reads. Make it with --recipe=chinesebert.")
-    if config.joins_words and records.format.joins_words is False:
-        raise UserError(f"{records.name}: cuts the added words into characters. Make it with --recipe=exbert.")
-    if records.format.joins_words and not config.joins_words:
-        raise UserError(f"{records.name}: has whole words as tokens, which {description.name} does not read.")
+    for variant in records.format.variants:
+        variant.check_fit(records.name, description, recipe)
 
 
 def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
     """Refuses records that pass for held out but are not, and says so where that cannot be told."""
     if scored.format.next_sentence != training.format.next_sentence:
         raise UserError(f"Only one of {training.name} and {scored.name} holds sentence pairs. Make them alike.")
-    if scored.format.markers != training.format.markers:
-        raise UserError(f"{training.name} and {scored.name} differ in their markers. Make them alike.")
-    if scored.format.has_marker_labels != training.format.has_marker_labels:
-        raise UserError(f"Only one of {training.name} and {scored.name} has replaced words. Make them alike.")
+    for variant, other in zip(training.format.variants, scored.format.variants, strict=True):
+        variant.check_alike(other, f"{training.name} and {scored.name}")
     if {file.fingerprint for file in training.files} & {file.fingerprint for file in scored.files}:
         _log.info("Evaluation scores the training records of --input_file. Pass held-out ones as --eval_file.")
         return
@@ -99,15 +95,17 @@ def trained_on(records: RecordSet, description: Description) -> Description:
     do_lower_case = records.format.do_lower_case
     if do_lower_case is None and vocabulary:
         do_lower_case = description.settings.lower_cases(vocabulary)
-    markers = records.format.markers or description.settings.markers
     settings = Settings(
         do_lower_case,
         records.files[0].info.segmenter,
         records.format.max_seq_length,
-        markers=markers,
+        variants=description.settings.variants,
         pooling=description.settings.pooling,
     )
-    return dataclasses.replace(description, vocabulary=vocabulary, settings=settings)
+    description = dataclasses.replace(description, vocabulary=vocabulary, settings=settings)
+    for variant in records.format.variants:
+        description = variant.trained(description)
+    return description
 
 
 def masking_for(records: RecordSet, vocabulary: Vocabulary | None) -> Masking | None:
@@ -118,4 +116,24 @@ def masking_for(records: RecordSet, vocabulary: Vocabulary | None) -> Masking | 
         raise UserError(f"{records.name}: is masked during training, which needs the vocabulary. Pass --vocab_file.")
     held = records.format
     share, whole = held.masked_lm_prob or DEFAULT_MASKED_LM_PROB, held.whole_word_prob
-    return Masking.of(vocabulary, share, held.max_predictions_per_seq, 1.0 if whole is None else whole, held.has_pinyin)
+    steps = (variant.masking_step(vocabulary) for variant in held.variants)
+    return Masking.of(vocabulary, share, held.max_predictions_per_seq, 1.0 if whole is None else whole, steps)
+
+
+def check_recipe(options: PretrainingOptions, records: RecordSet) -> None:
+    """Refuses the records of another recipe or of the other phase."""
+    length = records.format.max_seq_length
+    if (
+        options.phase_length not in (None, length)
+        and length in recipes.PHASE_LENGTHS.values()
+        and not options.max_seq_length
+    ):
+        raise UserError(
+            f"{records.name}: has length {length}, but this phase is at {options.phase_length}. Give both commands "
+            f"the same --recipe and --phase, or confirm it with --max_seq_length={length}."
+        )
+    if options.chosen_recipe and options.chosen_recipe.next_sentence != records.format.next_sentence:
+        raise UserError(
+            f"{records.name}: holds {'sentence' if records.format.next_sentence else 'no sentence'} pairs, unlike "
+            f"the records of --recipe={options.recipe}. Make them with that recipe, or train without it."
+        )

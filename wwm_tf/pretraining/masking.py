@@ -5,11 +5,11 @@ the input pipeline, where no Python may run. Given the same noise, both give the
 """
 
 import dataclasses
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from wwm_tf.text import pinyin
 from wwm_tf.text.vocabulary import MASK, Vocabulary
 
 MAX_SEQ_LENGTH = 4096  # A position and a word's random rank share one int32, so that one sort orders both.
@@ -18,6 +18,10 @@ _SPARE_CANDIDATES = 32  # Tokens looked at beyond the budget, to find short word
 _FILLING_ROUNDS = 4
 
 Array = Any  # An int32 or boolean np.ndarray or tf.Tensor, [batch, columns].
+
+
+# A variant's last step of masking. It takes the original ids, the masked features to change, and the operations.
+type MaskingStep = Callable[[Array, dict[str, Array], Any], None]
 
 
 class NumpyOperations:
@@ -65,7 +69,7 @@ class Masking:
     mask_id: int
     replacement_ids: np.ndarray  # What a token may be swapped for: never a special token.
     whole_word_prob: float = 1.0  # In the other rows, each token is chosen by itself.
-    first_readings: np.ndarray | None = None  # By id, for records with pinyin.
+    steps: Sequence[MaskingStep] = ()
 
     @classmethod
     def of(
@@ -74,11 +78,12 @@ class Masking:
         masked_lm_prob: float,
         max_predictions: int,
         whole_word_prob: float = 1.0,
-        has_pinyin: bool = False,
+        steps: Iterable[MaskingStep | None] = (),
     ) -> "Masking":
         swaps = vocabulary.ordinary_ids.astype(np.int32)
-        readings = pinyin.first_readings(vocabulary) if has_pinyin else None
-        return cls(masked_lm_prob, max_predictions, vocabulary.ids[MASK], swaps, whole_word_prob, readings)
+        return cls(
+            masked_lm_prob, max_predictions, vocabulary.ids[MASK], swaps, whole_word_prob, list(filter(None, steps))
+        )
 
     def noise_width(self, length: int) -> int:
         return length + 2 * self.max_predictions
@@ -103,18 +108,14 @@ class Masking:
         tenth = noise[:, length : length + slots] // (NOISE_RANGE // 10 + 1)
         swaps = ops.look_up(self.replacement_ids, noise[:, length + slots :] % len(self.replacement_ids))
         shown = ops.where(is_used & (tenth < 9), ops.where(tenth < 8, self.mask_id, swaps), originals)
-        masked = {name: feature for name, feature in batch.items() if name not in ("word_ids", "phrase_mask")} | {
+        masked = {name: feature for name, feature in batch.items() if name != "word_ids"} | {
             "input_ids": ops.put(ids, positions, shown),
             "masked_lm_positions": positions,
             "masked_lm_ids": ops.where(is_used, originals, 0),
             "masked_lm_weights": ops.where(is_used, 1, 0),
         }
-        if self.first_readings is not None:
-            # A phrase that lost a character is read by its characters. In [MASK]行, háng would give 银 away.
-            phrases = ops.cumsum(1 - batch["phrase_mask"]) - 1
-            changes = ops.count_each(ops.where(masked["input_ids"] != ids, phrases, 0), length)
-            alone = ops.look_up(self.first_readings, masked["input_ids"])
-            masked["pinyin_ids"] = ops.where(ops.take(changes, phrases) > 0, alone, batch["pinyin_ids"])
+        for step in self.steps:
+            step(ids, masked, ops)
         return masked
 
     def _choose(self, word_ids: Array, input_mask: Array, noise: Array, ops: NumpyOperations) -> Array:

@@ -9,22 +9,25 @@ from collections.abc import Callable
 
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.io import formats
-from wwm_tf.pretraining import inputs
-from wwm_tf.pretraining.objective import PretrainingTask, summarize
+from wwm_tf.checkpoints.folder_layout import PRETRAINING_RESULTS, RUN_FILE
+from wwm_tf.pretraining import inputs, recipes
+from wwm_tf.pretraining.objective import PretrainingObjective
 from wwm_tf.pretraining.options import PretrainingOptions
 from wwm_tf.pretraining.records import batches, metadata, record_files
 from wwm_tf.pretraining.records.record_files import RecordSet
-from wwm_tf.pretraining.start import starting_point
+from wwm_tf.pretraining.start import starting_point, training_hooks
 from wwm_tf.runtime.devices import Devices
-from wwm_tf.training.folder_layout import PRETRAINING_RESULTS, RUN_FILE
 from wwm_tf.training.loop import Evaluation
+from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.run import TrainingPlan, TrainingRun
-from wwm_tf.training.starting_point import ModelPaths, StartingPoint
+from wwm_tf.training.starting_point import StartingPoint
 from wwm_tf.training.trainer import Evaluator
 
 _EVAL_BATCH_SIZE = 8
+# LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
+# docs/measurements.md has the runs that chose these.
+_DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 2e-5}
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +35,6 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class PretrainingRun:
     options: PretrainingOptions
-    paths: ModelPaths
     folder: OutputFolder
     devices: Devices
 
@@ -59,7 +61,7 @@ class PretrainingRun:
 
     def _open(self, paths: list[str], is_for_training: bool = False) -> RecordSet:
         counted = {
-            fingerprint: formats.build(metadata.RecordInfo, info, self.folder.file(RUN_FILE))
+            fingerprint: metadata.RecordInfo.of(info, self.folder.file(RUN_FILE))
             for fingerprint, info in self.folder.read_run().get("counted", {}).items()
         }
         records = RecordSet.open(paths, counted, is_for_training)
@@ -68,55 +70,56 @@ class PretrainingRun:
 
     def _evaluate_only(self, records: RecordSet) -> tuple[int, dict[str, float]]:
         self.folder.check_identity(self.options.identity)
-        self.folder.check_started_from(self.paths.init_checkpoint)
-        start = StartingPoint.for_prediction(self.paths, self.folder)
+        self.folder.check_started_from(self.options.init_checkpoint)
+        start = StartingPoint.for_prediction(self.options, self.folder)
         description = inputs.trained_on(records, start.description)
-        task = self._task(description, records)
-        evaluate = self._evaluation(task, records, description)
-        heads = list(names.HEADS) if records.format.next_sentence else [names.MASKED_LM, names.REPLACED_WORD]
-        start.restore_for_prediction(task.model, heads)
-        self.devices.share(task.model.weights)
+        objective = self._objective(description, records)
+        evaluate = self._evaluation(objective, records, description)
+        heads = (
+            names.heads()
+            if records.format.next_sentence
+            else names.heads().keys() - {names.POOLER, names.NEXT_SENTENCE}
+        )
+        start.restore_for_prediction(objective.model, heads)
+        self.devices.share(objective.model.weights)
         return start.step, evaluate()
 
     def _train(self, records: RecordSet, scored: RecordSet | None) -> tuple[int, dict[str, float] | None]:
         has_pairs = records.format.next_sentence
-        self.options.check_records(records)
-        start = starting_point(self.options, self.paths, self.folder, records)
+        inputs.check_recipe(self.options, records)
+        start = starting_point(self.options, self.folder, records)
         # Only a TF1 script leaves checkpoints with no run.json, and its users never named an optimizer.
-        optimizer = self.options.optimizer_name(None if self.folder.read_run() else start.optimizer)
+        found, recipe = None if self.folder.read_run() else start.optimizer, self.options.chosen_recipe
+        optimizer = self.options.optimizer or found or (recipe.optimizer if recipe else "lamb")
         description = inputs.trained_on(records, start.description)
-        inputs.check_fit(records, description)
+        inputs.check_fit(records, description, self.options.recipe)
         masking = inputs.masking_for(records, description.vocabulary)
         if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
             _log.info("%s has no vocabulary, so it is taken to have that of the records.", start.name)
-        task = self._task(description, records)
-        is_frozen = self.options.trains_only_the_extension(start)
-        evaluate = self._evaluation(task, scored, description) if scored else None
+        objective = self._objective(description, records)
+        evaluate = self._evaluation(objective, scored, description) if scored else None
         read = records.files + (scored.files if scored else [])
-        counted = {file.fingerprint: dataclasses.asdict(file.info) for file in read if not file.info.corpus_digest}
+        counted = {file.fingerprint: file.info.to_dict() for file in read if not file.info.corpus_digest}
         earlier_rate = self.folder.read_run().get("schedule", {}).get("peak") if start.is_own else None
-        schedule = self.options.schedule(records, optimizer, self.devices, earlier_rate)
+        schedule = _schedule(self.options, records, optimizer, self.devices, earlier_rate)
         plan = TrainingPlan(
-            task,
+            objective,
             description,
             functools.partial(batches.training_batches, records, masking),
             self.options.batch_size,
             optimizer,
             schedule,
-            identity={
-                "input_file": records.fingerprint,
-                "train_extension_only": is_frozen,
-                "learning_rate": schedule.peak,
-            },
+            identity={"input_file": records.fingerprint, "learning_rate": schedule.peak},
             length_flag="num_train_steps",
             warmup_flag="num_warmup_steps",
             stale_files=list(map(self.folder.file, PRETRAINING_RESULTS)),
             evaluation=Evaluation(lambda step: evaluate()) if evaluate and self.options.eval_file else None,
-            is_trained=lambda name: not is_frozen or name.startswith("cls/") or bool(names.EXBERT_PARTS.search(name)),
             # A head that nothing trained is not passed on.
             unsaved_scopes=() if has_pairs or start.has(names.NEXT_SENTENCE) else (names.NEXT_SENTENCE,),
             notes={"counted": counted},
         )
+        for hooks in training_hooks():
+            plan = hooks.adapted(plan, self.options, start)
         step, metrics = TrainingRun(self.options, self.folder, self.devices).train(plan, start)
         if self.options.dry_run:
             return step, None
@@ -124,12 +127,12 @@ class PretrainingRun:
             _log.info("Saved %s.", self.folder.file(f"model.ckpt-{step}"))
         return step, metrics or (evaluate() if evaluate else None)
 
-    def _task(self, description: Description, records: RecordSet) -> PretrainingTask:
-        held = records.format
-        return PretrainingTask(description.config, held.next_sentence, self.devices.execution, held.has_marker_labels)
+    def _objective(self, description: Description, records: RecordSet) -> PretrainingObjective:
+        heads = [variant.extra_head(description.config) for variant in records.format.variants]
+        return PretrainingObjective(description.config, records.format.next_sentence, self.devices.execution, heads)
 
     def _evaluation(
-        self, task: PretrainingTask, records: RecordSet, description: Description
+        self, objective: PretrainingObjective, records: RecordSet, description: Description
     ) -> Callable[[], dict[str, float]]:
         replicas = self.devices.replicas
         batch_size = self.options.eval_batch_size or math.ceil(_EVAL_BATCH_SIZE / replicas) * replicas
@@ -143,6 +146,35 @@ class PretrainingRun:
             functools.partial(batches.evaluation_batches, records, masking, batch_size, count)
         )
         evaluator = Evaluator(
-            task, dataset, self.devices.accumulation(description.config, records.format.max_seq_length), self.devices
+            objective,
+            dataset,
+            self.devices.accumulation(description.config, records.format.max_seq_length),
+            self.devices,
         )
-        return lambda: summarize(evaluator.evaluate(math.ceil(count / batch_size)))
+        return lambda: objective.summarize(evaluator.evaluate(math.ceil(count / batch_size)))
+
+
+def _schedule(
+    options: PretrainingOptions, records: RecordSet, optimizer: str, devices: Devices, earlier_rate: float | None
+) -> Schedule:
+    """A resumed run keeps its `earlier_rate`, unless a flag or a recipe says otherwise."""
+    batch_size, recipe = options.batch_size, options.chosen_recipe
+    steps = (
+        options.num_train_steps
+        or (recipe and recipe.phase(options.phase).steps)
+        or math.ceil(len(records) / batch_size)
+    )
+    share = recipe.warmup_share if recipe else recipes.WARMUP_SHARE
+    warmup = int(steps * share) if options.num_warmup_steps is None else options.num_warmup_steps
+    usual_rate = recipe.learning_rate if recipe else earlier_rate
+    rates = (options.learning_rate, usual_rate, _DEFAULT_LEARNING_RATES[optimizer])
+    rate = next(rate for rate in rates if rate is not None)
+    packed = ""
+    if records.format.is_packed:
+        packed = f" (about {batch_size * records.examples / len(records):,.0f} examples a step)"
+    _log.info(
+        f"{steps:,} steps of {batch_size} records{packed}: {steps * batch_size / len(records):,.2f} passes over "
+        f"{len(records):,} records of length {records.format.max_seq_length}, on {devices}.\n"
+        f"Optimizer {optimizer}, learning rate {rate:g}, {warmup:,} steps of warm-up."
+    )
+    return Schedule(rate, warmup, steps)

@@ -5,8 +5,10 @@ import functools
 import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
+from typing import ClassVar
 
 from wwm_tf.errors import UserError
+from wwm_tf.options import Need, uncompared_option
 
 SURE_NAMES = ("text", "text_a", "text_b", "label")
 NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
@@ -25,6 +27,7 @@ _NAMES = {
     "tagging": "tokens words chars entities ner_tags tags spans ner entity_list entity_mentions",
 }
 _MIN_ROWS_TO_JUDGE = 20
+_PAIRS = Need("a task that takes two texts", lambda options: options.reads_pairs)
 
 
 @functools.lru_cache(4096)
@@ -44,14 +47,24 @@ def canonical_label(label: str) -> str:
     return label.lower() if label.lower() in ("true", "false") else label
 
 
-@dataclasses.dataclass(frozen=True)
-class ColumnFlags:
-    """Each column is a name in the header, or a number from 1."""
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    """How to read a table. A column is given by its name in the header, or by its number from 1."""
 
-    text_column: str | None = None
-    text_b_column: str | None = None
-    label_column: str | None = None
-    header: bool | None = None
+    text_column: str | None = uncompared_option(
+        None, "The column of the text, or of a tagging file's tokens: its name, or its number from 1."
+    )
+    text_b_column: str | None = uncompared_option(
+        None, "The column of a pair's second text: its name, or its number from 1.", needs=_PAIRS
+    )
+    label_column: str | None = uncompared_option(
+        None, "The column of the label, tags or entities: its name, or its number from 1."
+    )
+    header: bool | None = uncompared_option(
+        None, "Whether a table's first row is a header. By default, this is told from its cells."
+    )
+
+    reads_pairs: ClassVar[bool] = True
 
     @property
     def given(self) -> dict[str, str]:
@@ -96,7 +109,7 @@ class Expected:
 
 
 def find_columns(
-    origin: str, columns: Mapping[str, Sequence[str]], has_names: bool, flags: ColumnFlags, expected: Expected
+    origin: str, columns: Mapping[str, Sequence[str]], has_names: bool, flags: ColumnOptions, expected: Expected
 ) -> dict[str, str]:
     """Returns the names of the columns for "text" and, where the table has them, for "text_b" and "label".
 
@@ -145,7 +158,7 @@ def ask_for(role: str, names: list[str], expected: Expected) -> str:
     return f"Pass --{flag}{pairs} with one of {', '.join(names[:30])}."
 
 
-def _flagged(origin: str, names: list[str], flags: ColumnFlags, expected: Expected) -> dict[str, str]:
+def _flagged(origin: str, names: list[str], flags: ColumnOptions, expected: Expected) -> dict[str, str]:
     found, has_only_texts = {}, not expected.needs_labels and len(names) <= len(flags.given.keys() - {"label"})
     for role, name in flags.given.items():
         if role == "label" and has_only_texts and expected.reads_labels:

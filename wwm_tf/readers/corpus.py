@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
 from wwm_tf.readers import labelled_texts, tables
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile, is_json
 from wwm_tf.readers.lines import members, read_lines
 from wwm_tf.readers.pickled_pairs import read_pairs
@@ -98,7 +98,7 @@ class Corpus:
         return layout, filter(None, lines) if layout == "paragraphs" else lines
 
     def _table_documents(self, file: DataFile, lines: Iterable[str] | None) -> Iterator[str]:
-        flags = ColumnFlags(self.text_field)
+        flags = ColumnOptions(text_column=self.text_field)
         table = tables.read_table(file, flags, sample_size=_SAMPLED_ROWS, lines=lines)
         if not table.sample:
             return
@@ -141,8 +141,8 @@ def _detect_layout(ending: str, sample: list[str]) -> str:
         return "json_lines"
     tabs = [line.count("\t") for line in head]
     has_columns = len(head) > 5 and any(count and 10 * tabs.count(count) > 9 * len(head) for count in set(tabs))
-    is_named = ending == ".csv" or (ending == ".tsv" and (any(tabs) or ColumnFlags().is_header(head[:1])))
-    if head and (is_named or has_columns or tables.starts_with_header(head, ColumnFlags())):
+    is_named = ending == ".csv" or (ending == ".tsv" and (any(tabs) or ColumnOptions().is_header(head[:1])))
+    if head and (is_named or has_columns or tables.starts_with_header(head, ColumnOptions())):
         return "table"
     blocks = [len(list(lines)) for has_text, lines in itertools.groupby(sample, bool) if has_text]
     # If most blocks have one line, the blank lines separate the paragraphs of one document.

@@ -13,7 +13,7 @@ from typing import Any
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers import columns, delimited, tables
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.tables import Row, Table, as_text
 
@@ -42,14 +42,14 @@ class LabelledText:
         return not self.text.strip() or (self.text_b is not None and not self.text_b.strip())
 
 
-def read_texts(file: DataFile, flags: ColumnFlags, expected: Expected, language: str = "") -> list[LabelledText]:
+def read_texts(file: DataFile, flags: ColumnOptions, expected: Expected, language: str = "") -> list[LabelledText]:
     """Reads a whole file. If it has a column named "language", only the rows in `language` are read."""
     file.check_size()
     return file.hold(each_text(file, flags, expected, language=language))
 
 
 def each_text(
-    file: DataFile, flags: ColumnFlags, expected: Expected, sample_size: int = tables.SAMPLE_ROWS, language: str = ""
+    file: DataFile, flags: ColumnOptions, expected: Expected, sample_size: int = tables.SAMPLE_ROWS, language: str = ""
 ) -> Iterator[LabelledText]:
     """Yields the examples as they are read. A `sample_size` of 1 never waits for a pipe's later lines."""
     table = tables.read_table(file, flags, not (expected.needs_labels or expected.takes_pairs), sample_size)
@@ -58,7 +58,7 @@ def each_text(
     return _plain_texts(table, expected) if table.kind == "lines" else texts_of(table, flags, expected)
 
 
-def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tuple[dict[str, str], str]:
+def choose_columns(table: Table, flags: ColumnOptions, expected: Expected) -> tuple[dict[str, str], str]:
     """Returns the column for each role, and a report of that choice, which is empty if the choice is obvious."""
     cells = {name: [as_text(row.fields.get(name)) for row in table.sample] for name in table.names}
     nested = [name for name in cells if any(isinstance(r.fields.get(name), list | dict) for r in table.sample)]
@@ -83,7 +83,7 @@ def choose_columns(table: Table, flags: ColumnFlags, expected: Expected) -> tupl
     return found, "" if is_obvious else f"Reading {chosen}.{rest}"
 
 
-def texts_of(table: Table, flags: ColumnFlags, expected: Expected) -> Iterator[LabelledText]:
+def texts_of(table: Table, flags: ColumnOptions, expected: Expected) -> Iterator[LabelledText]:
     """Yields the example in each row of a table."""
     if not table.sample:
         if table.kind == "header":
@@ -129,7 +129,7 @@ def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
         split = [cells for line in lines if len(cells := line.split("\t")) == width]
         cells_by_name = {str(n): [*map(str.strip, cells)] for n, cells in enumerate(zip(*split, strict=True), 1)}
         with contextlib.suppress(UserError):
-            found = columns.find_columns(table.origin, cells_by_name, False, ColumnFlags(), expected)
+            found = columns.find_columns(table.origin, cells_by_name, False, ColumnOptions(), expected)
         if "text_b" in found and expected.takes_pairs is False:
             found = {}
         chosen = f"column {found['text']} has the text" if found else "each whole line is one text"

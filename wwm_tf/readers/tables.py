@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.readers import delimited
-from wwm_tf.readers.columns import ColumnFlags, plain_name
+from wwm_tf.readers.columns import ColumnOptions, plain_name
 from wwm_tf.readers.data_file import DataFile, is_json
 from wwm_tf.readers.delimited import Record
 from wwm_tf.readers.lines import SPREADSHEETS, open_content, split_container
@@ -55,7 +55,7 @@ class Table:
 
 def read_table(
     file: DataFile,
-    flags: ColumnFlags,
+    flags: ColumnOptions,
     may_be_lines: bool = False,
     sample_size: int = SAMPLE_ROWS,
     lines: Iterable[str] | None = None,
@@ -139,7 +139,7 @@ def _is_surely_json(sample: list[str], is_whole: bool) -> bool:
     return is_json(sample) and (isinstance(parsed(text), dict | list) if is_whole else text.startswith("["))
 
 
-def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
+def starts_with_header(sample: list[str], flags: ColumnOptions) -> bool:
     """Tells a header from a text that mentions a column name. Such a text has spaces, or the lines below differ."""
     for index, separator in [*itertools.product(range(_TITLE_ROWS + 1), "\t"), *itertools.product([0], ",;|")]:
         cells, *below = delimited.loose_rows(sample[index:], separator) or [[]]
@@ -149,7 +149,7 @@ def starts_with_header(sample: list[str], flags: ColumnFlags) -> bool:
 
 
 def _with_header(
-    file: DataFile, records: Iterator[Record], flags: ColumnFlags, size: int, keeps_indents: bool
+    file: DataFile, records: Iterator[Record], flags: ColumnOptions, size: int, keeps_indents: bool
 ) -> Table:
     head, records = peek(records, size)
     rows = [[cell.strip() for cell in cells] for _, cells in head] or [[]]

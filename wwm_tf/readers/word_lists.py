@@ -10,7 +10,7 @@ import numpy as np
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers import delimited, tables
-from wwm_tf.readers.columns import NUMBER, ColumnFlags, plain_name
+from wwm_tf.readers.columns import NUMBER, ColumnOptions, plain_name
 from wwm_tf.readers.data_file import DataFile, is_json
 
 MAX_WORDS = 10_000_000
@@ -70,7 +70,7 @@ def _each_filled_line(file: DataFile) -> Lines:
     is_binary = file.ending in tables.BINARY_ENDINGS
     first, lines = tables.peek(() if is_binary else file.each_line(), 3, lambda line: bool(line.strip()))
     if is_binary or is_json(first):
-        table = tables.read_table(file, ColumnFlags(header=False), lines=lines)
+        table = tables.read_table(file, ColumnOptions(header=False), lines=lines)
         rows = ([tables.as_text(row.fields.get(name)) for name in table.names] for row in table.rows)
         header = [table.names] if table.kind == "records" else []
         lines = ("\t".join(re.sub("[\t\r\n]", " ", cell) for cell in row) for row in itertools.chain(header, rows))

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import dataclasses
 import importlib.metadata
 import json
 import logging
@@ -10,41 +9,35 @@ import os
 
 import tensorflow as tf
 
+from wwm_tf import startup
 from wwm_tf.errors import UserError, first_line
 from wwm_tf.io import files
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.runtime.devices import Devices
+from wwm_tf.runtime.options import DeviceOptions
 
 _CORES_OF_ONE_TPU = 8
 
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class DeviceOptions:
-    """Each field is the flag of the same name. None stands for the device's default."""
-
-    tpu_address: str | None = None  # A name, a grpc:// address, or "local".
-    tpu_zone: str | None = None
-    gcp_project: str | None = None
-    num_tpu_cores: int | None = None
-    distribution_strategy: str | None = None
-    precision: str | None = None
-    use_xla: bool | None = None
-
-
 def connect(options: DeviceOptions, recomputes: bool = False, is_dry_run: bool = False) -> Devices:
     """The TPU if one is asked for, else all the GPUs of the workers in TF_CONFIG or of this machine, else CPUs."""
-    gpus = prepare_devices()
+    with startup.muted(is_dry_run or not options.tpu_address):
+        gpus = prepare_devices()
     kind = "TPU" if options.tpu_address else "GPU" if gpus else "CPU"
     static_shapes = kind != "CPU" if options.use_xla is None else options.use_xla
     execution = Execution(static_shapes, options.precision or _default_precision(kind, gpus), recomputes)
     if kind == "TPU" and not is_dry_run:
         return Devices(_tpu_strategy(options), kind, execution)
+    if kind == "CPU" and os.path.exists("/dev/nvidia0") and "CUDA_VISIBLE_DEVICES" not in os.environ:
+        _log.warning("TensorFlow cannot use this machine's GPU. In the clone of wwm_tf, run: pip install '.[gpu]'")
+    imagined_replicas: int | None
     if kind == "TPU":
         strategy, imagined_replicas = tf.distribute.get_strategy(), options.num_tpu_cores or _CORES_OF_ONE_TPU
     else:
-        strategy, imagined_replicas = _strategy(options.distribution_strategy, len(gpus), is_dry_run)
+        with startup.muted():
+            strategy, imagined_replicas = _strategy(options.distribution_strategy, len(gpus), is_dry_run)
     devices = Devices(strategy, kind, execution, imagined_replicas, _has_xla())
     if devices.compiles_steps:
         devices.check_has_xla("--use_xla")
@@ -105,7 +98,8 @@ def _strategy(name: str | None, gpus: int, is_dry_run: bool) -> tuple[tf.distrib
 def _has_xla() -> bool:
     """XLA announces its first compilation whatever the log level, so this also gets that over with."""
     try:
-        tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
+        with startup.muted():
+            tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
     except tf.errors.OpError:
         if not _is_tpu_build():
             raise

@@ -49,11 +49,11 @@ class Devices:
     def positions(self) -> int:
         return _POSITIONS[self.kind]
 
-    def accumulation(self, config: BertConfig, length: int, parts: int | None = None) -> Accumulation:
-        positions, each = self.positions, memory.bytes_a_position(config, length, self.execution)
+    def accumulation(self, config: BertConfig, length: int, micro_batches: int | None = None) -> Accumulation:
+        positions, each = self.positions, memory.bytes_per_position(config, length, self.execution)
         while self.kind != "CPU" and positions * each > _ACTIVATION_BYTES and positions > length:
             positions //= 2
-        return Accumulation(positions, parts, self.execution.static_shapes)
+        return Accumulation(positions, micro_batches, self.execution.static_shapes)
 
     def check_batch_size(self, batch_size: int, flag: str) -> None:
         if batch_size % self.replicas:
@@ -119,8 +119,8 @@ class Devices:
             return rows
         replicas = self.strategy.experimental_distribute_values_from_function(lambda at: at.replica_id_in_sync_group)
         worker = self.strategy.experimental_local_results(replicas)[0] * self.workers // self.replicas
-        parts = [rows if other == worker else np.zeros_like(rows) for other in range(self.workers)]
-        return self.sum_over_workers(np.concatenate(parts))
+        micro_batches = [rows if other == worker else np.zeros_like(rows) for other in range(self.workers)]
+        return self.sum_over_workers(np.concatenate(micro_batches))
 
     def from_chief(self, value: Any) -> np.ndarray:
         return self.sum_over_workers(value if self.is_chief else np.zeros_like(value))

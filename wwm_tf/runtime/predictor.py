@@ -8,17 +8,7 @@ import tensorflow as tf
 from wwm_tf.io import progress
 from wwm_tf.modeling.encoder import Batch
 from wwm_tf.runtime.devices import Devices
-from wwm_tf.runtime.rows import Rows
-
-Outputs = dict[str, np.ndarray]  # One row's. A sequence is as long as its batch was wide.
-
-
-def like_lengths(lengths: np.ndarray, batch_size: Callable[[int], int]) -> Iterator[np.ndarray]:
-    """The row numbers of each batch, longest first. `batch_size` is told the first one's length."""
-    waiting = np.argsort(-lengths, kind="stable")
-    while len(waiting):
-        chosen, waiting = np.split(waiting, [batch_size(int(lengths[waiting[0]]))])
-        yield chosen
+from wwm_tf.runtime.rows import Outputs, Rows, like_lengths
 
 
 class Predictor:
@@ -35,7 +25,7 @@ class Predictor:
         self._compute = devices.on_replica(compute)
         self._devices = devices
         self._max_length = max_length
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._eager_batches = eager_batches
         self._steps: dict[tuple[str, ...], Callable[[Batch], tuple[Batch, ...]]] = {}
 
@@ -49,7 +39,7 @@ class Predictor:
         self._eager_batches -= int(rows.lengths.sum()) // self._devices.positions  # A large job is traced at once.
         for numbers, width in self._batches(rows):
             with tf.device("CPU:0"):
-                batch = rows.batch(tf.constant(numbers, tf.int32), width)
+                batch = {name: tf.constant(array) for name, array in rows.batch(numbers, width).items()}
             self._eager_batches -= 1
             arrays = self._joined((self._step if self._eager_batches >= 0 else self._step_for(batch))(batch))
             for index, number in enumerate(numbers[numbers < len(rows)].tolist()):
@@ -60,8 +50,8 @@ class Predictor:
         replicas, is_static = self._devices.strategy.num_replicas_in_sync, self._devices.execution.static_shapes
 
         def size_for(length: int) -> int:
-            fitting = self._devices.positions // (self._max_length if is_static else length)
-            return self._batch_size or max(fitting, 1) * replicas
+            fitting = self._devices.positions // (rows.group_size * (self._max_length if is_static else length))
+            return self.batch_size or max(fitting, 1) * replicas
 
         for chosen in like_lengths(rows.lengths, size_for):
             width = self._max_length if is_static else int(rows.lengths[chosen[0]])

@@ -1,89 +1,83 @@
-"""A model's inputs held in memory without padding, and the batches that are cut from them."""
+"""Encoded examples, held in memory without padding, and the batches that are cut from them. Needs only NumPy."""
 
 import collections
+import copy
 import dataclasses
 import hashlib
 import itertools
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
 
 import numpy as np
-import tensorflow as tf
 
 from wwm_tf.errors import UserError
-from wwm_tf.runtime.shuffling import permutation
 
-MAX_TOKENS = 500_000_000  # A feature is one tensor, and a TPU's workers take at most 2 GB in one.
-_ROWS_A_CHUNK = 4096  # A small array costs more than its content, so rows are joined as they come.
+MAX_TOKENS = 500_000_000  # For training, a feature becomes one tensor, and a TPU's workers take at most 2 GB in one.
+_ROWS_PER_CHUNK = 4096  # A small array costs more than its content, so rows are joined as they come.
+
+type Row = Mapping[str, Any]  # It maps each feature to a number or a sequence, and must have input_ids.
+type Outputs = dict[str, np.ndarray]  # What a model gives for one example. A sequence is as long as its batch was wide.
 
 
 @dataclasses.dataclass(frozen=True)
 class _Sequences:
-    """One sequence a row, end to end."""
+    """One sequence for each row, end to end. The values end with a zero, which padding reads."""
 
-    values: tf.Tensor
-    starts: tf.Tensor  # [rows]
-    lengths: tf.Tensor  # [rows]
+    values: Any
+    starts: Any  # [rows]
+    lengths: Any  # [rows]
     longest: int
-    has_one_a_token: bool
+    has_one_per_token: bool
     exceeds_tokens: bool
 
     @classmethod
     def of(cls, values: np.ndarray, lengths: np.ndarray, tokens: np.ndarray) -> "_Sequences":
-        starts, sizes = (tf.constant(array, tf.int32) for array in (np.cumsum(lengths) - lengths, lengths))
-        longest = max(int(lengths.max()), 1)
+        starts, sizes = (array.astype(np.int32) for array in (np.cumsum(lengths) - lengths, lengths))
         return cls(
-            tf.constant(values), starts, sizes, longest, bool(np.all(lengths == tokens)), bool(np.any(lengths > tokens))
+            values,
+            starts,
+            sizes,
+            max(int(lengths.max()), 1),
+            bool(np.all(lengths == tokens)),
+            bool(np.any(lengths > tokens)),
         )
 
-    def is_real(self, rows: tf.Tensor, width: int) -> tf.Tensor:
-        return tf.range(width) < tf.gather(self.lengths, rows)[..., None]
+    def is_real(self, rows: Any, width: int, ops: Any) -> Any:
+        return ops.take(self.lengths, rows)[..., None] > np.arange(width, dtype=np.int32)
 
-    def padded(self, rows: tf.Tensor, width: int) -> tf.Tensor:
-        """`width` is the tokens'. Any other feature gets no more room than it can need."""
-        if not self.has_one_a_token:
+    def padded(self, rows: Any, width: int, ops: Any) -> Any:
+        """`width` is that of the tokens. Any other feature gets no more room than it can need."""
+        if not self.has_one_per_token:
             width = self.longest if self.exceeds_tokens else min(self.longest, width)
-        places = tf.gather(self.starts, rows)[..., None] + tf.range(width)
-        return tf.gather(self.values, tf.where(self.is_real(rows, width), places, tf.size(self.values) - 1))
-
-
-def _columns(rows: Iterable[Mapping[str, Any]]) -> tuple[dict[str, list[np.ndarray]], dict[str, list[np.ndarray]]]:
-    """Returns each feature's values end to end, in chunks, and likewise the lengths of those that are sequences."""
-    values: dict[str, list[np.ndarray]] = collections.defaultdict(list)
-    lengths: dict[str, list[np.ndarray]] = collections.defaultdict(list)
-    sizes: collections.Counter[str] = collections.Counter()
-    for chunk in itertools.batched(rows, _ROWS_A_CHUNK):
-        for name in chunk[0]:
-            column = [row[name] for row in chunk]
-            if np.ndim(column[0]):
-                lengths[name].append(np.fromiter(map(len, column), np.int64, len(column)))
-                values[name].append(np.concatenate(column, dtype=np.int32, casting="unsafe"))
-            else:
-                values[name].append(np.array(column, np.int32))
-            sizes[name] += len(values[name][-1])
-        if max(sizes.values()) > MAX_TOKENS:
-            raise UserError(f"The data set has over {MAX_TOKENS:,} tokens. Split it, or lower --max_seq_length.")
-    return values, lengths
+        places = ops.take(self.starts, rows)[..., None] + np.arange(width, dtype=np.int32)
+        return ops.take(self.values, ops.where(self.is_real(rows, width, ops), places, self.values.shape[0] - 1))
 
 
 class Rows:
-    """Each row maps features to a number or to a sequence.
+    """An example is one row, or a list of rows that must stay together, such as the choices of a question.
 
-    The row after the last is empty. It fills up a batch whose shape must not change.
+    Integers and booleans are kept as int32, and other numbers as float32. After the last example comes an empty
+    one, which fills up a batch whose shape must not change.
     """
 
-    def __init__(self, rows: Iterable[Mapping[str, Any]]) -> None:
-        values, lengths = _columns(rows)
+    def __init__(self, examples: Iterable[Row | list[Row]]) -> None:
+        sizes: list[int] = []
+        values, lengths = _columns(_each_row(examples, sizes))
         tokens = np.concatenate([*lengths.get("input_ids", ()), [0]], dtype=np.int64)
-        self.lengths = tokens[:-1]
         self._sequences, self._numbers = {}, {}
-        with tf.device("CPU:0"):
-            for name in list(values):
-                column = np.concatenate([*values.pop(name), [0]], dtype=np.int32)  # Padding reads that zero.
-                if name in lengths:
-                    self._sequences[name] = _Sequences.of(column, np.concatenate([*lengths[name], [0]]), tokens)
-                else:
-                    self._numbers[name] = tf.constant(column)
+        for name in list(values):
+            column = np.concatenate([*values.pop(name), np.zeros(1, np.int8)])
+            column = column.astype(np.float32 if column.dtype.kind == "f" else np.int32, copy=False)
+            if name in lengths:
+                self._sequences[name] = _Sequences.of(column, np.concatenate([*lengths[name], [0]]), tokens)
+            else:
+                self._numbers[name] = column
+        self.group_size, self._groups = max(sizes, default=1), None
+        if sizes:  # [examples + 1, group_size]. A smaller group is filled up with the empty row.
+            self._groups = np.full([len(sizes) + 1, self.group_size], sum(sizes), np.int32)
+            self._groups[:-1][np.arange(self.group_size) < np.c_[sizes]] = np.arange(sum(sizes))
+            tokens = tokens[self._groups].max(axis=1)
+        self.lengths = tokens[:-1]  # The tokens in each example's longest row.
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -92,28 +86,65 @@ class Rows:
     def fingerprint(self) -> str:
         """Tells data sets apart by what the model sees, and not by how their files were saved."""
         digest = hashlib.sha256(self.lengths.tobytes())
-        for tensor in [*(sequences.values for sequences in self._sequences.values()), *self._numbers.values()]:
-            digest.update(tensor.numpy())
+        for array in [*(item.values for item in self._sequences.values()), *self._numbers.values(), self._groups]:
+            digest.update(b"" if array is None else array.data)
         return digest.hexdigest()[:16]
 
-    def batch(self, rows: tf.Tensor, width: int) -> dict[str, tf.Tensor]:
-        """The rows with these numbers, their sequences padded with zeros for `width` tokens, and an input_mask."""
-        batch = {name: sequences.padded(rows, width) for name, sequences in self._sequences.items()}
-        batch["input_mask"] = tf.cast(self._sequences["input_ids"].is_real(rows, width), tf.int32)
-        return batch | {name: tf.gather(numbers, rows) for name, numbers in self._numbers.items()}
+    def batch(self, examples: Any = None, width: int | None = None, ops: Any = np) -> dict[str, Any]:
+        """Returns these examples, or all, padded with zeros to `width` tokens, and with an input_mask.
 
-    def training_batches(
-        self, batch_size: int, seed: int, first_step: int, context: tf.distribute.InputContext
-    ) -> tf.data.Dataset:
-        """Each epoch is a shuffle of all the rows. Step t's global batch depends only on the seed and t."""
-        first_epoch, first_row = divmod(first_step * batch_size, len(self))
-        shape = [context.num_input_pipelines, -1, context.get_per_replica_batch_size(batch_size)]
+        Groups have an axis of their own: [examples, group_size, width]. `ops` has the functions `take` and `where`.
+        """
+        rows, width = np.arange(len(self)) if examples is None else examples, width or int(self.lengths.max())
+        rows = rows if self._groups is None else ops.take(self._groups, rows)
+        batch = {name: sequences.padded(rows, width, ops) for name, sequences in self._sequences.items()}
+        batch["input_mask"] = ops.where(
+            self._sequences["input_ids"].is_real(rows, width, ops), np.int32(1), np.int32(0)
+        )
+        return batch | {name: ops.take(numbers, rows) for name, numbers in self._numbers.items()}
 
-        def shuffled(epoch: tf.Tensor) -> tf.Tensor:
-            return permutation(len(self), tf.stack([tf.constant(seed, tf.int64), epoch]))
+    def converted(self, convert: Callable[[np.ndarray], Any]) -> Self:
+        """Returns a copy whose large arrays are of another kind, such as tensors."""
+        other = copy.copy(self)
+        other._numbers = {name: convert(numbers) for name, numbers in self._numbers.items()}
+        other._sequences = {
+            name: dataclasses.replace(
+                item, values=convert(item.values), starts=convert(item.starts), lengths=convert(item.lengths)
+            )
+            for name, item in self._sequences.items()
+        }
+        return other
 
-        def replica_batches(rows: tf.Tensor) -> dict[str, tf.Tensor]:
-            return self.batch(tf.reshape(rows, shape)[context.input_pipeline_id], int(self.lengths.max()))
 
-        order = tf.data.Dataset.range(first_epoch, np.iinfo(np.int64).max).map(shuffled).unbatch().skip(first_row)
-        return order.batch(batch_size, drop_remainder=True).map(replica_batches).unbatch().prefetch(tf.data.AUTOTUNE)
+def like_lengths(lengths: np.ndarray, batch_size: Callable[[int], int]) -> Iterator[np.ndarray]:
+    """The row numbers of each batch, longest first. `batch_size` is told the first one's length."""
+    waiting = np.argsort(-lengths, kind="stable")
+    while len(waiting):
+        chosen, waiting = np.split(waiting, [batch_size(int(lengths[waiting[0]]))])
+        yield chosen
+
+
+def _each_row(examples: Iterable[Row | list[Row]], group_sizes: list[int]) -> Iterator[Row]:
+    for example in examples:
+        if isinstance(example, list):
+            group_sizes.append(len(example))
+            yield from example
+        else:
+            yield example
+
+
+def _columns(rows: Iterable[Row]) -> tuple[dict[str, list[np.ndarray]], dict[str, list[np.ndarray]]]:
+    """Returns each feature's values end to end, in chunks, and likewise the lengths of those that are sequences."""
+    values: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+    lengths: dict[str, list[np.ndarray]] = collections.defaultdict(list)
+    for chunk in itertools.batched(rows, _ROWS_PER_CHUNK):
+        for name in chunk[0]:
+            column: Any = [row[name] for row in chunk]
+            if np.ndim(column[0]):
+                lengths[name].append(np.fromiter(map(len, column), np.int64, len(column)))
+                column = np.concatenate([*filter(len, column), np.zeros(0, np.int8)])  # An empty list has no type.
+            array = np.asarray(column)
+            values[name].append(array.astype(np.float32 if array.dtype.kind == "f" else np.int32, copy=False))
+        if max(sum(map(len, chunks)) for chunks in values.values()) > MAX_TOKENS:
+            raise UserError(f"The data set has over {MAX_TOKENS:,} tokens. Split it, or lower --max_seq_length.")
+    return values, lengths

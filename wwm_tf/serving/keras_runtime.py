@@ -1,38 +1,79 @@
-"""Runs a model's computations in TensorFlow, on its first GPU or else the CPU."""
+"""Runs a model's methods in TensorFlow, on the first GPU or else the CPU."""
 
-from collections.abc import Iterator, Mapping
+import functools
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints import loading, names
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.modeling.execution import Execution
+from wwm_tf.modeling import weights
+from wwm_tf.modeling.encoder import Batch, BertEncoder, is_among
+from wwm_tf.modeling.execution import PLAIN, Execution
+from wwm_tf.modeling.layout import PaddedLayout
+from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.runtime import connection
 from wwm_tf.runtime.devices import Devices
-from wwm_tf.runtime.predictor import Outputs, Predictor
-from wwm_tf.runtime.rows import Rows
-from wwm_tf.serving.services import Services
+from wwm_tf.runtime.predictor import Predictor
+from wwm_tf.runtime.rows import Outputs, Rows
+from wwm_tf.serving.methods import Methods
 
 _BATCHES_BEFORE_TRACING = 8  # A small job should not wait for a trace.
+_FAR = 1e9  # It keeps padding from being the maximum.
 
 
 class KerasRuntime:
     def __init__(
-        self, description: Description, tensors: Mapping[str, np.ndarray], execution: Execution, length: int | None
+        self,
+        description: Description,
+        tensors: Mapping[str, np.ndarray],
+        execution: Execution = PLAIN,
+        length: int | None = None,
     ) -> None:
         kind = "GPU" if connection.prepare_devices() else "CPU"
-        self.services = services = Services(description, execution, length)
-        loaded = loading.load(
-            services.model, tensors, description.name, names.HEADS if description.settings.head else ()
-        )
+        self.methods = methods = Methods(description, length, lambda name: weights.value_of(self.model, name))
+        self.model, loaded = loading.load_whole(methods.description, tensors, execution)
+        self._loaded_names = list(loaded.tensors)
         if names.MASKED_LM in loaded.missing_heads or loaded.has_untrained_masked_lm_head:
-            services.names.remove("fill_mask")
+            methods.names.remove("fill_mask")
         devices = Devices(tf.distribute.get_strategy(), kind)
         self._predictors = {
-            name: Predictor(services.computation(name), devices, services.length, eager_batches=_BATCHES_BEFORE_TRACING)
-            for name in services.names
+            name: Predictor(self.computation(name), devices, methods.length, eager_batches=_BATCHES_BEFORE_TRACING)
+            for name in methods.names
         }
 
     def __call__(self, name: str, rows: Rows) -> Iterator[tuple[int, Outputs]]:
         return self._predictors[name].each(rows)
+
+    def computation(self, name: str) -> Callable[[Batch], Batch]:
+        if name == "embed":
+            return functools.partial(_pooled, self.methods.description, self.model.encoder)
+        return functools.partial(_masked_tokens, self.model) if name == "fill_mask" else self.model.predictions
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        """Returns the current values of the tensors that were loaded."""
+        variables = weights.by_name(self.model)
+        return {name: variables[name].numpy() for name in self._loaded_names}
+
+
+def _pooled(description: Description, encoder: BertEncoder, batch: Batch) -> Batch:
+    """The mean includes [CLS] and [SEP], but no inserted token. "embedding" is the model's own pooling."""
+    token_states, layout = encoder.last_states(batch)
+    states, is_counted = tf.cast(layout.to_grid(token_states), tf.float32), layout.is_real
+    if description.inserted_ids:
+        is_counted &= ~is_among(batch["input_ids"][:, : layout.length], description.inserted_ids)
+    weights = tf.expand_dims(tf.cast(is_counted, tf.float32), 2)
+    pooled = {"mean": tf.reduce_sum(states * weights, axis=1) / tf.reduce_sum(weights, axis=1), "cls": states[:, 0]}
+    if not (own := description.settings.pooling) or own.unsupported:
+        return pooled
+    vectors = tf.reduce_max(states * weights - _FAR * (1 - weights), axis=1) if own.mode == "max" else pooled[own.mode]
+    return pooled | {"embedding": tf.math.l2_normalize(vectors, axis=1) if own.normalizes else vectors}
+
+
+def _masked_tokens(model: BertPretrainer, batch: Batch) -> Batch:
+    """probabilities, [batch, masks, vocabulary]"""
+    positions = batch["masked_lm_positions"]
+    wanted = PaddedLayout(positions >= 0)
+    logits = model.masked_lm(model.encoder.states_at(batch, positions, wanted), model.encoder.embeddings.word_tables)
+    return {"probabilities": wanted.to_grid(tf.nn.softmax(logits))}

@@ -1,226 +1,325 @@
 """A loaded model, as a Python program sees it."""
 
+import dataclasses
 import functools
-import itertools
+import logging
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, overload
+import tempfile
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
-from wwm_tf import arguments
-from wwm_tf.checkpoints import locations
-from wwm_tf.checkpoints.opening import DescriptionFiles, open_model
+from wwm_tf import catalog, startup
+from wwm_tf.checkpoints import locations, overwriting
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.opening import open_model
 from wwm_tf.errors import UserError
-from wwm_tf.modeling.encoder import BertEncoder
+from wwm_tf.io import files
 from wwm_tf.modeling.execution import Execution
-from wwm_tf.modeling.head_configs import ClassifierConfig
-from wwm_tf.readers.labelled_texts import LabelledText
+from wwm_tf.options import Path, build, check_known, fields_of
+from wwm_tf.readers.unknown_text import refuse_mostly_unknown
 from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
-from wwm_tf.serving import quantized
-from wwm_tf.serving.keras_runtime import KerasRuntime
-from wwm_tf.serving.methods import POOLINGS, RUNNERS
-from wwm_tf.serving.quantized import QuantizedRuntime
-from wwm_tf.tasks.question_answering.answers import Reading
-from wwm_tf.tasks.question_answering.questions import Question
-from wwm_tf.tasks.tagging.sentences import TaggedSentence
-from wwm_tf.tasks.tagging.task import with_texts
+from wwm_tf.runtime.rows import Rows
+from wwm_tf.serving import quantized, saving
+from wwm_tf.serving.methods import Methods
+from wwm_tf.serving.options import LoadOptions, MethodOptions, SaveOptions
+from wwm_tf.serving.texts import Texts, in_groups, is_many, like, listed, paired, unzipped
+from wwm_tf.tasks import overlap
+from wwm_tf.tasks.fine_tuning.options import Examples, FineTuningOptions, as_file
+from wwm_tf.tasks.overlap import main_text
+from wwm_tf.tasks.processor import Processor
+from wwm_tf.tasks.task import Task
+from wwm_tf.text import inputs
 from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.training.options import TRAINING
 
-_TEXTS_AT_ONCE = 4096  # Enough to find rows of like length, and few enough to bound the memory.
-_loading_processes: set[int] = set()  # A child that is forked inherits this.
+if TYPE_CHECKING:
+    from wwm_tf.serving.keras_encoder import Encoder
+
+_log = logging.getLogger(__name__)
 
 
 class Model:
-    """Each method takes one text and gives one result, or takes many and gives theirs in order."""
+    """A loaded model, as `load`, `pretrain` and `finetune` return it.
 
-    def __init__(self, runtime: KerasRuntime | QuantizedRuntime) -> None:
-        self._runtime, self._services = runtime, runtime.services
+    Each method takes one text and returns one result, or takes many texts and returns a list of results in order.
+    """
 
-    @classmethod
-    def load(cls, path: str, described_by: DescriptionFiles, length: int | None, precision: str) -> "Model":
-        _check_not_forked()
-        _loading_processes.add(os.getpid())
+    def __init__(self, path: str, options: LoadOptions) -> None:
+        startup.check_not_forked()
+        self._runtime: Any
         if file := quantized.find(path):
-            if precision != "float32":
-                raise UserError(f"{path}: is quantised, so precision={precision} has no effect. Leave it out.")
-            description = described_by.describe(path, locations.Weights(file, is_pytorch=False))
-            return cls(QuantizedRuntime(file, description, length))
-        stored = open_model(path, described_by)
-        return cls(KerasRuntime(stored.description, stored.tensors, Execution(precision=precision), length))
+            if options.precision != "float32":
+                raise UserError(f"{path}: is quantised, so precision={options.precision} has no effect. Leave it out.")
+            self._source = locations.WeightsPath(file, is_pytorch=False)
+            self._stored = Description.read(path, self._source, options)
+            self._runtime = quantized.QuantizedRuntime(file, self._stored, options.max_seq_length)
+        else:
+            stored = open_model(path, options)
+            startup.import_tensorflow()
+            from wwm_tf.serving.keras_runtime import KerasRuntime
+
+            self._source, self._stored = stored.weights, stored.description
+            execution = Execution(precision=options.precision)
+            self._runtime = KerasRuntime(self._stored, stored.tensors, execution, options.max_seq_length)
+        self._methods: Methods = self._runtime.methods
+        self._training_digests = overlap.training_digests(self._source.path)
+        # While this stays the same, the model is what its files hold.
+        has_other_files = any(value for name, value in vars(options).items() if name.endswith("_file"))
+        self._source_version = None if has_other_files else self._source.version()
+        self._source = dataclasses.replace(self._source, path=files.absolute(self._source.path))
+
+    def __fspath__(self) -> str:
+        """Returns a path that holds the model as it is now, so that a loaded model can stand wherever a path can."""
+        self._check_not_quantized("cannot be trained or converted")
+        if self._source_version and self._source_version == self._source.version():
+            return self._source.path
+        self._copy = tempfile.TemporaryDirectory(prefix="wwm_tf-")  # It is removed along with the model.
+        self._stored.write(self._copy.name)
+        from wwm_tf.checkpoints import google_format
+
+        google_format.write(os.path.join(self._copy.name, "bert_model.ckpt"), self._runtime.tensors())
+        return self._copy.name
 
     def __repr__(self) -> str:
-        return f"<wwm_tf model {self._services.description.name}: {', '.join(self.methods)}>"
+        return f"<wwm_tf model {self._methods.description.name}: {', '.join(self.methods)}>"
 
     @property
     def methods(self) -> tuple[str, ...]:
         """The names of those that this model has the heads for."""
-        return tuple(self._services.names)
+        return tuple(self._methods.names)
+
+    @property
+    def processor(self) -> Processor[Any, Any, Any]:
+        """The object that encodes examples for the fine-tuned head. It is not part of the stable interface."""
+        self._task()
+        return self._methods.processor
 
     @property
     def takes_pairs(self) -> bool | None:
-        """Whether a classifier was trained on pairs of texts. None if nobody recorded it."""
-        head = self._services.description.settings.head
-        return head.takes_pairs if isinstance(head, ClassifierConfig) else False
+        """Whether the head takes pairs of texts. It is None for a classifier that does not record this."""
+        return self._methods.processor.takes_pairs if self._methods.task else False
 
     @property
     def labels(self) -> tuple[str, ...]:
         """A classifier's labels or a tagger's tags."""
-        return getattr(self._services.description.settings.head, "labels", ())
+        return getattr(self._methods.description.settings.head, "labels", ())
 
     @functools.cached_property
     def tokenizer(self) -> Tokenizer:
-        return self._services.description.tokenizer()
+        return self._methods.description.tokenizer()
 
-    @property
-    def encoder(self) -> BertEncoder:
-        """The tf_keras layer, with the loaded weights."""
+    @functools.cached_property
+    def encoder(self) -> "Encoder":
+        """The encoder as a `tf_keras` layer. It shares this model's weights, so training it changes this model."""
         self.check_has("embed")
-        if isinstance(self._runtime, QuantizedRuntime):
-            raise UserError("A quantised model has no Keras encoder. Load the model that it was exported from.")
-        return self._services.model.encoder
+        self._check_not_quantized("has no Keras encoder")
+        from wwm_tf.serving.keras_encoder import Encoder
 
-    def inputs(self, texts: str | Iterable[str]) -> dict[str, np.ndarray]:
-        """A padded batch for the encoder or for an export. A tagger's has all that its signature takes."""
-        _check_not_forked()
-        listed, services, name = _listed(texts), self._services, "tag" if "tag" in self.methods else "embed"
-        sentences: list[Any] = list(map(TaggedSentence, listed))
-        rows, _ = services.task.encode(sentences) if name == "tag" else services.embedder.encode(listed)
-        if not len(rows) == len(listed) > 0:
-            raise UserError(f"A batch takes one text or more, each of at most {services.length - 2} tokens.")
-        batch = rows.batch(np.arange(len(rows)), int(rows.lengths.max()))
-        return {feature: batch[feature].numpy() for feature in services.inputs(name)}
+        self._source_version = None
+        return Encoder({}, shared=self._runtime.model.encoder)
+
+    def inputs(
+        self, texts: Texts | Iterable[tuple[str, str]], second_texts: Texts | None = None, truncate: bool = False
+    ) -> dict[str, np.ndarray]:
+        """Returns a padded batch for the encoder or for an export. A tagger's has all that its signature takes.
+
+        Args:
+            texts: Texts, or pairs of texts.
+            second_texts: The second text of each pair, if `texts` holds the first.
+            truncate: Whether to truncate what is longer than max_seq_length. Otherwise it is refused.
+
+        Example:
+            model.inputs(["他去了北京。"], ["他在北京。"])["segment_ids"]
+        """
+        startup.check_not_forked()
+        methods, features = self._methods, self._stored.input_features
+        firsts, seconds = unzipped(texts, second_texts)
+        if seconds is not None:
+            self._stored.check_takes_pairs()
+        if seconds is not None or truncate:
+            pairs, rule = (
+                paired(firsts, "" if seconds is None else seconds),
+                getattr(self._stored.settings.head, "pair_truncation", None),
+            )
+            fitted = inputs.fitted_pairs(self.tokenizer, pairs, methods.length, rule)
+            rows, count = Rows(row for row, was_cut in fitted if truncate or not was_cut), len(pairs)
+        elif methods.task and methods.processor.input_features != features:
+            rows, _ = methods.processor.encode(examples := list(map(methods.processor.example, listed(firsts))))
+            count, features = len(examples), methods.processor.input_features
+        else:
+            rows, _ = methods.embedder.encode(singles := listed(firsts))
+            count = len(singles)
+        if not len(rows) == count > 0:
+            raise UserError(
+                f"A batch takes one text or more, each of at most {methods.length - 2} tokens. "
+                "Pass truncate=True to cut longer ones."
+            )
+        batch = rows.batch()
+        return {name: batch[name] for name in features}
 
     @overload
     def fill_mask(self, texts: str, top_k: int = 5) -> list[list[Candidate]]: ...  # type: ignore[overload-overlap]
     @overload
     def fill_mask(self, texts: Iterable[str], top_k: int = 5) -> list[list[list[Candidate]]]: ...
-    def fill_mask(self, texts: str | Iterable[str], top_k: int = 5) -> Any:
-        """For each [MASK] of a text in turn, the likeliest tokens."""
+    def fill_mask(self, texts: Texts, top_k: int = 5) -> Any:
+        """Returns the `top_k` likeliest tokens for each [MASK] of a text.
+
+        Example:
+            model.fill_mask("北[MASK]是首都。")[0][0].token
+        """
         self.check_has("fill_mask")
-        top_k = arguments.whole_number("top_k", top_k, least=1)
+        top_k = build(MethodOptions, {"top_k": top_k}, prefix="").top_k
 
         def fill(group: Sequence[str]) -> list[list[list[Candidate]]]:
-            rows, counts = self._services.mask_filler.encode(group)
-            return self._services.mask_filler.decode(counts, self._runtime("fill_mask", rows), top_k)
+            rows, counts = self._methods.mask_filler.encode(group)
+            return self._methods.mask_filler.decode(counts, self._runtime("fill_mask", rows), top_k)
 
-        return _like(texts, _in_groups(fill, _listed(texts)))
+        return like(texts, in_groups(fill, listed(texts)))
 
-    def embed(self, texts: str | Iterable[str], pooling: str | None = None) -> np.ndarray:
+    def embed(self, texts: Texts, pooling: str | None = None) -> np.ndarray:
         """Returns the pooled last layer, as [texts, hidden] or for one text [hidden].
 
         `pooling` is "mean" or "cls". By default it is a sentence-transformers model's own, or else the mean.
+
+        Example:
+            model.embed(["今天天气不错", "今晚有雨"]).shape
         """
         self.check_has("embed")
-        if pooling is not None:
-            arguments.choice("pooling", pooling, POOLINGS)
-        output_name = self._services.embedder.output_for(pooling)
+        pooling = build(MethodOptions, {"pooling": pooling}, prefix="").pooling
+        output_name = self._methods.embedder.output_for(pooling)
 
         def embed(group: Sequence[str]) -> np.ndarray:
-            rows, owners = self._services.embedder.encode(group)
-            return self._services.embedder.decode(owners, self._runtime("embed", rows), output_name)
+            rows, owners = self._methods.embedder.encode(group)
+            return self._methods.embedder.decode(owners, self._runtime("embed", rows), output_name)
 
-        vectors = np.array(_in_groups(embed, _listed(texts)), np.float32)
-        return _like(texts, vectors.reshape(-1, self._services.description.config.hidden_size))
+        vectors = np.array(in_groups(embed, listed(texts)), np.float32)
+        return like(texts, vectors.reshape(-1, self._methods.description.config.hidden_size))
 
     @overload
     def classify(self, texts: str, second_texts: str | None = None) -> Classification: ...  # type: ignore[overload-overlap]
     @overload
     def classify(self, texts: Iterable[str], second_texts: Iterable[str] | None = None) -> list[Classification]: ...
-    def classify(self, texts: str | Iterable[str], second_texts: str | Iterable[str] | None = None) -> Any:
-        """A model of pairs takes their second halves as `second_texts`."""
+    def classify(self, texts: Texts, second_texts: Texts | None = None) -> Any:
+        """Returns the label of each text, with probabilities. A model of pairs also takes `second_texts`.
+
+        Example:
+            model.classify("房间很干净").label
+        """
         self.check_has("classify")
-        if self.takes_pairs not in (None, second_texts is not None):
-            kind = "pairs: pass second_texts" if self.takes_pairs else "single texts: leave second_texts out"
-            raise UserError(f"{self._services.description.name}: was trained on {kind}.")
-        pairs = _paired(texts, "" if second_texts is None else second_texts)
-        results = self._predict("classify", [LabelledText(*pair) for pair in pairs])
-        return results if _is_many(second_texts) else _like(texts, results)
+        return self.predict(texts, second_texts)
 
     @overload
     def answer(self, question: str, passage: str) -> Answer: ...  # type: ignore[overload-overlap]
     @overload
     def answer(self, question: Iterable[str], passage: Iterable[str]) -> list[Answer]: ...
-    def answer(self, question: str | Iterable[str], passage: str | Iterable[str]) -> Any:
-        """Many questions may share one passage, and many passages one question."""
+    def answer(self, question: Texts, passage: Texts) -> Any:
+        """Returns the answer to each question. Many questions may share one passage, and many passages one question.
+
+        Example:
+            model.answer("小河流过哪里？", "小河流过青山镇。").text
+        """
         self.check_has("answer")
-        questions = [Question("", *pair) for pair in _paired(question, passage)]
-        results = list(map(_answer_of, self._predict("answer", questions)))
-        return results if _is_many(passage) else _like(question, results)
+        return self.predict(question, passage)
 
     @overload
     def tag(self, texts: str) -> list[NamedEntity]: ...  # type: ignore[overload-overlap]
     @overload
     def tag(self, texts: Iterable[str]) -> list[list[NamedEntity]]: ...
-    def tag(self, texts: str | Iterable[str]) -> Any:
+    def tag(self, texts: Texts) -> Any:
+        """Returns the named entities of each text.
+
+        Example:
+            [(entity.type, entity.text) for entity in model.tag("小林住在杭州")]
+        """
         self.check_has("tag")
-        listed = _listed(texts)
-        found = self._predict("tag", list(map(TaggedSentence, listed)))
-        return _like(texts, list(map(with_texts, found, listed)))
+        return self.predict(texts)
+
+    def predict(self, texts: Texts, second_texts: Texts | None = None) -> Any:
+        """Runs the fine-tuned head, whatever its task. For a classifier, this is `classify`."""
+        processor = self.processor
+        if self.takes_pairs not in (None, second_texts is not None):
+            kind = "pairs: pass second_texts" if self.takes_pairs else "single texts: leave second_texts out"
+            raise UserError(f"{self._stored.name}: was trained on {kind}.")
+        examples = [processor.example(*pair) for pair in paired(texts, "" if second_texts is None else second_texts)]
+        results = list(map(processor.result, examples, self._predictions(processor, examples)))
+        return results if is_many(second_texts) else like(texts, results)
+
+    def evaluate(self, examples: Examples, **keywords: Any) -> dict[str, float]:
+        """Scores the fine-tuned head, and returns the metrics of eval_results.txt without their prefix "eval_".
+
+        Args:
+            examples: The path of a labelled file, or its rows.
+            **keywords: The task's flags for reading and decoding, such as `text_column` or `input_encoding`.
+
+        Example:
+            model.evaluate("test.csv")["accuracy"]
+        """
+        task = self._task()
+        own = fields_of(task.options).items()
+        shared = fields_of(FineTuningOptions).keys() - {"input_encoding"}
+        check_known(
+            keywords, [name for name, field in own if name not in shared and TRAINING not in field.metadata["needs"]]
+        )
+        options = build(
+            task.options, keywords | {"eval_file": as_file("examples", examples), "output_dir": os.devnull}, prefix=""
+        )
+        with startup.session(shows_reports=False):
+            data, description, file = task.files(options), self._methods.description, options.file("eval")
+            assert file
+            head = data.stored_head(description.settings.head)
+            data.configure(processor := task.processor(description.with_settings(head=head), self._methods.read_weight))
+            read = data.read(file, head, needs_labels=True)
+            refuse_mostly_unknown(file, map(main_text, read), processor.tokenizer)
+            metrics = data.score(read, self._predictions(processor, read)).metrics
+        if count := overlap.count(self._training_digests, read):
+            metrics[overlap.METRIC] = count
+        return {name.removeprefix("eval_"): value for name, value in metrics.items()}
+
+    def save(self, folder: Path, format: str = "tensorflow") -> None:
+        """Writes the model as it is now, including any training of its `encoder`. `load` opens the result.
+
+        Args:
+            folder: A new folder.
+            format: "tensorflow" for Google's layout, "pytorch" for a bundle that transformers loads, or one of the
+                exports for serving: "saved_model" or "quantized". `load` does not open a SavedModel.
+
+        Example:
+            model.save("bundle", format="pytorch")
+        """
+        self._check_not_quantized("cannot be saved in another format")
+        startup.check_not_forked()
+        overwriting.check(options := build(SaveOptions, {"output_dir": folder, "format": format}, prefix=""))
+        with startup.session():
+            _log.info("%s", saving.save(self._stored, self._runtime.tensors(), options.output_dir, options.format))
 
     def check_has(self, method: str) -> None:
-        _check_not_forked()
+        startup.check_not_forked()
         if method in self.methods:
             return
-        lack = f"has no head for {method}. Fine-tune it with {RUNNERS.get(method)}"
+        commands = {task.method: task.command for task in catalog.tasks().values()}
+        lack = f"has no head for {method}. Fine-tune it with {commands.get(method)}"
         if method == "embed":
             lack = "has no BERT layers"
         elif method == "fill_mask":
             lack = "has no masked-LM head, or one that is untrained. Train one with run_pretraining.py"
-        raise UserError(f"{self._services.description.name}: {lack}. It can {' and '.join(self.methods)}.")
+        raise UserError(f"{self._methods.description.name}: {lack}. It can {' and '.join(self.methods)}.")
 
-    def _predict(self, name: str, examples: Sequence[Any]) -> list[Any]:
+    def _task(self) -> Task:
+        startup.check_not_forked()
+        if not self._methods.task:
+            raise UserError(f"{self._stored.name}: is not fine-tuned. Train a head with wwm_tf.finetune.")
+        return self._methods.task
+
+    def _check_not_quantized(self, lack: str) -> None:
+        if isinstance(self._runtime, quantized.QuantizedRuntime):
+            raise UserError(f"A quantised model {lack}. Load the model that it was exported from.")
+
+    def _predictions(self, processor: Processor[Any, Any, Any], examples: Sequence[Any]) -> list[Any]:
         def predict(group: Sequence[Any]) -> list[Any]:
-            rows, decode = self._services.task.encode(group)
-            outputs = dict(self._runtime(name, rows))
+            rows, decode = processor.encode(group)
+            outputs = dict(self._runtime(self._task().method, rows))
             return decode([outputs[row] for row in range(len(rows))])
 
-        return _in_groups(predict, examples)
-
-
-def _check_not_forked() -> None:
-    """TensorFlow's threads do not survive a fork, and the child would wait for them forever."""
-    if _loading_processes - {os.getpid()}:
-        raise UserError(
-            "This process was forked after a model was loaded, and TensorFlow cannot run in it. Load models only "
-            'after the fork, or start processes with multiprocessing.get_context("spawn").'
-        )
-
-
-def _answer_of(reading: Reading) -> Answer:
-    best = reading.answer
-    end = None if best.start is None else best.start + len(best.text)
-    return Answer(best.text, best.start, end, reading.probabilities[reading.best.index(best)])
-
-
-def _in_groups(compute: Callable[[Sequence[Any]], Iterable[Any]], items: Sequence[Any]) -> list[Any]:
-    groups = (items[start : start + _TEXTS_AT_ONCE] for start in range(0, len(items), _TEXTS_AT_ONCE))
-    return list(itertools.chain.from_iterable(map(compute, groups)))
-
-
-def _is_many(texts: object) -> bool:
-    return not (texts is None or isinstance(texts, str))
-
-
-def _like(texts: object, results: Any) -> Any:
-    return results if _is_many(texts) else results[0]
-
-
-def _listed(texts: str | Iterable[str]) -> list[str]:
-    if isinstance(texts, Mapping) or hasattr(texts, "columns"):  # Either would give its keys.
-        raise UserError(f"Texts are a str or a list of them, not a {type(texts).__name__}. Pass one of its columns.")
-    listed = list(texts) if np.iterable(texts) and not isinstance(texts, str | bytes) else [texts]
-    for number, text in enumerate(listed):
-        if not isinstance(text, str):  # Such as the NaN that stands for a table's empty cell.
-            raise UserError(f"Text {number} is of type {type(text).__name__}, not str.")
-    return listed
-
-
-def _paired(firsts: str | Iterable[str], seconds: str | Iterable[str]) -> list[tuple[str, str]]:
-    """A single text goes with each of the other side's."""
-    left, right = _listed(firsts), _listed(seconds)
-    if not (_is_many(firsts) and _is_many(seconds)):
-        return list(itertools.product(left, right))
-    if len(left) != len(right):
-        raise UserError(f"{len(left)} texts cannot be paired with {len(right)}.")
-    return list(zip(left, right, strict=True))
+        return in_groups(predict, examples)

@@ -9,6 +9,7 @@ import functools
 import numpy as np
 import tensorflow as tf
 
+from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.encoder import BertEncoder
 from wwm_tf.modeling.layers import Dense
 from wwm_tf.text.vocabulary import CLS, SEP, Vocabulary
@@ -26,7 +27,7 @@ def smooth(encoder: BertEncoder, vocabulary: Vocabulary) -> None:
 
     for dense in denses:
         dense.prepare = functools.partial(noting, dense.scope)
-    encoder(_random_batch(vocabulary, min(_LENGTH, encoder.config.max_position_embeddings)))
+    encoder(_random_batch(vocabulary, encoder.config))
     for dense in denses:
         kernel = dense.kernel.numpy()
         factors = np.sqrt(_raised(peaks[dense.scope]) / _raised(np.abs(kernel).max(axis=1)))
@@ -34,12 +35,14 @@ def smooth(encoder: BertEncoder, vocabulary: Vocabulary) -> None:
         dense.prepare = functools.partial(tf.multiply, y=1 / factors)
 
 
-def _random_batch(vocabulary: Vocabulary, length: int) -> dict[str, np.ndarray]:
+def _random_batch(vocabulary: Vocabulary, config: BertConfig) -> dict[str, np.ndarray]:
     """The large channels are much the same for any tokens, so no text is needed to find them."""
+    length = min(_LENGTH, config.max_position_embeddings)
     ids = np.random.default_rng(0).choice(vocabulary.ordinary_ids, [_ROWS, length]).astype(np.int32)
     ids[:, 0], ids[:, -1] = vocabulary.ids[CLS], vocabulary.ids[SEP]
     zeros = np.zeros_like(ids)
-    return {"input_ids": ids, "input_mask": zeros + 1, "segment_ids": zeros, "pinyin_ids": zeros}
+    others = ("segment_ids", *(name for variant in config.variants for name in variant.input_features))
+    return {"input_ids": ids, "input_mask": zeros + 1} | dict.fromkeys(others, zeros)
 
 
 def _raised(peaks: np.ndarray) -> np.ndarray:

@@ -11,23 +11,18 @@ import sys
 from typing import Any
 
 
-def run(folder: str, task: str | None, text: str, inputs: list[Any]) -> dict[str, Any]:
-    """Returns the ids and hidden states of `text`, and the result of `task` for each of the `inputs`."""
+def run(folder: str, pipeline: str, text: str, inputs: list[Any], calls: list[dict[str, Any]]) -> dict[str, Any]:
+    """Returns the ids and hidden states of `text`, and the results for the `inputs`. See `PipelineCheck`."""
     import torch
     import transformers
 
-    results: list[Any] = []
-    if task == "question-answering":
-        loaded = runpy.run_path(os.path.join(folder, "answer.py"))["QuestionAnswerer"](folder)
-        results = [loaded(*pair) for pair in inputs]
+    if ":" in pipeline:
+        script, name = pipeline.split(":")
+        loaded = runpy.run_path(os.path.join(folder, script))[name](folder)
     else:
-        loaded = transformers.pipeline(task or "feature-extraction", model=folder, device="cpu")  # type: ignore[call-overload]
-    if task == "fill-mask":
-        results = [loaded(item) for item in inputs]
-    elif task == "text-classification":
-        results = [loaded(item, truncation=True, top_k=None) for item in inputs]
-    elif task == "token-classification":
-        results = [[loaded(item, ignore_labels=[]), loaded(item, aggregation_strategy="simple")] for item in inputs]
+        loaded = transformers.pipeline(pipeline, model=folder, device="cpu")
+    arguments = [item if isinstance(item, list) else [item] for item in inputs]
+    results = [[loaded(*item, **keywords) for keywords in calls] for item in arguments]
     ids = loaded.tokenizer(text)["input_ids"]
     with torch.no_grad():
         states = loaded.model.base_model(torch.tensor([ids])).last_hidden_state[0].tolist()

@@ -4,20 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from wwm_tf.text.tokenizer import Tokenizer, Tokens
+from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.tokens import Tokens
 from wwm_tf.text.vocabulary import CLS, SEP, Vocabulary
 
 
 def joined(vocabulary: Vocabulary, first: Tokens, second: Tokens | None = None) -> dict[str, np.ndarray]:
-    """input_ids and segment_ids, and pinyin_ids if the tokens have sounds."""
+    """Returns one row: input_ids, segment_ids, and the features that a variant has added to the tokens."""
+    texts = [first] if second is None else [first, second]
 
-    def framed(feature: str, start: int, end: int) -> np.ndarray:
-        parts = [[start], getattr(first, feature), [end]]
-        return np.concatenate(parts if second is None else [*parts, getattr(second, feature), [end]], dtype=np.int32)
+    def framed(parts: list[np.ndarray], start: int = 0, end: int = 0) -> np.ndarray:
+        return np.concatenate([[start], *(item for part in parts for item in (part, [end]))], dtype=np.int32)
 
-    ids = framed("ids", vocabulary.ids[CLS], vocabulary.ids[SEP])
+    ids = framed([text.ids for text in texts], vocabulary.ids[CLS], vocabulary.ids[SEP])
     row = {"input_ids": ids, "segment_ids": (np.arange(len(ids)) > len(first) + 1) & vocabulary.rules.marks_second_text}
-    return row if first.pinyin is None else row | {"pinyin_ids": framed("pinyin", 0, 0)}
+    return row | {name: framed([text.features[name] for text in texts]) for name in first.features}
 
 
 def fitted_pairs(

@@ -15,6 +15,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.text import characters
 from wwm_tf.text.added_tokens import AddedTokenFinder, FoundTokens
 from wwm_tf.text.rules import AddedToken
+from wwm_tf.text.tokens import Annotator, Tokens
 from wwm_tf.text.vocabulary import UNK, Vocabulary
 
 _LONGEST_CACHED_RUN = 200
@@ -26,39 +27,16 @@ _TEXTS_AT_ONCE = 256
 _Piece = tuple[int, int, int]  # Its id, and its half-open span in the run.
 
 
-@dataclasses.dataclass(frozen=True)
-class Tokens:
-    """One text's WordPiece tokens, and where each came from."""
-
-    ids: np.ndarray  # [tokens]
-    spans: np.ndarray  # [tokens, 2], half-open character offsets
-    is_suffix: np.ndarray  # [tokens], true for the ## pieces and for markers
-    # Only MarkBERT's have these,
-    is_marker: np.ndarray | None = None
-    begins_word: np.ndarray | None = None
-    # and only ChineseBERT's these.
-    pinyin: np.ndarray | None = None
-    continues_phrase: np.ndarray | None = None
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def __getitem__(self, chosen: slice | np.ndarray) -> "Tokens":
-        return Tokens(**{name: array[chosen] for name, array in vars(self).items() if array is not None})
-
-    @property
-    def text_places(self) -> np.ndarray:
-        """Of the tokens that are not markers."""
-        return np.arange(len(self)) if self.is_marker is None else np.flatnonzero(~self.is_marker)
-
-
 class Tokenizer:
     """Gives the ids of Google's tokenizer, or those of transformers if the vocabulary has its rules.
 
     By default brackets are ordinary text: "[MASK]" in a corpus never becomes the mask token.
     """
 
-    def __init__(self, vocabulary: Vocabulary, do_lower_case: bool = True) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, do_lower_case: bool = True, annotators: Iterable[Annotator | None] = ()
+    ) -> None:
+        self._annotators = list(filter(None, annotators))
         self.vocabulary = vocabulary
         self.do_lower_case = do_lower_case
         self._rules = rules = vocabulary.rules
@@ -77,7 +55,7 @@ class Tokenizer:
     def tokenize(self, text: str) -> Tokens:
         if not isinstance(text, str):
             raise UserError(f"The text to tokenize must be a str, not {type(text).__name__}.")
-        return self.annotated(text, self.word_pieces(text))
+        return self._annotated(text, self.word_pieces(text))
 
     def tokenize_each(self, texts: Iterable[str]) -> Iterator[Tokens]:
         return _in_groups(self.tokenize, texts, self._texts_at_once)
@@ -87,7 +65,7 @@ class Tokenizer:
 
         def tokenize(text: str) -> Tokens:
             spaced = self._for_characters.word_pieces(" ".join(text))  # Character n is at offset 2n.
-            return self.annotated(text, dataclasses.replace(spaced, spans=(spaced.spans + 1) // 2))
+            return self._annotated(text, dataclasses.replace(spaced, spans=(spaced.spans + 1) // 2))
 
         return _in_groups(tokenize, texts, _TEXTS_AT_ONCE)
 
@@ -98,14 +76,18 @@ class Tokenizer:
         changes = {"added_tokens": singles, "follows_transformers": False, "matches_special_tokens": False}
         return Tokenizer(self.vocabulary.with_rules(**changes), self.do_lower_case)
 
-    def annotated(self, text: str, tokens: Tokens) -> Tokens:
-        """Plain BERT adds nothing to its word pieces."""
+    def _annotated(self, text: str, tokens: Tokens) -> Tokens:
+        for annotator in self._annotators:
+            tokens = annotator.annotate(text, tokens)
         return tokens
 
     def word_pieces(self, text: str) -> Tokens:
-        if self._find_added and (found := self._find_added(text)):
-            return _merged(self._base_pieces(found.rest), found)
-        return self._base_pieces(text)
+        """Returns the tokens without any annotations."""
+        found = self._find_added(text) if self._find_added else None
+        tokens = _merged(self._base_pieces(found.rest), found) if found else self._base_pieces(text)
+        for annotator in self._annotators:
+            tokens = annotator.join(text, tokens)
+        return tokens
 
     def normalize(self, text: str) -> str:
         if self.do_lower_case:

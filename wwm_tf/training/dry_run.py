@@ -53,13 +53,14 @@ def report(
     if not devices.has_xla:
         outcome += ", and only the TPU can compile it"
 
-    rows, length = batch["input_mask"].shape
-    part = accumulation.full_rows_a_part(rows, length)
+    rows, *group, length = batch["input_mask"].shape
+    micro_batch = accumulation.rows_per_micro_batch(rows, math.prod(group) * length) * math.prod(group)
     parameters = sum(math.prod(variable.shape) for variable in model.weights)
     weights = memory.weight_bytes(parameters) / 1e9
-    activations = part * length * memory.bytes_a_position(description.config, length, devices.execution) / 1e9
+    activations = micro_batch * length * memory.bytes_per_position(description.config, length, devices.execution) / 1e9
     _log.info(
-        f"{parameters:,} parameters. Each device takes {rows:,} rows a step, {part:,} at a time.\n"
+        f"{parameters:,} parameters. "
+        f"Each device takes {rows * math.prod(group):,} rows a step, {micro_batch:,} at a time.\n"
         f"Estimated memory a device: {weights + activations:.1f} GB ({weights:.1f} for weights, gradients and the "
         f"optimizer; {activations:.1f} for activations).\n"
         f"The step {outcome} ({seconds:.0f} s). This was a dry run: nothing was trained or saved."

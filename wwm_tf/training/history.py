@@ -6,8 +6,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from wwm_tf.checkpoints.folder_layout import HISTORY_FILE, PLOT_FILE
 from wwm_tf.io import files, staging
-from wwm_tf.training.folder_layout import HISTORY_FILE, PLOT_FILE
 from wwm_tf.training.output_folder import OutputFolder
 
 _HEADER = "step\tsplit\tmetric\tvalue\n"

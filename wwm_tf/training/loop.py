@@ -5,7 +5,6 @@ import dataclasses
 import logging
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -141,7 +140,7 @@ class _Display(contextlib.AbstractContextManager["_Display"]):
 
     def __init__(self, step: int, total: int) -> None:
         self._step, self._total = step, total
-        self._bar = progress.bar("Training", total, "step", initial=step, disable=not sys.stderr.isatty())
+        self._bar = progress.bar("Training", total, "step", initial=step, disable=not progress.is_interactive())
         self._logged_step, self._seconds, self._losses = step, 0.0, 0.0  # The sums since the last line.
 
     def __exit__(self, *exception: object) -> None:

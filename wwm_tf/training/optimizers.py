@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
-import tf_keras
 
 from wwm_tf.modeling.weights import name_of
 from wwm_tf.training import loss_scale
@@ -47,8 +46,11 @@ class Schedule:
         return self.peak * tf.where(step < self.warmup_steps, rising, falling)
 
 
-class BertOptimizer(tf_keras.optimizers.Optimizer):
-    """Takes dense gradients that are already summed over replicas and clipped."""
+class BertOptimizer:
+    """Takes dense gradients that are already summed over replicas and clipped. Create it in the strategy's scope.
+
+    Every replica gets the same gradients and updates its own copy of each variable, so the copies stay equal.
+    """
 
     def __init__(
         self,
@@ -62,51 +64,46 @@ class BertOptimizer(tf_keras.optimizers.Optimizer):
 
         With `scales_loss`, gradients that are NaN stand for an overflow: the step counts, but changes nothing.
         """
-        # The update below decays weights itself, and is compiled once a shape, not once a variable.
-        super().__init__(name=name, weight_decay=None, jit_compile=False)
-        self.rule = RULES[name]
-        self.schedule = schedule
+        self.name, self.rule, self.schedule = name, RULES[name], schedule
         self.loss_scale = LossScale() if scales_loss else None
-        self._learning_rate = self._build_learning_rate(0.0)  # Keras wants one; `schedule` is what is used.
-        super().build(variables)
         self.trained = tuple(variables)
-        self._names = [name_of(variable) for variable in variables]
-        self._multipliers = [
-            math.prod(factor for scope, factor in (rate_multipliers or {}).items() if name.startswith(scope))
-            for name in self._names
-        ]
-        self._means = [self.add_variable_from_reference(variable, "m") for variable in variables]
-        self._squares = [self.add_variable_from_reference(variable, "v") for variable in variables]
-        self._built = True
-
-    def build(self, var_list: Sequence[tf.Variable]) -> None:
-        """The moments exist from the start, so that a checkpoint can fill them."""
+        self.iterations = tf.Variable(0, trainable=False, dtype=tf.int64)
+        self._rate_multipliers = rate_multipliers or {}
+        # The running means of each gradient and of its square.
+        self._state = {
+            name_of(variable): [tf.Variable(tf.zeros(variable.shape), trainable=False) for _ in "mv"]
+            for variable in variables
+        }
 
     def state(self) -> dict[str, tf.Variable]:
-        """The step count and both moments, by their checkpoint names."""
+        """Returns the step count and the optimizer state, by their names in a checkpoint."""
         state = {"global_step": self.iterations}
-        for suffix, moments in (("m", self._means), ("v", self._squares)):
-            for name, moment in zip(self._names, moments, strict=True):
-                state[f"{name}/{self.rule.slot_prefix}_{suffix}"] = moment
+        for name, means in self._state.items():
+            state |= {
+                f"{name}/{self.rule.slot_prefix}_{suffix}": mean for suffix, mean in zip("mv", means, strict=True)
+            }
         return state | ({loss_scale.NAME: self.loss_scale.exponent} if self.loss_scale else {})
 
-    def update_step(self, gradient: tf.Tensor, variable: tf.Variable) -> None:
-        index = self._index_dict[self._var_key(variable)]
-        is_decayed = not _NOT_DECAYED.search(self._names[index])
-        targets = (variable, self._means[index], self._squares[index])
-        # Values, not variables, go in: a trace would tie a mirrored variable to the first device that used it.
-        updated = _updated(
-            *map(tf.convert_to_tensor, targets),
-            gradient,
-            self.schedule(self.iterations) * self._multipliers[index],
-            tf.cast(self.iterations + 1, tf.float32),
-            corrects_bias=self.rule.corrects_bias,
-            is_decayed=is_decayed,
-            is_scaled=self.rule.scales_decayed if is_decayed else self.rule.scales_undecayed,
-            skips_overflow=self.loss_scale is not None,
-        )
-        for target, value in zip(targets, updated, strict=True):
-            target.assign(value, read_value=False)
+    def apply(self, gradients: Sequence[tf.Tensor]) -> None:
+        """Takes one step. There is a gradient for each of the `trained` variables."""
+        step = tf.convert_to_tensor(self.iterations)
+        rate, count = self.schedule(step), tf.cast(step + 1, tf.float32)
+        for (name, means), variable, gradient in zip(self._state.items(), self.trained, gradients, strict=True):
+            is_decayed, targets = not _NOT_DECAYED.search(name), (variable, *means)
+            # It takes values, so it is compiled once for each shape, and is not tied to one device's variables.
+            updated = _updated(
+                *map(tf.convert_to_tensor, targets),
+                gradient,
+                rate * math.prod(factor for scope, factor in self._rate_multipliers.items() if name.startswith(scope)),
+                count,
+                corrects_bias=self.rule.corrects_bias,
+                is_decayed=is_decayed,
+                is_scaled=self.rule.scales_decayed if is_decayed else self.rule.scales_undecayed,
+                skips_overflow=self.loss_scale is not None,
+            )
+            for target, value in zip(targets, updated, strict=True):
+                target.assign(value, read_value=False)
+        self.iterations.assign(step + 1, read_value=False)
 
 
 @tf.function(jit_compile=True, autograph=False)

@@ -12,13 +12,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from wwm_tf.checkpoints import google_format, loading, locations, names
+from wwm_tf.checkpoints import google_format, locations, names
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.folder_layout import EXPORTED_WEIGHTS, RUN_FILE
+from wwm_tf.checkpoints.heads import HeadConfig
+from wwm_tf.checkpoints.opening import read_tensors
 from wwm_tf.checkpoints.settings import read_vocabulary
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats, staging
-from wwm_tf.modeling.head_configs import HeadConfig
-from wwm_tf.training.folder_layout import EXPORTED_WEIGHTS, RUN_FILE
 
 _TRAINED_CHECKPOINT = re.compile(r"model\.ckpt-\d+")
 _WAY_OUT = "Nothing was changed. Choose another --output_dir; to start from this model, pass it as --init_checkpoint."
@@ -54,7 +55,7 @@ class OutputFolder:
     def refusal(self, reason: str) -> UserError:
         return UserError(f"{self.path}: {reason}. {_WAY_OUT}")
 
-    def checkpoint_to_resume(self) -> locations.Weights | None:
+    def checkpoint_to_resume(self) -> locations.WeightsPath | None:
         if exported := set(EXPORTED_WEIGHTS).intersection(files.names_in(self.path)):
             raise UserError(f"{self.path}: holds an exported model ({min(exported)}). Choose another --output_dir.")
         if not (weights := locations.weights_in(self.path)):
@@ -63,7 +64,7 @@ class OutputFolder:
         if not _TRAINED_CHECKPOINT.fullmatch(name):
             raise self.refusal(f"holds another model ({name})")
         if self.scores():  # Then the state file names the best, and not the newest.
-            return locations.Weights(self.file(f"model.ckpt-{locations.saved_steps(self.path)[-1]}"), False)
+            return locations.WeightsPath(self.file(f"model.ckpt-{locations.saved_steps(self.path)[-1]}"), False)
         return weights
 
     def scores(self) -> dict[int, float]:
@@ -112,7 +113,7 @@ class OutputFolder:
             return
         # Google's scripts keep no record of their start, so any model that is not fine-tuned may have been it.
         is_googles = not run and _TRAINED_CHECKPOINT.fullmatch(os.path.basename(own.path))
-        if not is_googles or any(name.startswith(names.FINE_TUNED) for name in loading.read_tensors(initial)):
+        if not is_googles or any(name.startswith(names.fine_tuned()) for name in read_tensors(initial)):
             raise UserError(
                 f"{self.path}: holds a model that was not trained from --init_checkpoint={init_checkpoint}. Leave "
                 "that flag out to use the folder's model, or choose another --output_dir."
@@ -122,9 +123,10 @@ class OutputFolder:
         """For each file of the folder that describes another model, says how."""
         found: dict[str, str] = {}
         if files.exists(self.file(locations.GOOGLE_CONFIG_FILE)):
-            present = Description.read(self.path, locations.Weights(self.file("model.ckpt"), is_pytorch=False))
-            for name, value in vars(present.config).items():
-                if value != (wanted := getattr(description.config, name)):
+            present = Description.read(self.path, locations.WeightsPath(self.file("model.ckpt"), is_pytorch=False))
+            present_values, wanted_values = present.config.to_dict(), description.config.to_dict()
+            for name in present_values | wanted_values:
+                if (value := present_values.get(name, 0)) != (wanted := wanted_values.get(name, 0)):
                     found.setdefault(locations.GOOGLE_CONFIG_FILE, f"a model with {name} {value}, not {wanted}")
             if (head := present.settings.head) != description.settings.head and files.exists(self.file(RUN_FILE)):
                 found[locations.SETTINGS_FILE] = _difference(head, description.settings.head)

@@ -16,10 +16,11 @@ from wwm_tf.runtime.accumulation import Accumulation
 from wwm_tf.runtime.devices import Devices
 from wwm_tf.training import dry_run
 from wwm_tf.training.loop import Evaluation, TrainingLoop
+from wwm_tf.training.objective import Objective
 from wwm_tf.training.optimizers import BertOptimizer, Schedule
+from wwm_tf.training.options import TrainingOptions
 from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.starting_point import StartingPoint
-from wwm_tf.training.task import Task
 from wwm_tf.training.trainer import Trainer
 
 # The batch size, the seed, the first step and the worker -> that worker's endless batches.
@@ -29,20 +30,8 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainingOptions:
-    """Each field but the first is the flag of the same name."""
-
-    identity: Mapping[str, Any]  # The settings that must stay the same for a run to be resumed, as they were given.
-    gradient_accumulation_steps: int | None
-    random_seed: int
-    save_checkpoints_steps: int
-    iterations_per_loop: int
-    dry_run: bool
-
-
-@dataclasses.dataclass(frozen=True)
 class TrainingPlan:
-    task: Task
+    objective: Objective
     description: Description  # Of the model that is to be trained.
     batches: Batches
     batch_size: int
@@ -68,7 +57,7 @@ class TrainingRun:
 
     def train(self, plan: TrainingPlan, start: StartingPoint) -> tuple[int, dict[str, float] | None]:
         """Call it in the strategy's scope. Returns the last step, and its evaluation if this call made one."""
-        options, model, total = self.options, plan.task.model, plan.schedule.total_steps
+        options, model, total = self.options, plan.objective.model, plan.schedule.total_steps
         self.devices.check_batch_size(plan.batch_size, "train_batch_size")
         identity = {
             **options.identity,
@@ -105,7 +94,7 @@ class TrainingRun:
             functools.partial(plan.batches, plan.batch_size, options.random_seed, step)
         )
         loop = TrainingLoop(
-            Trainer(plan.task, optimizer, dataset, self._accumulation(plan), options.random_seed, self.devices),
+            Trainer(plan.objective, optimizer, dataset, self._accumulation(plan), options.random_seed, self.devices),
             {name: variable for name, variable in variables.items() if not name.startswith(plan.unsaved_scopes)},
             self.folder,
             plan.schedule,
@@ -145,7 +134,8 @@ class TrainingRun:
     def _check_workers_agree(self, plan: TrainingPlan, identity: Mapping[str, Any]) -> None:
         """Workers that differ would wait for each other forever, or add up gradients of different data."""
         options = self.options
-        shared = ({**identity, "init_checkpoint": None}, plan.description.config, plan.schedule, options)
+        pace = (options.gradient_accumulation_steps, options.save_checkpoints_steps, options.iterations_per_loop)
+        shared = ({**identity, "init_checkpoint": None}, plan.description.config, plan.schedule, pace)
         digest = zlib.crc32(repr((shared, self.devices.execution, bool(plan.evaluation))).encode())
         if self.devices.sum_over_workers(int(digest != self.devices.from_chief(digest))):
             raise UserError("The workers differ in their data, their model or their flags. Give each the same.")
@@ -160,5 +150,5 @@ class TrainingRun:
         seed, accumulation = self.options.random_seed, self._accumulation(plan)
         context = tf.distribute.InputContext(num_replicas_in_sync=self.devices.replicas)
         dataset = plan.batches(plan.batch_size, seed, step, context)
-        trainer = Trainer(plan.task, optimizer, dataset, accumulation, seed, self.devices)
-        dry_run.report(trainer, next(iter(dataset)), plan.task.model, plan.description, accumulation, self.devices)
+        trainer = Trainer(plan.objective, optimizer, dataset, accumulation, seed, self.devices)
+        dry_run.report(trainer, next(iter(dataset)), plan.objective.model, plan.description, accumulation, self.devices)

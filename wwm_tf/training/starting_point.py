@@ -3,29 +3,39 @@
 import dataclasses
 import logging
 import os
+import re
 from collections.abc import Collection, Mapping
+from typing import Protocol
 
 import numpy as np
+import tensorflow as tf
 import tf_keras
 
 from wwm_tf.checkpoints import loading, locations, names, settings
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.opening import DescriptionFiles, open_model
+from wwm_tf.checkpoints.heads import HeadConfig
+from wwm_tf.checkpoints.opening import open_model, read_tensors
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import files
 from wwm_tf.modeling import weights
-from wwm_tf.modeling.head_configs import HeadConfig
 from wwm_tf.training import loss_scale
-from wwm_tf.training.growth import Growth
 from wwm_tf.training.optimizers import BertOptimizer
+from wwm_tf.training.options import TrainingOptions
 from wwm_tf.training.output_folder import OutputFolder
 
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class ModelPaths(DescriptionFiles):
-    init_checkpoint: str | None = None
+class Addition(Protocol):
+    """New parts for a plain BERT, which turn it into a variant without spoiling what it has learnt."""
+
+    @property
+    def tensor_names(self) -> re.Pattern[str]: ...
+
+    def describe(self, plain: Description) -> Description: ...
+
+    def fill(self, variables: Mapping[str, tf.Variable], description: Description, is_pretrained: bool) -> None:
+        """Sets those of the new weights that are not to be random."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,59 +45,59 @@ class StartingPoint:
     tensors: Mapping[str, np.ndarray] | None  # None stands for random weights.
     is_own: bool  # Whether they are the output folder's, so that their step count holds.
     fingerprint: str | None  # Of what the run was asked to start from, if it was told.
-    growth: Growth | None = None  # What the description has, and the first weights lack.
+    addition: Addition | None = None  # The parts that the description has, and the first weights lack.
 
     @classmethod
     def for_training(
-        cls, paths: ModelPaths, folder: OutputFolder, new_model: Description | None = None
+        cls, options: TrainingOptions, folder: OutputFolder, new_model: Description | None = None
     ) -> "StartingPoint":
         """`new_model` is what to start from if the flags name nothing."""
-        own, init_checkpoint = folder.checkpoint_to_resume(), paths.init_checkpoint
+        own, init_checkpoint = folder.checkpoint_to_resume(), options.init_checkpoint
         # Users of Google's scripts resume by naming the run's own checkpoint.
         if own and init_checkpoint and _lies_in(init_checkpoint, folder):
             init_checkpoint = None
-        initial = open_model(init_checkpoint, paths, needs_head=False) if init_checkpoint else None
-        if not (initial or own or paths.bert_config_file):
+        initial = open_model(init_checkpoint, options, needs_head=False) if init_checkpoint else None
+        if not (initial or own or options.bert_config_file):
             if new_model:
                 return cls(new_model, new_model.name, None, False, None)
             raise UserError("Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew.")
-        name = init_checkpoint or paths.bert_config_file or folder.path
+        name = init_checkpoint or options.bert_config_file or folder.path
         # Google's checkpoints do not name their labels, so only a declared head is one to go on training.
-        description = initial.encoder_description if initial else paths.describe(name, own)
+        description = initial.encoder_description if initial else Description.read(name, own, options)
         if not description.vocabulary and (path := locations.vocabulary_in(folder.path)):
             # It will lie beside the weights, so it is checked like any other.
             description = dataclasses.replace(description, vocabulary=settings.read_vocabulary(path))
         fingerprint = initial.weights.fingerprint() if initial else None
         if own:
-            return cls(description, own.path, loading.read_tensors(own), True, fingerprint)
+            return cls(description, own.path, read_tensors(own), True, fingerprint)
         return cls(description, name, initial.tensors if initial else None, False, fingerprint)
 
     @classmethod
-    def for_prediction(cls, paths: ModelPaths, folder: OutputFolder) -> "StartingPoint":
+    def for_prediction(cls, options: TrainingOptions, folder: OutputFolder) -> "StartingPoint":
         if own := locations.weights_in(folder.path):
             # It may name one of the folder's checkpoints, or one of its runs.
-            if paths.init_checkpoint and f"{files.canonical(paths.init_checkpoint)}/".startswith(
+            if options.init_checkpoint and f"{files.canonical(options.init_checkpoint)}/".startswith(
                 f"{files.canonical(folder.path)}/"
             ):
-                own = locations.find_weights(paths.init_checkpoint)
+                own = locations.find_weights(options.init_checkpoint)
             name = own.path
-        elif paths.init_checkpoint:
-            name = paths.init_checkpoint
+        elif options.init_checkpoint:
+            name = options.init_checkpoint
         else:
             raise UserError(f"{folder.path}: holds no model. Pass --do_train, or --init_checkpoint.")
-        stored = open_model(name, paths)
+        stored = open_model(name, options)
         description = stored.description
         _log.info("Using the model in %s: %s.", "--output_dir" if own else "--init_checkpoint", name)
         return cls(description, name, stored.tensors, bool(own), None)
 
-    def grown(self, growth: Growth) -> "StartingPoint":
-        description = growth.describe(self.description)
-        return dataclasses.replace(self, description=description, growth=None if self.is_own else growth)
+    def with_addition(self, addition: Addition) -> "StartingPoint":
+        description = addition.describe(self.description)
+        return dataclasses.replace(self, description=description, addition=None if self.is_own else addition)
 
     def after_training(self, folder: OutputFolder) -> "StartingPoint":
         best = locations.find_weights(folder.path)
         _log.info("The model is %s.", best.path)
-        return dataclasses.replace(self, name=best.path, tensors=loading.read_tensors(best), is_own=True)
+        return dataclasses.replace(self, name=best.path, tensors=read_tensors(best), is_own=True)
 
     @property
     def step(self) -> int:
@@ -115,13 +125,13 @@ class StartingPoint:
             weights.randomize(model, seed, self.description.config.initializer_range)
         else:
             self._load(model, optimizer, seed, head)
-        if self.growth:
-            self.growth.fill(weights.by_name(model), self.description, is_pretrained=self.tensors is not None)
+        if self.addition:
+            self.addition.fill(weights.by_name(model), self.description, is_pretrained=self.tensors is not None)
 
     def _load(self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int, head: HeadConfig | None) -> None:
         assert self.tensors is not None
-        new = set(filter(self.growth.parts.search, weights.by_name(model))) if self.growth else set()
-        ignored = () if self.is_own or self.description.settings.head == head else names.FINE_TUNED
+        new = set(filter(self.addition.tensor_names.search, weights.by_name(model))) if self.addition else set()
+        ignored = () if self.is_own or self.description.settings.head == head else names.fine_tuned()
         loaded = loading.load(model, self.tensors, self.name, ignored_heads=ignored, new=new)
         if self.is_own:
             state = {name: value for name, value in optimizer.state().items() if name in self.tensors}
@@ -138,11 +148,11 @@ class StartingPoint:
             self.tensors.clear()  # PyTorch's weights were read whole, and a second copy must not outlast this.
         _log.info("Starting from %s.", self.name)
         for scope in loaded.missing_heads:
-            _log.info("It has no %s; a new one starts from random weights.", names.HEADS[scope])
+            _log.info("It has no %s; a new one starts from random weights.", names.heads()[scope])
             new |= {name for name in weights.by_name(model) if name.startswith(scope)}
         weights.randomize(model, seed, self.description.config.initializer_range, new.__contains__)
         # That fine-tuning leaves another task's head behind is no news.
-        if unused := [name for name in loaded.unused if not (head and name.startswith(tuple(names.HEADS)))]:
+        if unused := [name for name in loaded.unused if not (head and name.startswith(tuple(names.heads())))]:
             _log.warning("Not used, because this model has no place for them: %s.", some_of(unused))
 
 

@@ -1,39 +1,31 @@
-"""Turns a stream of lines into blocks of tokens, each token marked with what begins at it."""
+"""Turns a stream of lines into blocks of tokens, each coded together with what begins at it."""
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from wwm_tf.readers.corpus import END_OF_DOCUMENT
 from wwm_tf.text import segmenters
-from wwm_tf.text.markers import Markers
 from wwm_tf.text.sentences import sentence_starts
 from wwm_tf.text.tokenizer import Tokenizer
-from wwm_tf.text.variant_tokenizer import VariantTokenizer
+from wwm_tf.text.tokens import Annotator
 from wwm_tf.text.vocabulary import Vocabulary
 
 BLOCK_CHARACTERS = 200_000  # A block ends with the first document past this size, or at twice this size.
 
-# A marked token is its id shifted left, over one of these levels. Each implies those below it.
+# A token's code is its id shifted left, over one of these levels. Each implies those below it.
 INSIDE_WORD, WORD, SENTENCE, DOCUMENT = range(4)
 LEVEL_BITS = 2
-_SOUND_SHIFT = 32  # With pinyin a token takes 64 bits. The upper half is its syllable, over one bit for its phrase.
 
 
-def ids_of(marked: np.ndarray) -> np.ndarray:
-    return marked.astype(np.int32, copy=False) >> LEVEL_BITS
+def ids_of(codes: np.ndarray) -> np.ndarray:
+    return codes >> LEVEL_BITS
 
 
-def sounds_of(marked: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each token's syllable, and whether it continues a phrase."""
-    sounds = (marked >> _SOUND_SHIFT).astype(np.int32)
-    return sounds >> 1, sounds & 1
-
-
-def levels_of(marked: np.ndarray) -> np.ndarray:
-    return marked & ((1 << LEVEL_BITS) - 1)
+def levels_of(codes: np.ndarray) -> np.ndarray:
+    return codes & ((1 << LEVEL_BITS) - 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,9 +34,8 @@ class TextSettings:
     do_lower_case: bool
     segmenter: str | None  # None makes every token a word of its own.
     ltp_model_file: str | None = None
-    markers: Markers | None = None
-    reads_pinyin: bool = False
-    joins_words: bool = False
+    # Each takes the vocabulary and do_lower_case. Annotators are built in the process that uses them.
+    annotators: tuple[Callable[[Vocabulary, bool], Annotator | None], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,8 +75,8 @@ def _cut_long_line(line: str) -> Iterator[str]:
         start += len(part)
 
 
-def mark_tokens(settings: TextSettings, block: TextBlock) -> np.ndarray:
-    """The block's marked tokens."""
+def code_tokens(settings: TextSettings, block: TextBlock) -> dict[str, np.ndarray]:
+    """Returns the block's "codes", and the features that variants add. Each is [tokens]."""
     tokenizer, segmenter = _load(settings)
     tokens = tokenizer.tokenize(block.text)
     # Offsets, not strings: a segmenter may drop spaces that the tokenizer splits on. A boundary inside a
@@ -102,15 +93,12 @@ def mark_tokens(settings: TextSettings, block: TextBlock) -> np.ndarray:
         levels[token_at[segmenters.word_starts(block.text, segmenter)]] = WORD
     levels[token_at[sentence_starts(block.text)]] = SENTENCE
     levels[token_at[[0, *block.document_starts]]] = DOCUMENT
-    marked = tokens.ids << LEVEL_BITS | levels[:-1]
-    if tokens.pinyin is None or tokens.continues_phrase is None:
-        return marked
-    return (tokens.pinyin.astype(np.int64) << 1 | tokens.continues_phrase) << _SOUND_SHIFT | marked
+    return {"codes": tokens.ids << LEVEL_BITS | levels[:-1], **tokens.features}
 
 
 @functools.lru_cache(maxsize=1)
 def _load(settings: TextSettings) -> tuple[Tokenizer, segmenters.Segmenter | None]:
     """Once in each process."""
     segmenter = segmenters.load(settings.segmenter, settings.ltp_model_file) if settings.segmenter else None
-    variant = (settings.markers, settings.reads_pinyin, settings.joins_words)
-    return VariantTokenizer(settings.vocabulary, settings.do_lower_case, *variant), segmenter
+    annotators = (build(settings.vocabulary, settings.do_lower_case) for build in settings.annotators)
+    return Tokenizer(settings.vocabulary, settings.do_lower_case, annotators), segmenter

@@ -18,21 +18,20 @@ import numpy as np
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import files, progress
 from wwm_tf.pretraining.create import blocks
-from wwm_tf.pretraining.create.confusions import ConfusionSources
 from wwm_tf.pretraining.create.disk_shuffle import DiskShuffle
 from wwm_tf.pretraining.create.examples import Statistics
 from wwm_tf.pretraining.create.held_out import HeldOut
 from wwm_tf.pretraining.create.instances import INSTANCE, InstanceSettings
-from wwm_tf.pretraining.create.marker_mix import MarkerMix
+from wwm_tf.pretraining.create.options import CreationOptions
 from wwm_tf.pretraining.create.outputs import Outputs
 from wwm_tf.pretraining.create.packing import Packing
 from wwm_tf.pretraining.create.record_maker import RecordMaker, Split, Stretch
 from wwm_tf.pretraining.create.token_store import TokenStore
-from wwm_tf.pretraining.create.workers import Workers
+from wwm_tf.pretraining.create.workers import Workers, available_cores
 from wwm_tf.pretraining.masking import Masking
 from wwm_tf.pretraining.records import metadata
+from wwm_tf.pretraining.records.variant_hooks import RecordHooks
 from wwm_tf.readers.corpus import Corpus
-from wwm_tf.text.added_words import chinese_words
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import CLS, SEP, UNK
 
@@ -54,8 +53,7 @@ class CreationSettings:
     eval_fraction: float
     seed: int
     vocab_file: str
-    marker_mix: MarkerMix | None = None
-    confusions: ConfusionSources | None = None  # Its stand-ins depend on the corpus's words.
+    variants: tuple[RecordHooks, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,28 +62,36 @@ class Summary:
     records: dict[Split, Statistics]
 
 
-def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings, max_workers: int) -> Summary:
+def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings, options: CreationOptions) -> Summary:
     summary = Summary(collections.Counter(), {})
     corpus.tokenizer = Tokenizer(settings.text.vocabulary, settings.text.do_lower_case)
     corpus_bytes = sum(map(files.size, corpus.paths))
     work = corpus_bytes * max(settings.dupe_factor // _COPIES_AT_ONCE, 1)
-    if settings.confusions:
-        settings.confusions.check_files()
     with outputs.staged() as staged, contextlib.ExitStack() as cleanup:
         scratch = os.path.dirname(staged[outputs.training[0]])
-        workers = cleanup.enter_context(Workers(min(max_workers, 1 + work // _BYTES_PER_WORKER), scratch))
-        marked_blocks = _tokenize(corpus, corpus_bytes, settings.text, workers, summary.corpus)
-        store = TokenStore.write(os.path.join(scratch, "tokens"), marked_blocks)
+        workers = cleanup.enter_context(
+            Workers(min(options.num_workers or available_cores(), 1 + work // _BYTES_PER_WORKER), scratch)
+        )
+        coded_blocks = _tokenize(corpus, corpus_bytes, settings.text, workers, summary.corpus)
+        store = TokenStore.write(os.path.join(scratch, "tokens"), coded_blocks)
         _check_text(corpus, summary.corpus, settings.text)
 
         held_out = HeldOut.choose(store, settings.eval_fraction, settings.seed, workers) if outputs.held_out else None
         ids, masking = settings.text.vocabulary.ids, settings.masking if settings.is_masked else None
-        mix = settings.marker_mix
-        if mix and settings.confusions:
-            stand_ins = settings.confusions.stand_ins(store, settings.text.vocabulary, mix.marker_ids)
-            mix = dataclasses.replace(mix, stand_ins=stand_ins)
+        transforms = tuple(
+            filter(None, (item.transform(options, store, settings.text.vocabulary) for item in settings.variants))
+        )
         maker = RecordMaker(
-            store, settings.instances, held_out, mix, masking, settings.packing, ids[CLS], ids[SEP], settings.seed
+            store,
+            settings.instances,
+            held_out,
+            settings.variants,
+            transforms,
+            masking,
+            settings.packing,
+            ids[CLS],
+            ids[SEP],
+            settings.seed,
         )
         plans = {split: DiskShuffle(os.path.join(scratch, f"plans-{split}"), INSTANCE) for split in Split}
         summary.corpus["held_out"] = store.tokens - _plan(maker, settings.dupe_factor, workers, plans)
@@ -104,7 +110,7 @@ def create_records(corpus: Corpus, outputs: Outputs, settings: CreationSettings,
 
 def _tokenize(
     corpus: Corpus, size: int, settings: blocks.TextSettings, workers: Workers, counts: Statistics
-) -> Iterator[np.ndarray]:
+) -> Iterator[dict[str, np.ndarray]]:
     with progress.bar("Reading", size, "B", unit_scale=True) as bar:
 
         def text_blocks() -> Iterator[blocks.TextBlock]:
@@ -112,22 +118,16 @@ def _tokenize(
                 counts["documents"] += len(block.document_starts)
                 yield block
 
-        for marked in workers.map(functools.partial(blocks.mark_tokens, settings), text_blocks()):
-            counts["tokens"] += len(marked)
-            counts["words"] += int(np.count_nonzero(blocks.levels_of(marked)))
-            counts["unknown"] += int(np.count_nonzero(blocks.ids_of(marked) == settings.vocabulary.ids[UNK]))
-            if settings.markers and not counts["has_markers"]:
-                counts["has_markers"] = int(
-                    np.isin(blocks.ids_of(marked), settings.markers.ids(settings.vocabulary)).any()
-                )
-            yield marked
+        for block in workers.map(functools.partial(blocks.code_tokens, settings), text_blocks()):
+            counts["tokens"] += len(codes := block["codes"])
+            counts["words"] += int(np.count_nonzero(blocks.levels_of(codes)))
+            counts["unknown"] += int(np.count_nonzero(blocks.ids_of(codes) == settings.vocabulary.ids[UNK]))
+            yield block
 
 
 def _check_text(corpus: Corpus, counts: Statistics, settings: blocks.TextSettings) -> None:
     if not counts["tokens"]:
         raise UserError(f"{some_of(corpus.paths)}: holds no text.")
-    if settings.markers and not counts["has_markers"]:
-        raise UserError(f"{some_of(corpus.paths)}: holds no word of --marked_words_file, so it would get no marker.")
     if settings.segmenter == "whitespace" and counts["tokens"] > _MAX_TOKENS_A_WORD * counts["words"]:
         raise UserError(
             f"{some_of(corpus.paths)}: has a space only every {counts['tokens'] // counts['words']} tokens. "
@@ -192,10 +192,7 @@ def _format(settings: CreationSettings) -> metadata.RecordFormat:
         do_lower_case=text.do_lower_case,
         max_examples_per_seq=packing.max_examples if packing else 1,
         whole_word_prob=None if settings.is_masked else settings.masking.whole_word_prob,
-        markers=text.markers,
-        has_marker_labels=settings.confusions is not None,
-        has_pinyin=text.reads_pinyin,
-        joins_words=text.joins_words if chinese_words(text.vocabulary) else None,
+        variants=settings.variants,
     )
 
 

@@ -1,16 +1,22 @@
 """Lays instances out as BERT's input features, and counts what they hold."""
 
 import collections
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from wwm_tf.pretraining.create import blocks
 from wwm_tf.pretraining.create.token_store import TokenStore
+from wwm_tf.pretraining.records.variant_hooks import RecordHooks
 
 Statistics = collections.Counter[str]
-# The features that have a value for each token.
-TOKEN_FEATURES = ("input_ids", "input_mask", "segment_ids", "word_ids", "marker_labels", "pinyin_ids", "phrase_mask")
-_REPLACEMENTS = {"sound_alikes": "sound-alikes", "synonyms": "synonyms"}
+MASK_FEATURES = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
+_ADDED = "added "  # It begins the names of the variants' statistics.
+
+
+def token_features(features: Mapping[str, np.ndarray]) -> list[str]:
+    """Returns the names of the features that have a value for each token."""
+    return [name for name in features if name not in (*MASK_FEATURES, "next_sentence_labels")]
 
 
 def build_features(
@@ -24,24 +30,24 @@ def build_features(
     is_real = columns <= last_sep
     is_text = (columns > 0) & (columns < last_sep) & (columns != first_sep)
 
-    marked = np.zeros((len(instances), length), store.dtype)
-    marked[is_text] = store.read(instances["starts"].ravel(), sizes.ravel())
-    ids = blocks.ids_of(marked)
+    stored = store.read(instances["starts"].ravel(), sizes.ravel())
+    grids = {name: np.zeros((len(instances), length), np.int32) for name in stored}
+    for name, grid in grids.items():
+        grid[is_text] = stored[name]
+    codes = grids.pop("codes")
+    ids = blocks.ids_of(codes)
     ids[:, 0], ids[rows, first_sep], ids[rows, last_sep] = cls_id, sep_id, sep_id
-    begins_word = (blocks.levels_of(marked) >= blocks.WORD) | (columns == 1) | (columns == first_sep + 1)
-    features = {
+    begins_word = (blocks.levels_of(codes) >= blocks.WORD) | (columns == 1) | (columns == first_sep + 1)
+    return grids | {
         "input_ids": ids,
         "input_mask": is_real.view(np.uint8),
         "segment_ids": (is_real & (columns > first_sep)).view(np.uint8),
         "word_ids": np.cumsum(begins_word, axis=1, dtype=np.int32) * is_text,
         "next_sentence_labels": instances["is_random"][:, None].astype(np.uint8),
     }
-    if store.dtype == np.int64:
-        features["pinyin_ids"], features["phrase_mask"] = blocks.sounds_of(marked)
-    return features
 
 
-def count(features: dict[str, np.ndarray]) -> Statistics:
+def count(features: dict[str, np.ndarray], variants: Iterable[RecordHooks] = ()) -> Statistics:
     is_real = features["input_mask"] > 0
     is_start = is_real & (features["position_ids"] == 0) if "position_ids" in features else is_real[:, 0]
     return collections.Counter(
@@ -51,8 +57,7 @@ def count(features: dict[str, np.ndarray]) -> Statistics:
         tokens=int(np.count_nonzero(is_real)),
         masked=int(np.count_nonzero(features.get("masked_lm_weights", 0))),
         random_pairs=int(np.count_nonzero(features["next_sentence_labels"])),
-        sound_alikes=int(np.count_nonzero(features.get("marker_labels", 0) == 2)),
-        synonyms=int(np.count_nonzero(features.get("marker_labels", 0) == 3)),
+        **{_ADDED + name: count for variant in variants for name, count in variant.count(features).items()},
     )
 
 
@@ -60,10 +65,14 @@ def describe(statistics: Statistics, is_masked: bool, next_sentence: bool) -> st
     records, examples, tokens = statistics["records"], statistics["examples"], statistics["tokens"]
     return ", ".join(
         [
-            f"{records:,} records" + f" of {examples:,} examples" * (examples > records),
+            f"{records:,} records of {examples:,} examples" if examples > records else f"{records:,} records",
             f"{tokens / statistics['positions']:.0%} full",
             f"{statistics['masked'] / tokens:.1%} of tokens masked" if is_masked else "masked during training",
             f"{statistics['random_pairs'] / examples:.1%} random pairs" if next_sentence else "no pairs",
-            *(f"{statistics[kind]:,} {name} put in" for kind, name in _REPLACEMENTS.items() if statistics[kind]),
+            *(
+                f"{count:,} {name.removeprefix(_ADDED)}"
+                for name, count in statistics.items()
+                if name.startswith(_ADDED) and count
+            ),
         ]
     )

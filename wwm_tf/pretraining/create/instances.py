@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from wwm_tf.pretraining.create.outline import Outline
+from wwm_tf.pretraining.create.boundaries import Boundaries
 from wwm_tf.pretraining.create.random_segments import random_segments
 
 # Positions are those of the token store. Without next-sentence pairs, segment B is empty.
@@ -37,7 +37,7 @@ class InstanceSettings:
 
 
 def make_instances(
-    text: Outline, partners: Outline, settings: InstanceSettings, copies: int, random: np.random.Generator
+    text: Boundaries, partners: Boundaries, settings: InstanceSettings, copies: int, random: np.random.Generator
 ) -> np.ndarray:
     """Covers every token of `text` `copies` times. Random second segments come from `partners`."""
     cutter = _Cutter(text, settings, random)
@@ -57,7 +57,7 @@ def make_instances(
 class _Cutter:
     """Walks through runs of text, an example at a time. Plain lists, because each step needs the last."""
 
-    def __init__(self, text: Outline, settings: InstanceSettings, random: np.random.Generator) -> None:
+    def __init__(self, text: Boundaries, settings: InstanceSettings, random: np.random.Generator) -> None:
         self._sentences: list[int] = text.sentences.tolist()
         self._words: list[int] = text.words.tolist()
         self._most = settings.text_tokens

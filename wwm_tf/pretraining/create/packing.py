@@ -6,9 +6,8 @@ import math
 
 import numpy as np
 
-from wwm_tf.pretraining.create.examples import TOKEN_FEATURES
+from wwm_tf.pretraining.create.examples import MASK_FEATURES, token_features
 
-_MASK_FEATURES = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
 _MIN_EXAMPLES, _TOKENS_AN_EXAMPLE = 4, 16
 
 
@@ -52,8 +51,8 @@ class Packing:
         else:
             features["masked_lm_positions"] += offsets
             is_masked = features["masked_lm_weights"] > 0
-            packed |= {name: joined(features[name], is_masked, self.mask_slots) for name in _MASK_FEATURES}
-        return packed | {name: joined(features[name], is_real, length) for name in TOKEN_FEATURES if name in features}
+            packed |= {name: joined(features[name], is_masked, self.mask_slots) for name in MASK_FEATURES}
+        return packed | {name: joined(features[name], is_real, length) for name in token_features(features)}
 
     def _best_fit(self, lengths: list[int], length: int) -> np.ndarray:
         """Each example's record. The longest goes first, into the fullest record that has room for it."""
@@ -82,8 +81,8 @@ def unpack(record: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
     for slot, (start, end) in enumerate(zip(starts, [*starts[1:], length], strict=True)):
         positions = record["masked_lm_positions"]
         is_own = (record["masked_lm_weights"] > 0) & (positions >= start) & (positions < end)
-        example = {name: record[name][start:end] for name in TOKEN_FEATURES if name in record}
-        example |= {name: record[name][is_own] for name in _MASK_FEATURES}
+        example = {name: record[name][start:end] for name in token_features(record)}
+        example |= {name: record[name][is_own] for name in MASK_FEATURES}
         example["masked_lm_positions"] -= start
         examples.append(example | {"next_sentence_labels": record["next_sentence_labels"][slot : slot + 1]})
     return examples

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from wwm_tf.pretraining.create.outline import Outline
+from wwm_tf.pretraining.create.boundaries import Boundaries
 
 _TRIES = 10
 
 
 def random_segments(
-    a_start: np.ndarray, a_end: np.ndarray, room: np.ndarray, most: int, text: Outline, random: np.random.Generator
+    a_start: np.ndarray, a_end: np.ndarray, room: np.ndarray, most: int, text: Boundaries, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each segment A, the start and length of a B from `text` that fills its `room`.
 

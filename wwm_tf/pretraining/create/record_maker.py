@@ -9,17 +9,17 @@ import enum
 import numpy as np
 
 from wwm_tf.pretraining.create import examples
+from wwm_tf.pretraining.create.boundaries import Boundaries
 from wwm_tf.pretraining.create.held_out import HeldOut
 from wwm_tf.pretraining.create.instances import InstanceSettings, make_instances
-from wwm_tf.pretraining.create.marker_mix import MarkerMix
-from wwm_tf.pretraining.create.outline import Outline
 from wwm_tf.pretraining.create.packing import Packing
 from wwm_tf.pretraining.create.token_store import TokenStore
 from wwm_tf.pretraining.masking import NOISE_RANGE, Masking, NumpyOperations
 from wwm_tf.pretraining.records import tfrecord
+from wwm_tf.pretraining.records.variant_hooks import RecordHooks, Transform
 
 _PARTNER_BLOCKS = 3  # Besides its own, a block draws random segments from this many, chosen at random.
-_PLANNING, _SHUFFLING, _MASKING, _PACKING, _MARKING = range(5)
+_PLANNING, _SHUFFLING, _MASKING, _PACKING, _TRANSFORMING = range(5)
 
 
 class Split(enum.IntEnum):
@@ -48,7 +48,8 @@ class RecordMaker:
     store: TokenStore
     settings: InstanceSettings
     held_out: HeldOut | None
-    marker_mix: MarkerMix | None
+    variants: tuple[RecordHooks, ...]
+    transforms: tuple[Transform, ...]
     masking: Masking | None
     packing: Packing | None
     cls_id: int
@@ -61,12 +62,12 @@ class RecordMaker:
         random = self._random(_PLANNING, index, copies.start)
         others = random.choice(self.store.blocks, min(_PARTNER_BLOCKS, self.store.blocks), replace=False)
         neighbours = sorted({index, *others.tolist()}) if self.settings.next_sentence else [index]
-        outlines = {block: self._outlines(block) for block in neighbours}
+        boundaries = {block: self._boundaries(block) for block in neighbours}
         instances = {}
-        for split, text in outlines[index].items():
-            partners = Outline.join([by_split[split] for by_split in outlines.values()])
+        for split, text in boundaries[index].items():
+            partners = Boundaries.join([by_split[split] for by_split in boundaries.values()])
             instances[split] = make_instances(text, partners, self.settings, len(copies), random)
-        return Plan(instances, int(np.diff(outlines[index][Split.TRAINING].runs).sum()) * len(copies))
+        return Plan(instances, int(np.diff(boundaries[index][Split.TRAINING].runs).sum()) * len(copies))
 
     def shuffling(self, split: Split) -> np.random.Generator:
         return self._random(_SHUFFLING, split)
@@ -78,13 +79,13 @@ class RecordMaker:
         if self.packing:
             features = {name: np.concatenate([part[name] for part in parts]) for name in features}
             features = self.packing.apply(features, self._random(_PACKING, first.split, first.first_example))
-        return first.path, tfrecord.serialize(features), examples.count(features)
+        return first.path, tfrecord.serialize(features), examples.count(features, self.variants)
 
     def _features(self, stretch: Stretch) -> dict[str, np.ndarray]:
         length = self.settings.max_seq_length
         features = examples.build_features(self.store, stretch.instances, length, self.cls_id, self.sep_id)
-        if self.marker_mix:
-            features = self.marker_mix.apply(features, self._random(_MARKING, stretch.split, stretch.first_example))
+        for index, transform in enumerate(self.transforms):
+            features = transform(features, self._random(_TRANSFORMING + index, stretch.split, stretch.first_example))
         if self.masking:
             random = self._random(_MASKING, stretch.split, stretch.first_example)
             shape = (len(stretch.instances), self.masking.noise_width(length))
@@ -92,10 +93,12 @@ class RecordMaker:
             features["masked_lm_weights"] = features["masked_lm_weights"].astype(np.float32)
         return features
 
-    def _outlines(self, index: int) -> dict[Split, Outline]:
+    def _boundaries(self, index: int) -> dict[Split, Boundaries]:
         block, offset = self.store.block(index), self.store.block_starts[index]
         masks = self.held_out.split(block) if self.held_out else [np.ones(len(block), bool)]
-        return {split: Outline.of(block, is_included, offset) for split, is_included in zip(Split, masks, strict=False)}
+        return {
+            split: Boundaries.of(block, is_included, offset) for split, is_included in zip(Split, masks, strict=False)
+        }
 
     def _random(self, *coordinates: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *coordinates])

@@ -1,10 +1,10 @@
-"""The tokenized corpus, on disk: four bytes a token, or eight with pinyin, read back by position."""
+"""The tokenized corpus, on disk: four bytes for each token and for each of its features. It is read by position."""
 
 import dataclasses
 import hashlib
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -16,18 +16,18 @@ class TokenStore:
     path: str
     block_starts: np.ndarray  # [blocks + 1]
     digest: str  # Of the ids.
-    dtype: np.dtype
+    columns: tuple[str, ...]  # "codes", and then the features that variants add.
 
     @classmethod
-    def write(cls, path: str, blocks: Iterable[np.ndarray]) -> "TokenStore":
-        sizes, digest, dtype = [0], hashlib.sha256(), np.dtype(np.int32)
+    def write(cls, path: str, blocks: Iterable[Mapping[str, np.ndarray]]) -> "TokenStore":
+        sizes, digest, columns = [0], hashlib.sha256(), tuple[str, ...]()
         with open(path, "wb") as stream:
-            for block in filter(len, blocks):
-                stream.write(block.data)
-                sizes.append(len(block))
-                dtype = block.dtype
-                digest.update(ids_of(block).data)
-        return cls(path, np.cumsum(sizes), digest.hexdigest()[:16], dtype)
+            for block in (block for block in blocks if len(block["codes"])):
+                stream.write(np.stack([*block.values()], axis=1, dtype=np.int32).data)
+                sizes.append(len(block["codes"]))
+                columns = tuple(block)
+                digest.update(ids_of(block["codes"]).astype(np.int32, copy=False).data)
+        return cls(path, np.cumsum(sizes), digest.hexdigest()[:16], columns)
 
     @property
     def blocks(self) -> int:
@@ -39,14 +39,14 @@ class TokenStore:
 
     def block(self, index: int) -> np.ndarray:
         bounds = self.block_starts[index : index + 2]
-        return self.read(bounds[:1], np.diff(bounds))
+        return self.read(bounds[:1], np.diff(bounds))["codes"]
 
-    def read(self, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """These ranges of marked tokens, end to end. A memory map would grow with the corpus; this does not."""
+    def read(self, starts: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns each column of these ranges, end to end. A memory map would grow with the corpus; this does not."""
         firsts = np.flatnonzero(starts != np.append(-1, (starts + lengths)[:-1]))  # One read takes ranges that abut.
         sizes, offsets = (
-            (part * self.dtype.itemsize).tolist() for part in (np.add.reduceat(lengths, firsts), starts[firsts])
+            (part * 4 * len(self.columns)).tolist() for part in (np.add.reduceat(lengths, firsts), starts[firsts])
         )
         with open(self.path, "rb") as stream:
             content = b"".join(map(os.pread, itertools.repeat(stream.fileno()), sizes, offsets))
-        return np.frombuffer(content, self.dtype)
+        return dict(zip(self.columns, np.frombuffer(content, np.int32).reshape(-1, len(self.columns)).T, strict=True))

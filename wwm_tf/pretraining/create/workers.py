@@ -2,13 +2,16 @@
 
 import collections
 import concurrent.futures
+import contextlib
 import functools
 import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import tempfile
 import threading
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -45,18 +48,28 @@ class Workers:
         pending: collections.deque[concurrent.futures.Future[str]] = collections.deque()
         try:
             for item in items:
-                # A worker inherits this mask, so Ctrl-C reaches only its parent, even while it starts up.
-                previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-                try:
+                with _starting_a_worker():
                     pending.append(self._pool.submit(_call, function_path, item))
-                finally:
-                    signal.pthread_sigmask(signal.SIG_SETMASK, previous)
                 if len(pending) > self._ahead:
                     yield _taken(pending.popleft().result())
             while pending:
                 yield _taken(pending.popleft().result())
         except concurrent.futures.BrokenExecutor:
             raise UserError("A worker was killed, perhaps for lack of memory. Try a lower --num_workers.") from None
+
+
+@contextlib.contextmanager
+def _starting_a_worker() -> Iterator[None]:
+    """The pool may start a process at any submission."""
+    # The process inherits this mask, so Ctrl-C reaches only its parent, even while it starts up.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    # Otherwise the process would run the caller's script again, which may have no `if __name__ == "__main__"`.
+    script, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = script
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _call(function_path: str, item: object) -> str:

@@ -3,21 +3,20 @@
 import collections
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from wwm_tf.pretraining.create import confusions, examples, packing
+from wwm_tf.pretraining.create import examples, packing
 from wwm_tf.pretraining.masking import Masking
 from wwm_tf.pretraining.records import batches
 from wwm_tf.pretraining.records.record_files import RecordSet
-from wwm_tf.text import markers, pinyin
+from wwm_tf.pretraining.records.variant_hooks import RecordHooks
 from wwm_tf.text.vocabulary import MASK, UNK, Vocabulary
 
 _SAMPLED_RECORDS = 20_000
 _BATCH_SIZE = 500
-_MARKER_SIGNS = {markers.PLAIN_MARKER: "|"} | {token: f"/{tag}|" for tag, token in markers.TAG_MARKERS.items()}
 
 
 def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, shown: int) -> Iterator[str]:
@@ -33,9 +32,9 @@ def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, 
             kind = "random pair" if example["next_sentence_labels"][0] else "true continuation"
             title = f"Example {number}"
             yield f"{title}, {kind}" if records.format.next_sentence else title
-            yield from (f"  {line}" for line in _render(example, vocabulary, bool(records.format.markers)))
+            yield from (f"  {line}" for line in _render(example, vocabulary, records.format.variants))
             yield ""
-        statistics.update(examples.count(batch))
+        statistics.update(examples.count(batch, records.format.variants))
         statistics.update(_count_outcomes(batch, vocabulary))
 
     record_format = records.format
@@ -63,12 +62,12 @@ def _count_outcomes(batch: dict[str, np.ndarray], vocabulary: Vocabulary) -> dic
     }
 
 
-def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, has_markers: bool) -> Iterator[str]:
+def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, variants: Sequence[RecordHooks]) -> Iterator[str]:
     """The text before masking with each run of masked tokens in brackets, and what the model sees."""
     seen, positions = example["input_ids"], example["masked_lm_positions"]
     original, is_masked = seen.copy(), np.zeros(len(seen), bool)
     original[positions], is_masked[positions] = example["masked_lm_ids"], True
-    signs = _MARKER_SIGNS if has_markers else {}
+    signs = {token: sign for variant in variants for token, sign in variant.token_signs.items()}
 
     def written(ids: Iterable[int]) -> str:
         return "".join(signs.get(token) or _spaced(token) for token in map(vocabulary.token, ids))
@@ -77,12 +76,8 @@ def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, has_markers:
     texts = ((masked, written(index for index, _ in run)) for masked, run in runs)
     yield f"text:  {_tidy(''.join(f'⟦{text}⟧' if masked else text for masked, text in texts))}"
     yield f"input: {_tidy(written(seen))}"
-    if "pinyin_ids" in example:
-        yield f"sound: {' '.join(pinyin.SYLLABLES[number] or '-' for number in example['pinyin_ids'])}"
-    for label, name in enumerate(confusions.CLASSES, 1):
-        if len(ends := np.flatnonzero(example.get("marker_labels", seen[:0]) == label)):
-            words = (re.split(r"\||\[CLS\]|\[SEP\]", written(original[:end]))[-1] for end in ends)
-            yield f"scored as {name.replace('_', '-')}: {' '.join(map(_tidy, words))}"
+    for variant in variants:
+        yield from variant.describe(example, lambda end: _tidy(written(original[:end])))
 
 
 def _spaced(token: str) -> str:

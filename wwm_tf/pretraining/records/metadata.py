@@ -1,13 +1,16 @@
 """The small JSON file that describes a file of records."""
 
 import dataclasses
+import functools
 import hashlib
+import operator
 import os
 import re
+from typing import Any
 
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats
-from wwm_tf.text.markers import Markers
+from wwm_tf.pretraining.records.variant_hooks import RecordHooks, record_hook_types
 
 ENDING = ".info.json"
 _FINGERPRINT_BYTES = 1 << 16
@@ -26,10 +29,17 @@ class RecordFormat:
     do_lower_case: bool | None = None
     max_examples_per_seq: int = 1  # More in packed records.
     whole_word_prob: float | None = None  # For masks that are drawn in training. None is for always.
-    markers: Markers | None = None
-    has_marker_labels: bool = False
-    has_pinyin: bool = False
-    joins_words: bool | None = None  # Whether a vocabulary's Chinese words became single tokens, if it has any.
+    variants: tuple[RecordHooks, ...] = ()  # One for each variant. In the file, their fields are further keys.
+
+    @classmethod
+    def of(cls, values: Any, origin: str) -> "RecordFormat":
+        variants = tuple(formats.build(kind, values, origin) for kind in record_hook_types())
+        return formats.build(cls, values | {"variants": variants}, origin)
+
+    def flat(self) -> dict[str, Any]:
+        """Returns the values that `of` takes."""
+        own = {name: value for name, value in vars(self).items() if name != "variants"}
+        return own | {name: value for variant in self.variants for name, value in vars(variant).items()}
 
     @property
     def is_packed(self) -> bool:
@@ -50,6 +60,14 @@ class RecordInfo:
     examples: int | None = None  # None stands for one a record.
     fingerprint: str | None = None  # Saves reading the records' first bytes. Files from before 0.4.0 lack it.
 
+    @classmethod
+    def of(cls, values: dict[str, Any], origin: str) -> "RecordInfo":
+        return formats.build(cls, values | {"format": RecordFormat.of(values.get("format"), origin)}, origin)
+
+    def to_dict(self) -> dict[str, Any]:
+        values = dataclasses.asdict(self)
+        return values | {"format": functools.reduce(operator.or_, values["format"].pop("variants"), values["format"])}
+
 
 def path_for(records_path: str) -> str:
     """train.tfrecord has train_tfrecord.info.json, which neither *.tfrecord* nor train.tfrecord* matches."""
@@ -58,14 +76,14 @@ def path_for(records_path: str) -> str:
 
 
 def write(records_path: str, info: RecordInfo) -> None:
-    formats.write(path_for(records_path), dataclasses.asdict(info) | {"fingerprint": fingerprint(records_path)})
+    formats.write(path_for(records_path), info.to_dict() | {"fingerprint": fingerprint(records_path)})
 
 
 def read(records_path: str) -> RecordInfo | None:
     path = path_for(records_path)
     if not files.exists(path):
         return None
-    info = formats.build(RecordInfo, formats.read(path), path)
+    info = RecordInfo.of(formats.read(path), path)
     if (size := files.size(records_path)) != info.bytes:
         raise UserError(
             f"{records_path}: has {size:,} bytes, but {info.bytes:,} were written. It was cut short or "

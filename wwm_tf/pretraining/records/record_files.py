@@ -14,11 +14,11 @@ from google.protobuf.message import DecodeError
 
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import files
-from wwm_tf.pretraining.create import confusions, examples
+from wwm_tf.pretraining.create import examples
 from wwm_tf.pretraining.records import metadata
 from wwm_tf.pretraining.records.metadata import RecordFormat, RecordInfo
 from wwm_tf.pretraining.records.tfrecord import starts_like_records
-from wwm_tf.text import pinyin
+from wwm_tf.pretraining.records.variant_hooks import record_hook_types
 
 DEFAULT_MASKED_LM_PROB = 0.15
 _BUFFER_BYTES = 4 << 20  # Each refill is one request to a bucket.
@@ -54,17 +54,18 @@ class RecordSet:
             fingerprint, info = described[path]
             found.append(RecordFile(path, fingerprint, info or (counted or {}).get(fingerprint) or _scan(path)))
         shared = {}
-        for field in dataclasses.fields(RecordFormat):
-            values = {getattr(file.info.format, field.name): file.path for file in found}
+        flat_formats = {file.path: file.info.format.flat() for file in found}
+        for name in flat_formats[paths[0]]:
+            values = {flat[name]: path for path, flat in flat_formats.items()}
             values.pop(None, None)
             if len(values) > 1:
                 (first, first_path), (second, second_path), *_ = values.items()
                 raise UserError(
-                    f"{first_path} has {field.name} {first}, but {second_path} has {second}. "
+                    f"{first_path} has {name} {first}, but {second_path} has {second}. "
                     "Files that are read together must be made alike."
                 )
-            shared[field.name] = next(iter(values), None)
-        return cls(found, RecordFormat(**shared))  # type: ignore[arg-type]
+            shared[name] = next(iter(values), None)
+        return cls(found, RecordFormat.of(shared, paths[0]))
 
     def __len__(self) -> int:
         return sum(file.info.records for file in self.files)
@@ -120,10 +121,7 @@ def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature
     widths |= {"next_sentence_labels": record_format.max_examples_per_seq}
     if record_format.is_packed:
         widths |= {"position_ids": length}
-    if record_format.has_marker_labels:
-        widths |= {"marker_labels": length}
-    if record_format.has_pinyin:
-        widths |= dict.fromkeys(["pinyin_ids"] if record_format.is_masked else ["pinyin_ids", "phrase_mask"], length)
+    widths |= dict.fromkeys(_added_features(record_format), length)
     if record_format.is_masked:
         widths |= {"masked_lm_positions": slots, "masked_lm_ids": slots, "masked_lm_weights": slots}
     else:
@@ -132,6 +130,12 @@ def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature
         name: tf.io.FixedLenFeature([width], tf.float32 if name == "masked_lm_weights" else tf.int64)
         for name, width in widths.items()
     }
+
+
+def _added_features(record_format: RecordFormat) -> dict[str, int]:
+    return dict(
+        item for variant in record_format.variants for item in variant.features(record_format.is_masked).items()
+    )
 
 
 def _all_shards(name: str) -> list[str]:
@@ -171,7 +175,7 @@ def _scan(path: str) -> RecordInfo:
             example_count += examples.count(batch)["examples"]
             for name in {"input_ids", "masked_lm_ids"} & batch.keys():
                 largest_id = max(largest_id, int(batch[name].max()))
-            if not _is_in_range(batch, record_format.max_seq_length):
+            if not _is_in_range(batch, record_format):
                 raise UserError(f"{path}: holds a negative id, a third segment or a position past the end.")
             has_pairs |= bool(batch["segment_ids"].any())
     except (tf.errors.DataLossError, DecodeError):
@@ -182,10 +186,9 @@ def _scan(path: str) -> RecordInfo:
     return RecordInfo(record_format, records, files.size(path), largest_id, examples=example_count)
 
 
-def _is_in_range(batch: dict[str, np.ndarray], length: int) -> bool:
-    limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels", "phrase_mask"), 2)
-    limits |= {"marker_labels": len(confusions.CLASSES) + 1, "pinyin_ids": len(pinyin.SYLLABLES)}
-    limits |= dict.fromkeys(("masked_lm_positions", "word_ids", "position_ids"), length)
+def _is_in_range(batch: dict[str, np.ndarray], record_format: RecordFormat) -> bool:
+    limits = dict.fromkeys(("input_mask", "segment_ids", "next_sentence_labels"), 2) | _added_features(record_format)
+    limits |= dict.fromkeys(("masked_lm_positions", "word_ids", "position_ids"), record_format.max_seq_length)
     return all(array.min() >= 0 and array.max() < limits.get(name, math.inf) for name, array in batch.items())
 
 
@@ -203,6 +206,5 @@ def _format_of(path: str, serialized: bytes) -> RecordFormat:
         is_masked="masked_lm_ids" in widths,
         next_sentence=True,
         max_examples_per_seq=max_examples,
-        has_marker_labels="marker_labels" in widths,
-        has_pinyin="pinyin_ids" in widths,
+        variants=tuple(kind.for_features(widths) for kind in record_hook_types()),
     )

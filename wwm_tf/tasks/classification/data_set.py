@@ -4,21 +4,23 @@ import dataclasses
 import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError, some_of
-from wwm_tf.modeling.execution import Execution
-from wwm_tf.modeling.head_configs import ClassifierConfig
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.options import fields_of
+from wwm_tf.readers import tables
+from wwm_tf.readers.columns import SURE_NAMES, ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
-from wwm_tf.readers.labelled_texts import LabelledText
+from wwm_tf.readers.labelled_texts import LabelledText, texts_of
 from wwm_tf.tasks.classification import labels as label_rules
 from wwm_tf.tasks.classification import metrics
-from wwm_tf.tasks.classification.presets import OWN_DATA, Preset
-from wwm_tf.tasks.classification.task import FileClassificationTask, Guess
-from wwm_tf.tasks.fine_tuning.recipe import Recipe
-from wwm_tf.tasks.fine_tuning.scores import Scores, as_json, in_label_order
-from wwm_tf.tasks.fine_tuning.task import DataSet
+from wwm_tf.tasks.classification.head import ClassifierConfig
+from wwm_tf.tasks.classification.options import ClassificationOptions
+from wwm_tf.tasks.classification.presets import OWN_DATA, PRESETS
+from wwm_tf.tasks.classification.processor import Guess
+from wwm_tf.tasks.scores import Scores, as_json, in_label_order
+from wwm_tf.tasks.task_files import TaskFiles, check_aligned, check_given
 from wwm_tf.text import inputs
 
 MAX_LABELS = 50_000
@@ -27,26 +29,15 @@ MAX_PROBABILITIES = 200_000_000  # Of a dev or test file: its rows times the lab
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class ClassificationData(DataSet[LabelledText, Guess, ClassifierConfig]):
-    head_type = ClassifierConfig
+class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, ClassificationOptions]):
     deciding_metric = "eval_accuracy"
 
-    preset: Preset
-    columns: ColumnFlags
-    predict_header: bool | None
-    labels: tuple[str, ...]  # Those of --labels, if it names them.
-    accepts_any_labels: bool = False  # --labels=all
-
-    def recipe(self, description: Description) -> Recipe:
-        return self.preset.recipe
-
     def read(self, file: DataFile, head: ClassifierConfig | None, needs_labels: bool) -> list[LabelledText]:
-        preset, known = self.preset, frozenset(head.labels if head else self.labels)
+        preset, known = self.options.preset, frozenset(head.labels if head else self.options.named_labels)
         expected = Expected(needs_labels, known or preset.labels, head.takes_pairs if head else preset.takes_pairs)
-        columns = self.columns
-        if not needs_labels and self.predict_header is not None:
-            columns = dataclasses.replace(columns, header=self.predict_header)
+        columns = ColumnOptions(**{name: getattr(self.options, name) for name in fields_of(ColumnOptions)})
+        if not needs_labels and self.options.predict_header is not None:
+            columns = dataclasses.replace(columns, header=self.options.predict_header)
         examples = preset.read(file, columns, expected)
         if head and len(examples) * len(known) > MAX_PROBABILITIES:
             raise UserError(
@@ -59,7 +50,7 @@ class ClassificationData(DataSet[LabelledText, Guess, ClassifierConfig]):
             label_rules.keep_for_scoring(file.path, examples, known)
             return examples
         examples = label_rules.usable(file.path, examples)
-        if not (known or self.accepts_any_labels):
+        if not (known or self.options.labels == label_rules.ALL):
             label_rules.refuse_other_tasks(file.path, examples)
         if stranger := next((example for example in examples if known and example.label not in known), None):
             raise UserError(
@@ -69,16 +60,18 @@ class ClassificationData(DataSet[LabelledText, Guess, ClassifierConfig]):
         return examples
 
     def token_counts(self, examples: Sequence[LabelledText], description: Description) -> Sequence[int]:
-        if self.preset is not OWN_DATA:
+        if self.options.preset is not OWN_DATA:
             return ()
         pairs = [(example.text, example.text_b or "") for example in examples]
         rows = inputs.fitted_pairs(description.tokenizer(), pairs, description.config.max_position_embeddings)
         return [len(row["input_ids"]) for row, _ in rows]
 
     def new_head(self, training: Sequence[LabelledText], description: Description) -> ClassifierConfig:
-        labels = self.labels or tuple(in_label_order({example.label for example in training if example.label}))
-        if not self.labels and set(labels) <= set(self.preset.labels):
-            labels = self.preset.labels
+        labels = self.options.named_labels or tuple(
+            in_label_order({example.label for example in training if example.label})
+        )
+        if not self.options.named_labels and set(labels) <= set(self.options.preset.labels):
+            labels = self.options.preset.labels
         if not 1 < len(labels) <= MAX_LABELS:
             raise UserError(
                 f"{training[0].origin}: a classifier needs 2 to {MAX_LABELS:,} labels, not "
@@ -93,18 +86,40 @@ class ClassificationData(DataSet[LabelledText, Guess, ClassifierConfig]):
     def stored_head(self, head: ClassifierConfig) -> ClassifierConfig:
         """Only a model that numbers its labels takes their names from the flags."""
         labels, is_unnamed = head.labels, head.takes_pairs is None and head == head.numbered(len(head.labels))
-        if is_unnamed and len(named := self.labels or self.preset.labels) == len(labels):
+        if is_unnamed and len(named := self.options.named_labels or self.options.preset.labels) == len(labels):
             labels = named
-        if self.labels not in ((), labels):
+        if self.options.named_labels not in ((), labels):
             raise UserError(f"--labels: the model has {len(labels)} labels of its own, {_list(labels)}.")
-        takes_pairs = self.preset.takes_pairs if head.takes_pairs is None else head.takes_pairs
+        takes_pairs = self.options.preset.takes_pairs if head.takes_pairs is None else head.takes_pairs
         return dataclasses.replace(head, labels=labels, takes_pairs=takes_pairs)
-
-    def task(self, description: Description, head: ClassifierConfig, execution: Execution) -> FileClassificationTask:
-        return FileClassificationTask(description, head, execution)
 
     def score(self, examples: Sequence[LabelledText], predictions: Sequence[Guess]) -> Scores | None:
         return metrics.score_examples(examples, [guess.label for guess in predictions])
+
+    @classmethod
+    def score_file(
+        cls, truth: DataFile, predicted: DataFile, values: list[Any], given: dict[str, Any]
+    ) -> tuple[Scores, Sequence[LabelledText]] | None:
+        if not (isinstance(values[0], dict) and {"text", "label"} <= values[0].keys()):
+            return None
+        check_given(ClassificationOptions, predicted, given)
+        preset = PRESETS.get(given.pop("task_name", ""), OWN_DATA)
+        rows = tables.json_rows(predicted, predicted.each_line())
+        used = (
+            row._replace(fields={name: row.fields[name] for name in SURE_NAMES if name in row.fields}) for row in rows
+        )
+        guesses = list(texts_of(tables.Table(predicted.path, used, "records"), ColumnOptions(), Expected(False)))
+        known = {guess.label for guess in guesses if guess.label}
+        examples = preset.read(
+            truth, ColumnOptions(**given), Expected(True, known, takes_pairs=guesses[0].text_b is not None)
+        )
+        check_aligned(truth, predicted, examples, guesses)
+        label_rules.usable(
+            truth.path, examples
+        )  # It counts the rows that are not scored, and refuses a file of only those.
+        scores = metrics.score_examples(examples, [guess.label or "null" for guess in guesses])
+        assert scores
+        return scores, examples
 
     def prediction_files(
         self, examples: Sequence[LabelledText], predictions: Sequence[Guess], head: ClassifierConfig

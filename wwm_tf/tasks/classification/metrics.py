@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from wwm_tf.readers.labelled_texts import LabelledText
-from wwm_tf.tasks.fine_tuning.scores import Scores, Tally, aligned
+from wwm_tf.tasks.scores import Scores, Tally, aligned
 
 _MAX_GRID_LABELS = 30  # With more, a grid is mostly zeros, and grows with their square.
 

@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Mapping
 
-from wwm_tf.readers.columns import ColumnFlags, Expected
+from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText, read_texts
 from wwm_tf.tasks.classification.labels import normalize
-from wwm_tf.tasks.fine_tuning.recipe import Recipe
+from wwm_tf.tasks.recipe import Recipe
 
 _BINARY = ("0", "1")
 _INFERENCE = ("contradiction", "entailment", "neutral")  # In the order of Google's checkpoints.
@@ -20,10 +20,10 @@ class Preset:
     takes_pairs: bool | None = None
     language: str = ""
     label_spellings: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    labelled_columns: ColumnFlags | None = None  # Where neither a header nor the content would tell.
+    labelled_columns: ColumnOptions | None = None  # Where neither a header nor the content would tell.
 
-    def read(self, file: DataFile, columns: ColumnFlags, expected: Expected) -> list[LabelledText]:
-        if expected.needs_labels and columns == ColumnFlags():
+    def read(self, file: DataFile, columns: ColumnOptions, expected: Expected) -> list[LabelledText]:
+        if expected.needs_labels and columns == ColumnOptions():
             columns = self.labelled_columns or columns
         examples = read_texts(file, columns, expected, self.language)
         normalize(examples, expected.labels, self.label_spellings)
@@ -46,7 +46,9 @@ PRESETS = {
     "bq": Preset(Recipe(128, 3, 3e-5), _BINARY, True),
     "chnsenticorp": Preset(Recipe(256, 3, 2e-5), _BINARY, False),
     "thucnews": Preset(Recipe(512, 3, 2e-5), (), False),
-    "cola": Preset(OWN_DATA.recipe, _BINARY, False, labelled_columns=ColumnFlags("4", None, "2", header=False)),
+    "cola": Preset(
+        OWN_DATA.recipe, _BINARY, False, labelled_columns=ColumnOptions(text_column="4", label_column="2", header=False)
+    ),
     "mnli": Preset(dataclasses.replace(OWN_DATA.recipe, file_names=_MNLI_FILES), _INFERENCE, True),
     "mrpc": Preset(OWN_DATA.recipe, _BINARY, True),
 }

@@ -1,18 +1,17 @@
 """The same run with several seeds, reported as the best and the mean."""
 
 import dataclasses
+import gc
 import logging
 import statistics
 
-import tf_keras
-
 from wwm_tf.checkpoints import locations
+from wwm_tf.checkpoints.folder_layout import RUN_FOLDER_PREFIX, RUNS_TABLE_FILE
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
 from wwm_tf.tasks.fine_tuning.run import FineTuningRun
-from wwm_tf.tasks.fine_tuning.scores import aligned
 from wwm_tf.tasks.fine_tuning.scoring import Result
-from wwm_tf.training.folder_layout import RUN_FOLDER_PREFIX, RUNS_TABLE_FILE
+from wwm_tf.tasks.scores import aligned
 
 _log = logging.getLogger(__name__)
 
@@ -20,7 +19,7 @@ _log = logging.getLogger(__name__)
 def repeat(first: FineTuningRun, count: int) -> None:
     """Each run has a folder of its own. The output folder gets the results of the one that is best on dev data."""
     folder = first.folder
-    if not first.splits.eval:
+    if "eval" not in first.splits:
         raise UserError("--num_runs needs an --eval_file, to tell which run is the best.")
     if (present := locations.weights_in(folder.path)) and files.canonical(present.folder) == files.canonical(
         folder.path
@@ -33,7 +32,7 @@ def repeat(first: FineTuningRun, count: int) -> None:
         options = dataclasses.replace(first.options, random_seed=seed)
         own_folder = dataclasses.replace(folder, path=folder.file(name))
         runs[name] = dataclasses.replace(first, options=options, folder=own_folder).run()
-        tf_keras.backend.clear_session()
+        gc.collect()  # A model and its traced steps refer to each other.
 
     columns = {
         (split, metric): [results[split].scores.metrics[metric] for results in runs.values()]  # type: ignore[union-attr]

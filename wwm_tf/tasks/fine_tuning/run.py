@@ -1,6 +1,7 @@
 """A fine-tuning run from start to end: train, evaluate, predict, or any of them."""
 
 import dataclasses
+import functools
 import logging
 import math
 import os
@@ -10,25 +11,32 @@ from typing import Any
 
 import numpy as np
 
-from wwm_tf.checkpoints import locations, names
+from wwm_tf.checkpoints import folder_layout, locations, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats
-from wwm_tf.modeling.head_configs import as_resumed
+from wwm_tf.modeling import weights
+from wwm_tf.modeling.variant import variant_types
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.unknown_text import refuse_mostly_unknown
+from wwm_tf.runtime import shuffling
 from wwm_tf.runtime.devices import Devices
-from wwm_tf.tasks.fine_tuning import lengths, overlap
+from wwm_tf.runtime.predictor import Predictor
+from wwm_tf.tasks import overlap
+from wwm_tf.tasks.fine_tuning import lengths
+from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
 from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
-from wwm_tf.tasks.fine_tuning.task import AnyDataSet
-from wwm_tf.text.markers import Markers
-from wwm_tf.training import folder_layout
+from wwm_tf.tasks.model import TaskModel
+from wwm_tf.tasks.overlap import main_text
+from wwm_tf.tasks.processor import Processor
+from wwm_tf.tasks.task import Task
+from wwm_tf.tasks.task_files import TaskFiles
 from wwm_tf.training.loop import Evaluation
 from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import OutputFolder
-from wwm_tf.training.run import TrainingOptions, TrainingPlan, TrainingRun
-from wwm_tf.training.starting_point import ModelPaths, StartingPoint
+from wwm_tf.training.run import TrainingPlan, TrainingRun
+from wwm_tf.training.starting_point import StartingPoint
 
 _MAX_STEPS = 2**31 - 1
 
@@ -36,87 +44,56 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class FineTuningOptions(TrainingOptions):
-    """Each field is the flag of the same name. None stands for the recipe's value."""
-
-    optimizer: str
-    do_lower_case: bool | None
-    max_seq_length: int | None
-    learning_rate: float | None
-    train_batch_size: int | None
-    num_train_epochs: float | None
-    warmup_proportion: float
-    eval_batch_size: int | None
-    predict_batch_size: int | None
-    train_top_layers: int | None
-
-
-@dataclasses.dataclass(frozen=True)
-class Splits:
-    """The files to use, each None if there is nothing to do with it."""
-
-    train: DataFile | None
-    eval: DataFile | None
-    predict: DataFile | None
-
-
-@dataclasses.dataclass(frozen=True)
 class FineTuningRun:
-    data: AnyDataSet
-    splits: Splits
+    task: Task
     options: FineTuningOptions
-    paths: ModelPaths
+    splits: Mapping[str, DataFile]  # Those of "train", "eval" and "predict" that are used.
     folder: OutputFolder
     devices: Devices
-    choose_markers: Callable[[Markers | None], Markers | None]  # From the model's.
+
+    @functools.cached_property
+    def data(self) -> TaskFiles[Any, Any, Any, Any]:
+        return self.task.files(self.options)
 
     @property
     def result_files(self) -> list[str]:
         """The paths of all the results that the folder's model may have."""
-        names = (folder_layout.fine_tuning_results(self.data.head_type.kind, split) for split in ("eval", "predict"))
-        return [self.folder.file(name) for group in names for name in group]
+        return [self.folder.file(name) for split in ("eval", "predict") for name in self.options.result_names(split)]
 
     def run(self) -> dict[str, Result]:
         """Writes, and returns, the results for "eval" and "predict"."""
         for flag in ("eval_batch_size", "predict_batch_size"):
             self.devices.check_batch_size(getattr(self.options, flag) or 0, flag)
-        training = self.data.read(self.splits.train, None, needs_labels=True) if self.splits.train else None
+        training = self.data.read(self.splits["train"], None, needs_labels=True) if "train" in self.splits else None
         start, description = self._start_training(training) if training else self._start_predicting()
         description = self._describe(description, training, start)
         head = description.settings.head
         # Every file is read before the first step, so that a bad row costs seconds and not a run.
         examples = {
             split: self.data.read(file, head, needs_labels=split == "eval")
-            for split, file in (("eval", self.splits.eval), ("predict", self.splits.predict))
-            if file
+            for split, file in self.splits.items()
+            if split != "train"
         }
         for split, read in {"train": training or (), **examples}.items():
-            texts = (getattr(example, "passage", None) or example.text for example in read)
-            if file := getattr(self.splits, split):
-                refuse_mostly_unknown(file, texts, description.tokenizer())
+            if file := self.splits.get(split):
+                refuse_mostly_unknown(file, map(main_text, read), description.tokenizer())
         trained_on = np.unique(overlap.digests(training)) if training else overlap.training_digests(start.name)
         with self.devices.strategy.scope():
-            task = self.data.task(description, head, self.devices.execution)
-            batch_sizes = {"eval": self.options.eval_batch_size, "predict": self.options.predict_batch_size}
-            scorers = {
-                split: Scorer(
-                    self.data,
-                    task,
-                    examples[split],
-                    self.devices,
-                    batch_sizes[split],
-                    str(getattr(self.splits, split)),
-                    trained_on,
-                )
-                for split in examples
-            }
+            model = self.task.model(description, self.devices.execution)
+            processor = self.task.processor(description, functools.partial(weights.value_of, model))
+            self.data.configure(processor)
+            scorers = {}
+            for split, read in examples.items():
+                batch_size = getattr(self.options, f"{split}_batch_size")
+                predictor = Predictor(model.scored_outputs, self.devices, processor.max_length, batch_size)
+                scorers[split] = Scorer(self.data, processor, predictor, read, str(self.splits[split]), trained_on)
             if training:
-                self._train(start, description, task, training, trained_on, scorers.get("eval"))
+                self._train(start, processor, model, training, trained_on, scorers.get("eval"))
             if self.options.dry_run:
                 return {}
             if training and self.devices.is_chief:
                 start = start.after_training(self.folder)
-            step = self._restore(task, start)
+            step = self._restore(model, start)
             results = {}
             for split, scorer in scorers.items():
                 results[split] = scorer.result(step, head if split == "predict" else None)
@@ -136,38 +113,37 @@ class FineTuningRun:
             formats.write(path, formats.read(path) | {"head": values})
             _log.info("Saved %s with the model, in %s.", " and ".join(changed), path)
 
-    def _restore(self, task: Any, start: StartingPoint) -> int:
+    def _restore(self, model: TaskModel, start: StartingPoint) -> int:
         """Loads the model that is to predict, which after training is the folder's best. Returns its step."""
         step = 0
         if self.devices.is_chief:
-            start.restore_for_prediction(task.model, names.HEADS)
+            start.restore_for_prediction(model, names.heads())
             step = int(start.tensors.get("global_step", 0)) if start.tensors else 0
-        self.devices.share(task.model.weights)
+        self.devices.share(model.weights)
         return int(self.devices.from_chief(step))
 
     def _start_training(self, training: Sequence[Any]) -> tuple[StartingPoint, Description]:
-        start = StartingPoint.for_training(self.paths, self.folder, self.data.model_from_scratch(training))
+        start = StartingPoint.for_training(self.options, self.folder, self.data.model_from_scratch(training))
         description = self.data.with_new_head(training, start.description)
         if start.is_own:
-            saved = Settings.read(self.folder.path).head
-            description = description.with_settings(head=as_resumed(description.settings.head, saved))
+            head, saved = description.settings.head, Settings.read(self.folder.path).head
+            if head and isinstance(saved, type(head)):
+                description = description.with_settings(head=head.as_resumed(saved))
         return start, description
 
     def _start_predicting(self) -> tuple[StartingPoint, Description]:
         self.folder.check_identity(self.options.identity)
-        self.folder.check_started_from(self.paths.init_checkpoint)
-        start = StartingPoint.for_prediction(self.paths, self.folder)
-        head, kind = start.description.settings.head, self.data.head_type.kind
-        if not isinstance(head, self.data.head_type):
+        self.folder.check_started_from(self.options.init_checkpoint)
+        start = StartingPoint.for_prediction(self.options, self.folder)
+        head, kind = start.description.settings.head, self.task.head_type.kind
+        if not isinstance(head, self.task.head_type):
             what = f"is a {head.kind}" if head else "is not fine-tuned"
             raise UserError(f"{start.name}: {what}, so it cannot predict as a {kind}. Train it first, with --do_train.")
         return start, start.description.with_settings(head=self.data.stored_head(head))
 
     def _describe(self, description: Description, training: Sequence[Any] | None, start: StartingPoint) -> Description:
         """The model as this run uses it. A flag comes first; then prediction keeps to what training did."""
-        markers, options = self.choose_markers(description.settings.markers), self.options
-        lower_cases = description.lower_cases if options.do_lower_case is None else options.do_lower_case
-        description = description.with_settings(markers=markers, do_lower_case=lower_cases)
+        description, options = description.with_text_options(self.options), self.options
         length = options.max_seq_length or (None if training else description.settings.max_seq_length)
         length = length or self._default_length(description, training or (), start.is_own)
         description.config.check_length(length, "--max_seq_length")
@@ -176,28 +152,29 @@ class FineTuningRun:
     def _default_length(self, description: Description, training: Sequence[Any], is_resumed: bool) -> int:
         """The task's length, which grows to fit a user's own data. A resumed run keeps the one that it has."""
         positions = description.config.max_position_embeddings
-        usual = self.data.recipe(description).max_seq_length * (2 if description.settings.markers else 1)
+        usual = description.length_for(self.data.recipe(description).max_seq_length)
         if not (training and (counts := self.data.token_counts(lengths.sample(training), description))):
-            return min(usual, positions)
+            return usual
         if is_resumed and (earlier := self.folder.read_run().get("identity", {}).get("max_seq_length")):
             return int(earlier)
         if (length := min(max(usual, lengths.fitting(counts)), positions)) > usual:
-            _log.info("Chose --max_seq_length=%d to fit the texts of %s.", length, self.splits.train)
+            _log.info("Chose --max_seq_length=%d to fit the texts of %s.", length, self.splits["train"])
         return length
 
     def _train(
         self,
         start: StartingPoint,
-        description: Description,
-        task: Any,
+        processor: Processor[Any, Any, Any],
+        model: TaskModel,
         training: Sequence[Any],
         digests: np.ndarray,
         dev: Scorer | None,
     ) -> None:
+        description = processor.description
         options, recipe = self.options, self.data.recipe(description)
-        rows, _ = task.encode(training, for_training=True)
+        rows, _ = processor.encode(training, for_training=True)
         if not rows:
-            raise UserError(f"{self.splits.train}: none of its examples can be trained on.")
+            raise UserError(f"{self.splits['train']}: none of its examples can be trained on.")
         batch_size = options.train_batch_size or recipe.train_batch_size
         epochs = options.num_train_epochs or recipe.num_train_epochs
         epoch_ends = _epoch_ends(len(rows), batch_size, epochs)
@@ -205,15 +182,15 @@ class FineTuningRun:
         schedule = Schedule(rate, int(epoch_ends[-1] * options.warmup_proportion), epoch_ends[-1])
         _log.info(
             f"{schedule.total_steps:,} steps of {batch_size} rows: {epochs:g} epochs of {len(rows):,} rows from "
-            f"{len(training):,} examples, at length {task.max_length}, on {self.devices}.\n"
+            f"{len(training):,} examples, at length {processor.max_length}, on {self.devices}.\n"
             f"Optimizer {options.optimizer}, learning rate {rate:g}, {schedule.warmup_steps:,} steps of warm-up."
         )
         if not dev:
             _log.info("With no --eval_file to choose by, the last checkpoint will be the model.")
         plan = TrainingPlan(
-            task,
+            model,
             description,
-            rows.training_batches,
+            functools.partial(shuffling.training_batches, rows),
             batch_size,
             options.optimizer,
             schedule,
@@ -233,7 +210,8 @@ class FineTuningRun:
         settings = description.settings
         identity: dict[str, Any] = {"train_file": training, "max_seq_length": settings.max_seq_length}
         identity["do_lower_case"] = settings.do_lower_case
-        identity["markers"] = settings.markers.kind if settings.markers else "none"
+        for kind in variant_types():
+            identity |= description.variant(kind).identity
         identity["train_top_layers"] = "all" if self.options.train_top_layers is None else self.options.train_top_layers
         # Scores on other data, or on none, could not be compared with those that the run has.
         if dev or self.folder.scores():

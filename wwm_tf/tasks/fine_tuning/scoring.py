@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from wwm_tf.runtime.devices import Devices
-from wwm_tf.runtime.predictor import Outputs, Predictor
-from wwm_tf.tasks.fine_tuning import overlap
-from wwm_tf.tasks.fine_tuning.scores import Scores
-from wwm_tf.tasks.fine_tuning.task import AnyDataSet, FineTuningTask
+from wwm_tf.runtime.predictor import Predictor
+from wwm_tf.runtime.rows import Outputs
+from wwm_tf.tasks import overlap
+from wwm_tf.tasks.processor import Processor
+from wwm_tf.tasks.scores import Scores
+from wwm_tf.tasks.task_files import TaskFiles
 from wwm_tf.training.output_folder import OutputFolder
 
 _GOOGLES_BATCH_SIZE = 8
@@ -49,20 +50,18 @@ class Result:
 class Scorer:
     def __init__(
         self,
-        data: AnyDataSet,
-        task: FineTuningTask[Any, Any],
+        data: TaskFiles[Any, Any, Any, Any],
+        processor: Processor[Any, Any, Any],
+        predictor: Predictor,
         examples: Sequence[Any],
-        devices: Devices,
-        batch_size: int | None,
         path: str,
         training_digests: np.ndarray,
     ) -> None:
         self._data = data
         self._examples = examples
-        self._batch_size = batch_size
-        self._predictor = Predictor(task.outputs, devices, task.max_length, batch_size)
+        self._predictor = predictor
         self._results: dict[int, Result] = {}  # By step, so that the best epoch is not scored twice.
-        self.rows, self._decode = task.encode(examples)
+        self.rows, self._decode = processor.encode(examples)
         self._shared_examples = overlap.count(training_digests, examples)
         self.remark = overlap.remark(path, self._shared_examples, len(examples))
 
@@ -87,9 +86,11 @@ class Scorer:
 
     def _losses(self, outputs: Sequence[Outputs]) -> dict[str, float]:
         """As in Google's results, eval_loss is the mean, and loss is the mean of the batches' means."""
+        if "loss" not in outputs[0]:  # A loss that couples a batch has no value for one example.
+            return {}
         losses, weights = (np.array([row[name] for row in outputs], np.float64) for name in ("loss", "weight"))
         if not weights.any():
             return {}
-        starts = np.arange(0, len(outputs), self._batch_size or _GOOGLES_BATCH_SIZE)
+        starts = np.arange(0, len(outputs), self._predictor.batch_size or _GOOGLES_BATCH_SIZE)
         batch_means = np.add.reduceat(losses, starts) / np.maximum(np.add.reduceat(weights, starts), 1)
         return {"eval_loss": float(losses.sum() / weights.sum()), "loss": float(batch_means.mean())}

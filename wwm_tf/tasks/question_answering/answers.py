@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from wwm_tf.modeling.head_configs import ReaderConfig
 from wwm_tf.tasks.question_answering import presets
+from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.questions import NO, YES
 from wwm_tf.tasks.question_answering.windows import Window
 
 
 @dataclasses.dataclass(frozen=True)
-class Candidate:
+class ScoredAnswer:
     text: str
     start_logit: float  # Both are log-probabilities within their window, which makes windows comparable.
     end_logit: float
@@ -24,9 +24,9 @@ class Candidate:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
-    answer: Candidate
-    best: list[Candidate]  # In falling order, each text once.
+class Ranking:
+    answer: ScoredAnswer
+    best: list[ScoredAnswer]  # In falling order, each text once.
     null_odds: float | None  # By how much no answer leads the best answer, if the reader may abstain.
 
     @property
@@ -45,13 +45,13 @@ class AnswerFinder:
     n_best_size: int = 20
 
     @classmethod
-    def of(cls, head: ReaderConfig, task_name: str | None = None) -> "AnswerFinder":
+    def of(cls, head: AnswerHeadConfig, task_name: str | None = None) -> "AnswerFinder":
         """A reader that another program trained does not say how long its answers may be."""
         usual_length = presets.MAX_ANSWER_LENGTHS[presets.METRICS[task_name or "cmrc2018"]]
         length = head.max_answer_length or usual_length
         return cls(head.may_abstain, head.says_yes_or_no, length, head.null_score_diff_threshold or 0.0)
 
-    def read(self, passage: str, windows: Sequence[Window], scores: Sequence[np.ndarray]) -> Reading:
+    def read(self, passage: str, windows: Sequence[Window], scores: Sequence[np.ndarray]) -> Ranking:
         """`scores` holds each window's log-probabilities, [length, 2]."""
         scored = list(zip(windows, scores, strict=True))
         candidates = [candidate for window, values in scored for candidate in self._spans(passage, window, values)]
@@ -59,17 +59,17 @@ class AnswerFinder:
             candidates += (_special(text, window, values) for window, values in scored for text in (YES, NO))
         # A window without the answer is right to abstain, so only the one that is least sure of it counts.
         null = min((_special("", window, values) for window, values in scored), key=lambda item: item.score)
-        by_text: dict[str, Candidate] = {}
+        by_text: dict[str, ScoredAnswer] = {}
         for candidate in sorted(candidates or [null], key=lambda item: -item.score):
             by_text.setdefault(candidate.text, candidate)
         best = list(by_text.values())[: self.n_best_size]
         if not self.may_abstain:
-            return Reading(best[0], best, None)
+            return Ranking(best[0], best, None)
         odds = null.score - best[0].score
         with_null = sorted(dict.fromkeys([*best, null]), key=lambda item: -item.score)
-        return Reading(null if odds > self.null_score_diff_threshold else best[0], with_null, odds)
+        return Ranking(null if odds > self.null_score_diff_threshold else best[0], with_null, odds)
 
-    def _spans(self, passage: str, window: Window, scores: np.ndarray) -> Iterator[Candidate]:
+    def _spans(self, passage: str, window: Window, scores: np.ndarray) -> Iterator[ScoredAnswer]:
         """The best of all the spans that are short enough."""
         (starts, ends), spans = scores[window.positions].T, window.spans
         if not (width := min(self.max_answer_length, len(ends))):
@@ -84,9 +84,9 @@ class AnswerFinder:
                 first = firsts[index // width]
                 last = first + index % width
                 start, end = int(spans[first, 0]), int(spans[last, 1])
-                yield Candidate(passage[start:end], float(starts[first]), float(ends[last]), start)
+                yield ScoredAnswer(passage[start:end], float(starts[first]), float(ends[last]), start)
 
 
-def _special(text: str, window: Window, scores: np.ndarray) -> Candidate:
+def _special(text: str, window: Window, scores: np.ndarray) -> ScoredAnswer:
     start_logit, end_logit = scores[window.special_positions[text]].tolist()
-    return Candidate(text, start_logit, end_logit)
+    return ScoredAnswer(text, start_logit, end_logit)

@@ -9,9 +9,9 @@ import string
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from wwm_tf.tasks.fine_tuning.scores import Scores, as_json
 from wwm_tf.tasks.question_answering import presets
 from wwm_tf.tasks.question_answering.questions import Question
+from wwm_tf.tasks.scores import Scores, as_json
 
 Score = tuple[float, float]  # Exact match and F1, from 0 to 1.
 

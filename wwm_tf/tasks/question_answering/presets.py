@@ -1,6 +1,6 @@
 """The data sets that --task_name knows. The Chinese recipes are those of the BERT-wwm paper, the rest Google's."""
 
-from wwm_tf.tasks.fine_tuning.recipe import Recipe
+from wwm_tf.tasks.recipe import Recipe
 
 OWN_DATA = Recipe(384, 3, 5e-5)
 PRESETS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers import tables
-from wwm_tf.readers.columns import ColumnFlags, named_for
+from wwm_tf.readers.columns import ColumnOptions, named_for
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.nested import first_of, name_left_out, parsed
 
@@ -69,7 +69,7 @@ def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
 
 
 def _articles(file: DataFile) -> Iterator[tuple[str, Any]]:
-    table = tables.read_table(file, ColumnFlags())
+    table = tables.read_table(file, ColumnOptions())
     for row in table.rows:
         if table.kind != "records":  # An empty cell is a missing field, and a cell may hold a list of answers.
             yield row.place, {name: parsed(c) if name == "answers" else c for name, c in row.fields.items() if c}

@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from wwm_tf.modeling.head_configs import ReaderConfig
+from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.questions import NO, YES, Answer, Question
 from wwm_tf.text import inputs
-from wwm_tf.text.tokenizer import Tokenizer, Tokens
+from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.tokens import Tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Window:
 
 
 def windows_of(
-    questions: Sequence[Question], tokenizer: Tokenizer, length: int, head: ReaderConfig
+    questions: Sequence[Question], tokenizer: Tokenizer, length: int, head: AnswerHeadConfig
 ) -> Iterator[list[Window]]:
     """Each question's. A question takes at most half of a row, so that the windows move on."""
     passages = list(dict.fromkeys(question.passage for question in questions))

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable, Sequence
 
-from wwm_tf.tasks.fine_tuning.scores import Scores, Tally
+from wwm_tf.tasks.scores import Scores, Tally
 from wwm_tf.text.tags import Entity
 
 

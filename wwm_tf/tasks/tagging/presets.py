@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from wwm_tf.modeling.head_configs import TaggerConfig
-from wwm_tf.tasks.fine_tuning.recipe import Recipe
+from wwm_tf.tasks.recipe import Recipe
+from wwm_tf.tasks.tagging.head import TaggerConfig
 
 # Its download also holds the first, unrevised, labels.
 _WEIBO_FILES = {

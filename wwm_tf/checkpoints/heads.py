@@ -1,0 +1,95 @@
+"""What opening and converting a model need to know about its fine-tuned head."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+from wwm_tf import catalog
+
+
+@dataclasses.dataclass(frozen=True)
+class HeadConfig:
+    """Each task has a subclass, whose fields are saved in wwm_tf.json. Two are equal if one's weights fit the other."""
+
+    kind: ClassVar[str]  # Its name in wwm_tf.json.
+    transformers_task: ClassVar[str]  # Completes the class name "BertFor...".
+    # What to call each part of the head, by how its tensors' names begin. transformers has only the first part.
+    scopes: ClassVar[Mapping[str, str]] = {"output_": "head for these labels"}
+    pytorch_names: ClassVar[Mapping[str, str]] = {
+        "output_weights": "classifier.weight",
+        "output_bias": "classifier.bias",
+    }
+    head_file: ClassVar[str] = "head.safetensors"  # Where a bundle keeps the parts that transformers cannot compute.
+    data_files: ClassVar[tuple[str, ...]] = ()  # The files of `read_data`.
+
+    @classmethod
+    def from_transformers(cls, config: Mapping[str, Any]) -> Self | str:
+        """Returns the head of a model of this task in transformers, or else a phrase for what is not supported."""
+        return cls()
+
+    @classmethod
+    def from_google(cls, tensors: Mapping[str, Any]) -> Self | None:
+        """Returns this head if a checkpoint from Google's scripts has it. Only its tensors can tell."""
+        return None
+
+    def with_tokenizer(self, splits_characters: bool) -> Self:
+        """Returns the head of a transformers model, given whether its tokenizer makes each character a word."""
+        return self
+
+    def as_resumed(self, saved: Self) -> Self:
+        """Returns the head for a run whose folder holds `saved`. The run goes on training in the way that it began."""
+        return self
+
+    def read_data(self, folder: str) -> Any:
+        """Returns what the head needs besides its weights, such as a word list."""
+
+    def write_data(self, folder: str, data: Any) -> None:
+        """Writes what `read_data` reads."""
+
+    @property
+    def splits_characters(self) -> bool:
+        """Whether the model reads each character as a word of its own."""
+        return False
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the class in transformers would give wrong results with this head, if it would."""
+        return None
+
+    @property
+    def can_be_quantized(self) -> bool:
+        return True
+
+    @property
+    def bundle_script(self) -> tuple[str, str] | None:
+        """The name and the code of a script that runs the head, if transformers has no pipeline for it."""
+        return None
+
+    def transformers_labels(self) -> Sequence[str]:
+        return ()
+
+    def bundle_length(self, trained_length: int | None, positions: int) -> int:
+        """Returns the length to which transformers is to truncate texts."""
+        return trained_length or min(positions, 512)
+
+    def pipeline_advice(self, length: int) -> list[str]:
+        """Returns sentences on how to get our results from the pipeline of transformers."""
+        return []
+
+
+def head_types() -> list[type[HeadConfig]]:
+    return [task.head_type for task in catalog.tasks().values()]
+
+
+def head_files() -> list[str]:
+    """Returns the names of all the files in which a bundle may keep tensors that transformers has no place for."""
+    return sorted({kind.head_file for kind in (*head_types(), *catalog.variants())} - {""})
+
+
+def labels_in(config: Mapping[str, Any]) -> tuple[str, ...]:
+    """transformers leaves two unnamed labels out of the file. Where num_labels is given, it decides the number."""
+    named, count = config.get("id2label"), config.get("num_labels")
+    named = named if isinstance(named, dict) else {}
+    if not isinstance(count, int):
+        count = len(named) or 2
+    return tuple(str(named.get(str(index), index) if len(named) == count else index) for index in range(count))

@@ -1,0 +1,160 @@
+"""The one check, for all commands, that no output would replace an input or a part of a model.
+
+It works from the flags' declarations. A flag that is named like a path is an input, unless its name contains
+"output" or "dump". URLs are compared by their spelling, because TensorFlow must not be imported yet.
+"""
+
+import dataclasses
+import fnmatch
+import glob
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from wwm_tf.checkpoints import folder_layout
+from wwm_tf.errors import UserError
+from wwm_tf.io import files
+from wwm_tf.options import Writes, is_path
+
+_OUTPUT_FLAG = re.compile(r"(.*_)?(output|dump)_.*")
+_MODEL_FLAG = re.compile(r"(.*_)?(model|checkpoint(_path)?|vocab_file|config_file)")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Output:
+    flag: str
+    value: str
+    names: list[str]  # The files that it may replace or remove. For a folder, these are globs inside it.
+    is_folder: bool
+    keeps_model: bool
+
+    @property
+    def patterns(self) -> list[str]:
+        if self.is_folder:
+            return [os.path.join(glob.escape(_plain(self.value)), name) for name in self.names]
+        return [glob.escape(_plain(path)) for path in self.names]
+
+    def refusal(self, reason: str) -> UserError:
+        way_out = "Choose another folder, or move that file." if self.is_folder else "Name another file."
+        return UserError(f"--{self.flag}={self.value}: {reason}. Nothing was changed. {way_out}")
+
+
+def check(options: Any, found: Mapping[str, Iterable[str]] | None = None) -> None:
+    """Raises UserError if the command that `options` describes could destroy one of its inputs, or any model.
+
+    Args:
+        options: A dataclass of flags.
+        found: For a flag such as --data_dir, the files that the command chose from that folder.
+    """
+    for output in _outputs(options):
+        _check_inputs(output, _inputs(options, found or {}))
+        if not output.is_folder:  # A command that writes a folder knows which models in it are its own.
+            for path in map(_plain, output.names):
+                if folder := _model_that_has(path, options):
+                    raise output.refusal(f"a file of this name is part of the model in {folder}")
+
+
+def is_output(name: str) -> bool:
+    return is_path(name) and bool(_OUTPUT_FLAG.fullmatch(name))
+
+
+def _paths(options: Any) -> Iterator[tuple[dataclasses.Field[Any], str]]:
+    for field in dataclasses.fields(options):
+        if is_path(field.name) and isinstance(value := getattr(options, field.name), str) and value:
+            yield field, value
+
+
+def _outputs(options: Any) -> Iterator[_Output]:
+    for field, value in _paths(options):
+        if not is_output(field.name):
+            continue
+        writes: Writes | None = field.metadata["writes"]
+        is_folder = not field.name.endswith("_file")
+        usual = folder_layout.MODEL_FILES if is_folder else ["/dev/stdout" if value == "-" else value]
+        names = list(writes.names(options) if writes else usual)
+        yield _Output(field.name, value, names, is_folder, bool(writes and writes.keeps_model))
+
+
+def _inputs(options: Any, found: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, str]]:
+    """Yields each file that the command may read, after the name of its flag."""
+    for field, value in _paths(options):
+        if is_output(field.name):
+            continue
+        yield from ((field.name, _plain(path)) for path in found.get(field.name, ()))
+        for path in map(_plain, files.split_list(files.STANDARD_INPUT if value == "-" else value)):
+            if files.is_remote(path) or field.name.endswith("_dir"):
+                paths = [path]
+            elif _MODEL_FLAG.fullmatch(field.name):
+                paths = _model_files(path)
+            else:
+                paths = files.matching(path) or [path]
+            yield from ((field.name, path) for path in paths)
+
+
+def _check_inputs(output: _Output, inputs: Iterable[tuple[str, str]]) -> None:
+    remote = list(filter(files.is_remote, output.patterns))
+    local = (path for pattern in output.patterns if not files.is_remote(pattern) for path in glob.glob(pattern))
+    replaced = {key: path for path in local if (key := _file_key(path))}
+    if not (replaced or remote):
+        return  # So a large corpus is not listed for nothing.
+    for flag, path in inputs:
+        if files.is_remote(path):
+            victim = path if _matches(path, remote) else None
+        else:
+            victim = replaced.get(_file_key(path) or (0, 0))
+        if not victim:
+            continue
+        if output.keeps_model and _MODEL_FLAG.fullmatch(flag) and _matches(os.path.basename(victim)):
+            continue
+        raise output.refusal(f"writing there would replace {path}, which --{flag} reads")
+
+
+def _model_that_has(path: str, options: Any) -> str | None:
+    """Returns the folder of a model that `path` is part of, or would become part of."""
+    if files.is_remote(path):
+        folder, name = os.path.split(path)
+        models = (value for field, value in _paths(options) if _MODEL_FLAG.fullmatch(field.name))
+        is_read = any(folder in (_plain(model), os.path.dirname(model)) for model in models)
+        return folder if is_read and _matches(name) else None
+    for spelling in (os.path.abspath(path), os.path.realpath(path)):
+        parent = os.path.dirname(spelling)
+        for folder in (parent, os.path.dirname(parent)):
+            if _matches(os.path.relpath(spelling, folder)) and _files_in(folder, folder_layout.WEIGHTS):
+                return folder
+    return None
+
+
+def _model_files(path: str) -> list[str]:
+    """A model is named by its folder, by one of its files, or by a checkpoint's prefix."""
+    if os.path.isdir(path):
+        return _files_in(path, folder_layout.MODEL_FILES)
+    folder = os.path.dirname(path)
+    is_weights = os.path.exists(f"{path}.index") or _matches(os.path.basename(path), folder_layout.WEIGHTS)
+    return [path, *(_files_in(folder, folder_layout.MODEL_FILES) if is_weights else ())]
+
+
+def _files_in(folder: str, patterns: Iterable[str]) -> list[str]:
+    return [path for pattern in patterns for path in glob.glob(os.path.join(glob.escape(folder), pattern))]
+
+
+def _matches(path: str, patterns: Iterable[str] = folder_layout.MODEL_FILES) -> bool:
+    """As in a glob, a star does not match a slash."""
+    return any(path.count("/") == pattern.count("/") and fnmatch.fnmatch(path, pattern) for pattern in patterns)
+
+
+def _file_key(path: str) -> tuple[int, int] | None:
+    """Is the same for every link to a file and every spelling of its path. None if it is not a regular file."""
+    try:
+        status = os.stat(path)
+    except NotADirectoryError:  # It names a member of a zip, or a sheet of a workbook.
+        return _file_key(os.path.dirname(path))
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
+def _plain(path: str) -> str:
+    path = path.removeprefix("file://")
+    return path.rstrip("/") if files.is_remote(path) else path

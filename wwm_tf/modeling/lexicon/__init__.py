@@ -1,1 +1,0 @@
-"""Encoders that join the states of characters with the words of a lexicon that match there."""

@@ -1,0 +1,45 @@
+"""The options for reading a corpus and word lists."""
+
+import dataclasses
+from collections.abc import Collection
+
+from wwm_tf.options import Need, given, option, uncompared_option
+from wwm_tf.readers.corpus import LAYOUTS, Corpus, find_files
+from wwm_tf.readers.data_file import DataFile
+
+_CORPUS = given("input_file")
+_FIELDS = Need(
+    "an --input_layout that has fields",
+    lambda options: options.input_layout not in ("blocks", "paragraphs", "lines", "wikiextractor", "pickle"),
+)
+_WORD_LIST_FLAGS = ("marked_words_file", "lexicon_file", "synonyms_file", "sound_alikes_file", "words_file")
+_WORD_LIST = Need("a flag that names a word list", given(*_WORD_LIST_FLAGS).is_met)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CorpusOptions:
+    input_encoding: str = option("utf-8", "The corpus's encoding. gb18030 also reads GBK and GB2312.", needs=_CORPUS)
+    input_layout: str = option(
+        "auto",
+        "How to read the files. " + "; ".join(f"{name}: {meaning}" for name, meaning in LAYOUTS.items()) + ".",
+        choices=["auto", *LAYOUTS],
+        needs=_CORPUS,
+    )
+    text_field: str | None = option(
+        None,
+        'The field of JSON lines, or the column of a table, to read, if not "text" or "content".',
+        needs=[_CORPUS, _FIELDS],
+    )
+
+    def corpus(self, patterns: str, excluded: Collection[str] = ()) -> Corpus:
+        return Corpus(find_files(patterns, excluded), self.input_encoding, self.input_layout, self.text_field)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class WordListOptions:
+    word_list_encoding: str = uncompared_option(
+        "utf-8", "The encoding of word lists and synonyms. gb18030 also reads GBK.", needs=_WORD_LIST
+    )
+
+    def word_list(self, path: str) -> DataFile:
+        return DataFile(path, self.word_list_encoding, "word_list_encoding")

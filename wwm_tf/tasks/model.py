@@ -1,0 +1,41 @@
+"""The encoder with a task's head and loss. It is the trainer's `Objective`."""
+
+import tensorflow as tf
+import tf_keras
+
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.encoder import Batch
+
+
+class TaskModel(tf_keras.Model):
+    """A subclass is built from a `Description` and an `Execution`. It keeps its encoder in `encoder`."""
+
+    @property
+    def model(self) -> tf_keras.Model:
+        return self
+
+    def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
+        """Returns each example's "loss", and all that `predictions` returns."""
+        raise NotImplementedError
+
+    def predictions(self, batch: Batch) -> Batch:
+        """Returns what the decoder needs, for a batch that may have no targets."""
+        raise NotImplementedError
+
+    def exported(self, batch: Batch) -> Batch:
+        """Returns the outputs of the SavedModel's signature."""
+        return self.predictions(batch)
+
+    def example_weights(self, batch: Batch) -> tf.Tensor:
+        """Returns what each example's loss counts for. The empty example that fills up a batch counts for nothing."""
+        mask = batch["input_mask"]
+        return tf.cast(tf.reduce_max(mask, axis=list(range(1, mask.shape.rank))), tf.float32)
+
+    def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
+        return {"task_loss": tf.reduce_sum(self.example_weights(batch))}
+
+    def sums(self, batch: Batch, keys: DropoutKeys | None) -> dict[str, tf.Tensor]:
+        return {"task_loss": tf.reduce_sum(self.forward(batch, keys)["loss"])}
+
+    def scored_outputs(self, batch: Batch) -> Batch:
+        return self.forward(batch, None) | {"weight": self.example_weights(batch)}

@@ -1,0 +1,85 @@
+"""Lattice LSTM (Zhang and Yang 2018): each word is a shortcut from its first character's cell to its last's."""
+
+import tensorflow as tf
+
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.dropout import DropoutKeys
+from wwm_tf.modeling.layers import Dense, ScopedLayer
+from wwm_tf.tasks.tagging.head import LexiconConfig
+from wwm_tf.tasks.tagging.lexicon.base import SCOPE, WORD_SIZE, LexiconEncoder, WordVectors, both_ways
+from wwm_tf.tasks.tagging.lexicon.matches import Matches, as_float
+from wwm_tf.tasks.tagging.recurrent import DIRECTIONS
+
+
+class Lattice(LexiconEncoder):
+    def __init__(self, config: BertConfig, lexicon: LexiconConfig, inputs: int, tags: int) -> None:
+        super().__init__(config, lexicon, inputs, tags)
+        self.words = WordVectors(config, lexicon, 2 * WORD_SIZE)  # Each direction has its own half.
+        self.directions = [_Direction(config, lexicon, f"{SCOPE}/{name}", inputs) for name in DIRECTIONS]
+        self.output_size = 2 * lexicon.size
+
+    def call(self, states: tf.Tensor, matches: Matches, keys: DropoutKeys | None) -> tf.Tensor:
+        return both_ways(self.directions, states, tf.split(self.words(matches, keys), 2, axis=-1), matches)
+
+
+class _Direction(ScopedLayer):
+    """The scan keeps the last few states, and computes a word's cell where the word ends. So it batches exactly."""
+
+    def __init__(self, config: BertConfig, lexicon: LexiconConfig, scope: str, inputs: int) -> None:
+        super().__init__(config, scope)
+        self._lexicon, size = lexicon, lexicon.size
+        self.character = Dense(config, f"{scope}/character", inputs, 3 * size)  # Input, output, candidate.
+        self.character_recurrent = self.variable("character/recurrent_kernel", size, 3 * size)
+        self.word = Dense(config, f"{scope}/word", WORD_SIZE, 3 * size)  # Input, forget, candidate.
+        self.word_recurrent = self.variable("word/recurrent_kernel", size, 3 * size)
+        self.share = Dense(config, f"{scope}/share", inputs, size)
+        self.share_recurrent = self.variable("share/recurrent_kernel", size, size)
+
+    def call(self, states: tf.Tensor, words: tf.Tensor, matches: Matches) -> tf.Tensor:
+        # Each character has a few slots for the words that end at it.
+        ends = tf.cast(matches.at(matches.lasts), tf.int32)
+        bound = min(most := self._lexicon.most_at_a_character, matches.sizes.shape[1] or most)
+        is_filled, chosen = tf.math.top_k(ends, matches.largest(tf.reduce_sum(ends, axis=-1), bound))
+        memory = matches.largest(matches.sizes - 1, max(self._lexicon.longest_word - 1, 1))
+        columns = (
+            self.character(states),  # [batch, characters, 3 * size]
+            self.share(states)[:, :, None],
+            tf.gather(self.word(words), chosen, batch_dims=1),  # [batch, characters, slots, 3 * size]
+            tf.one_hot(tf.gather(matches.sizes, chosen, batch_dims=1) - 2, memory),  # How far back the word began.
+            as_float(is_filled)[..., None],
+            tf.reduce_any(is_filled > 0, axis=-1, keepdims=True),
+        )
+        by_position = tuple(tf.experimental.numpy.swapaxes(column, 0, 1) for column in columns)
+        batch, size = tf.shape(states)[0], self._lexicon.size
+        first = (tf.zeros([batch, size]), tf.zeros([batch, size]), tf.zeros([batch, memory, 2 * size]))
+        return tf.transpose(tf.scan(self._advance, by_position, first)[0], [1, 0, 2])
+
+    def _advance(self, state: tuple[tf.Tensor, ...], column: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+        """The history, [batch, memory, 2 * size], holds the last states and cells, newest first."""
+        hidden, cell, history = state
+        character_gates, share_gates, word_gates, beginnings, is_filled, has_words = column
+        first_hidden, first_cell = tf.split(tf.matmul(beginnings, history), 2, axis=-1)  # [batch, slots, size]
+        admits, forgets, candidate = _gates(word_gates + _product(first_hidden, self.word_recurrent))
+        word_cells = forgets * first_cell + admits * candidate
+        shares = tf.exp(tf.sigmoid(share_gates + _product(word_cells, self.share_recurrent))) * is_filled
+
+        admits, emits, candidate = _gates(character_gates + tf.matmul(hidden, self.character_recurrent))
+        own_share = tf.exp(admits)
+        total = own_share * candidate + tf.reduce_sum(shares * word_cells, axis=1)
+        cell = tf.where(
+            has_words, total / (own_share + tf.reduce_sum(shares, axis=1)), cell + admits * (candidate - cell)
+        )
+        hidden = emits * tf.tanh(cell)
+        newest = tf.concat([hidden, cell], axis=-1)[:, None]
+        return hidden, cell, tf.ensure_shape(tf.concat([newest, history[:, :-1]], axis=1), history.shape)
+
+
+def _product(slots: tf.Tensor, kernel: tf.Variable) -> tf.Tensor:
+    """[batch, slots, inputs] -> [batch, slots, outputs]. An einsum here was the largest cost of a step."""
+    flat = tf.matmul(tf.reshape(slots, [-1, kernel.shape[0]]), kernel)
+    return tf.reshape(flat, [tf.shape(slots)[0], tf.shape(slots)[1], kernel.shape[1]])
+
+
+def _gates(logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    first, second, candidate = tf.split(logits, 3, axis=-1)
+    return tf.sigmoid(first), tf.sigmoid(second), tf.tanh(candidate)

@@ -1,0 +1,140 @@
+"""A tagger: one state for each character, from BERT or from a plain table, then a score for each tag."""
+
+from typing import cast
+
+import tensorflow as tf
+
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.modeling import weights
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.dropout import DropoutKeys, dropout, dropped
+from wwm_tf.modeling.encoder import Batch, BertEncoder
+from wwm_tf.modeling.execution import PLAIN, Execution
+from wwm_tf.modeling.heads import ClassHead
+from wwm_tf.modeling.layers import ScopedLayer
+from wwm_tf.modeling.layout import layout_of
+from wwm_tf.tasks.model import TaskModel
+from wwm_tf.tasks.tagging.crf import Crf
+from wwm_tf.tasks.tagging.head import LexiconConfig, TaggerConfig
+from wwm_tf.tasks.tagging.lexicon import encoders
+from wwm_tf.tasks.tagging.lexicon.base import SCOPE
+from wwm_tf.tasks.tagging.lexicon.matches import Matches
+from wwm_tf.tasks.tagging.recurrent import BidirectionalRnn, Gru, Lstm
+
+_HIDDEN_CHARACTER_RATE = 0.05
+
+
+class CharacterEmbeddings(ScopedLayer):
+    def __init__(self, config: BertConfig) -> None:
+        super().__init__(config, "characters")
+        self.table = self.variable("embeddings", config.vocab_size, config.hidden_size)
+
+    def call(self, ids: tf.Tensor, keys: DropoutKeys | None) -> tf.Tensor:
+        """Row 0 is the unknown character's. Training has none, so it hides some known ones to learn that row."""
+        is_kept = dropout(tf.ones_like(ids, tf.float32), _HIDDEN_CHARACTER_RATE, keys.next() if keys else None) > 0
+        return tf.gather(self.table, tf.where(is_kept, ids, 0))
+
+
+class Bigrams(ScopedLayer):
+    """Adds to each character its bigram with the next and, for the multi-digraph, the one before it too."""
+
+    def __init__(self, config: BertConfig, lexicon: LexiconConfig) -> None:
+        super().__init__(config, SCOPE)
+        self.table = self.variable("bigrams", lexicon.bigrams + 1, config.hidden_size)
+        self.sides = 2 if lexicon.encoder == "multi_digraph" else 1
+
+    def call(self, states: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
+        bigrams = tf.gather(self.table, ids)
+        return tf.concat(
+            [states, bigrams, tf.pad(bigrams, [[0, 0], [1, 0], [0, 0]])[:, :-1]][: 1 + self.sides], axis=-1
+        )
+
+
+class Tagger(TaskModel):
+    def __init__(self, description: Description, execution: Execution = PLAIN) -> None:
+        super().__init__(name="tagger")
+        config, head = description.config, cast(TaggerConfig, description.settings.head)
+        self.encoder = BertEncoder(config, execution) if config.is_bert else CharacterEmbeddings(config)
+        self.rnn = self.bigrams = self.lexicon = None
+        size = config.hidden_size
+        if head.lexicon:
+            self.bigrams = None if config.is_bert else Bigrams(config, head.lexicon)
+            size *= 1 + (self.bigrams.sides if self.bigrams else 0)
+            self.lexicon = encoders.BY_NAME[head.lexicon.encoder](config, head.lexicon, size, len(head.labels))
+            size = self.lexicon.output_size + (size if head.has_skip_connection else 0)
+            if description.head_data and description.head_data.vectors is not None:
+                self.lexicon.words.given.assign(description.head_data.vectors)
+        elif head.rnn_size:
+            kind = Lstm if head.head == "bilstm_crf" else Gru
+            self.rnn, size = BidirectionalRnn(config, "rnn", size, head.rnn_size, kind), 2 * head.rnn_size
+        self.tags = ClassHead(config, "", len(head.labels), size)
+        self.crf = Crf(config, head.labels) if head.head != "softmax" else None
+        self._has_skip_connection = head.has_skip_connection
+        self._has_character_loss = head.has_character_loss or not self.crf
+        self._static_shapes = execution.static_shapes
+        self.built = True
+
+    def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
+        """Emissions, [batch, characters, tags].
+
+        `inputs` also holds character_positions, [batch, length]: the first token of each character, then zeros.
+        With a lexicon, it holds bigram_ids and the features of `Matches` too.
+        """
+        lengths, positions = character_counts(inputs), inputs["character_positions"]
+        if not self._static_shapes:
+            positions = positions[:, : tf.maximum(tf.reduce_max(lengths), 1)]
+        if isinstance(self.encoder, BertEncoder):
+            token_states, layout = self.encoder.last_states(inputs, keys)
+            states = tf.cast(tf.gather(layout.to_grid(token_states), positions, batch_dims=1), tf.float32)
+        else:
+            states = self.encoder(tf.gather(inputs["input_ids"], positions, batch_dims=1), keys)
+        config, width = self.encoder.config, tf.shape(positions)[1]
+        if self.bigrams:
+            states = self.bigrams(states, inputs["bigram_ids"][:, :width])
+        states = dropped(states, config, keys)
+        if self.rnn:
+            characters = layout_of(tf.sequence_mask(lengths, width), self._static_shapes)
+            states = dropped(self.rnn(states, characters), config, keys)
+        if self.lexicon:
+            matches = Matches.of(inputs, lengths, width, self._static_shapes)
+            encoded = dropped(self.lexicon(states, matches, keys), config, keys)
+            states = tf.concat([states, encoded], axis=-1) if self._has_skip_connection else encoded
+        return self.tags(states)
+
+    def example_weights(self, batch: Batch) -> tf.Tensor:
+        return tf.cast(character_counts(batch), tf.float32)
+
+    def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
+        emissions, lengths = self(batch, keys), character_counts(batch)
+        width = tf.shape(emissions)[1]
+        tags = batch["tag_ids"][:, :width]
+        losses = []
+        if self._has_character_loss:
+            each = tf.nn.sparse_softmax_cross_entropy_with_logits(tags, emissions)
+            losses.append(tf.reduce_sum(each * tf.sequence_mask(lengths, width, tf.float32), axis=1))
+        if self.crf:
+            # A window may begin or end inside an entity, where the scores for a sentence's edges do not hold.
+            chain = self.crf.chain()
+            starts, ends = (tf.cast(batch[name], tf.float32)[:, None] for name in ("is_first", "is_last"))
+            chain = chain._replace(starts=starts * chain.starts, ends=ends * chain.ends)
+            losses.append(-chain.log_likelihood(emissions, lengths, tags))
+        padding = [[0, 0], [0, tf.shape(batch["tag_ids"])[1] - width], [0, 0]]  # So that replicas agree in shape.
+        return {"loss": tf.add_n(losses), "emissions": tf.pad(emissions, padding)}
+
+    def predictions(self, batch: Batch) -> Batch:
+        return {"emissions": self(batch)}
+
+    def exported(self, batch: Batch) -> Batch:
+        emissions, lengths = self(batch), character_counts(batch)
+        tags = self.crf.chain().best_paths(emissions, lengths)[0] if self.crf else tf.argmax(emissions, -1, tf.int32)
+        return {"emissions": emissions, "tag_ids": tags * tf.sequence_mask(lengths, tf.shape(tags)[1], tf.int32)}
+
+    def initial_deviation(self, variable: tf.Variable) -> float | None:
+        """A lexicon encoder's layers are 20 to 1,500 wide, and no one deviation would suit them all."""
+        if not variable.name.startswith(SCOPE):
+            return None
+        return variable.shape[-2] ** -0.5 if weights.name_of(variable).endswith("kernel") else 0.1
+
+
+def character_counts(inputs: Batch) -> tf.Tensor:
+    return tf.reduce_sum(tf.cast(inputs["character_positions"] > 0, tf.int32), axis=1)

@@ -1,0 +1,121 @@
+"""Encodes sentences for a tagger, and turns its scores into entities.
+
+A long sentence is read in windows, and decoded whole.
+"""
+
+import dataclasses
+import functools
+import itertools
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.results import NamedEntity
+from wwm_tf.runtime.rows import Outputs, Rows
+from wwm_tf.tasks.processor import Decoder, Processor
+from wwm_tf.tasks.tagging import viterbi
+from wwm_tf.tasks.tagging.characters import TaggedCharacters
+from wwm_tf.tasks.tagging.head import MATCH_FEATURES, TaggerConfig
+from wwm_tf.tasks.tagging.lexicon.building import MATCHES_A_TOKEN, SentenceMatches
+from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
+from wwm_tf.text import inputs
+from wwm_tf.text.tags import Entity, TagSet
+from wwm_tf.text.tokens import Tokens
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Windows:
+    """How one sentence is divided among windows."""
+
+    characters: TaggedCharacters
+    owned: list[slice]  # For each window, those of its characters that no other window sees better.
+
+
+class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
+    result_keys = ("entities",)
+
+    def __init__(self, description: Description, read_weight: Callable[[str], np.ndarray]) -> None:
+        super().__init__(description, read_weight)
+        self._tags = TagSet(self.head.labels, is_strict=not self.head.tags_tokens)
+        self._lexicon = description.head_data if self.head.lexicon else None
+
+    @property
+    def input_features(self) -> list[str]:
+        features = [*super().input_features, "character_positions", *(MATCH_FEATURES if self._lexicon else ())]
+        return [*features, "bigram_ids"] if self._lexicon and not self.description.config.is_bert else features
+
+    def example(self, text: str, second_text: str = "") -> TaggedSentence:
+        return TaggedSentence(text)
+
+    def result(self, example: TaggedSentence, prediction: list[Entity]) -> list[NamedEntity]:
+        return with_texts(prediction, example.text)
+
+    def result_values(self, result: list[NamedEntity]) -> Iterable[Any]:
+        return [list(map(vars, result))]
+
+    def encode(
+        self, examples: Sequence[TaggedSentence], for_training: bool = False
+    ) -> tuple[Rows, Decoder[list[Entity]]]:
+        sentences: list[_Windows] = []
+        return Rows(self._rows(examples, sentences)), functools.partial(self._decode, sentences)
+
+    def _rows(self, examples: Sequence[TaggedSentence], sentences: list[_Windows]) -> Iterator[dict[str, Any]]:
+        """Also notes each sentence's windows in `sentences`."""
+        room = self.max_length - 2
+        overlap, lost = room // 4, 0
+        for example, (tokens, characters, firsts) in zip(examples, self._tokenized(examples), strict=True):
+            tag_ids = self._tags.ids(characters.from_text(example.entities or ()), len(characters))
+            starts = inputs.window_starts(len(tokens), room, room - overlap)
+            borders = [0, *firsts.searchsorted([start + overlap // 2 for start in starts[1:]]), len(firsts)]
+            sentences.append(_Windows(characters, []))
+            matches = SentenceMatches.of(self._lexicon, example.text) if self._lexicon else None
+            for start, (first_owned, end_owned) in zip(starts, itertools.pairwise(borders), strict=True):
+                first, end = firsts.searchsorted([start, start + room])
+                sentences[-1].owned.append(slice(first_owned - first, end_owned - first))
+                yield {
+                    **inputs.joined(self.tokenizer.vocabulary, tokens[start : start + room]),
+                    "character_positions": firsts[first:end] - start + 1,
+                    "tag_ids": tag_ids[first:end],
+                    "is_first": first == 0,
+                    "is_last": end == len(firsts),
+                    **(matches.features(first, end, self.max_length) if matches else {}),
+                }
+            lost += int(matches.is_lost.sum()) if matches else 0
+        if lost:
+            _log.warning(
+                f"{lost:,} matches of the lexicon go unused: they fit in no window, or are the shortest in a window "
+                f"with over {MATCHES_A_TOKEN * self.max_length:,}. A larger --max_seq_length keeps more."
+            )
+
+    def _tokenized(self, examples: Sequence[TaggedSentence]) -> Iterator[tuple[Tokens, TaggedCharacters, np.ndarray]]:
+        """Yields each sentence's tokens, the units that get a tag, and the index of each unit's first token."""
+        texts = [example.text for example in examples]
+        if self.head.tags_tokens:
+            for text, tokens in zip(texts, self.tokenizer.tokenize_each(texts), strict=True):
+                yield tokens, TaggedCharacters(text, *tokens.spans.T), np.arange(len(tokens))
+        else:
+            for text, tokens in zip(texts, self.tokenizer.tokenize_characters(texts), strict=True):
+                characters = TaggedCharacters.of(text)
+                yield tokens, characters, tokens.spans[:, 0].searchsorted(characters.offsets)
+
+    def _decode(self, sentences: Sequence[_Windows], outputs: Sequence[Outputs]) -> list[list[Entity]]:
+        rows = iter(outputs)
+        emissions = [np.concatenate([next(rows)["emissions"][part] for part in item.owned]) for item in sentences]
+        if self.head.head != "softmax":
+            learnt = (self.read_weight(f"crf/{name}") for name in ("transitions", "start_scores", "end_scores"))
+            paths = viterbi.best_paths(emissions, *map(np.add, learnt, viterbi.penalties(self.head.labels)))
+        else:
+            paths = [scores.argmax(axis=1).tolist() for scores in emissions]
+        return [
+            sentence.characters.to_text(self._tags.entities(path))
+            for sentence, path in zip(sentences, paths, strict=True)
+        ]
+
+
+def with_texts(entities: Sequence[Entity], sentence: str) -> list[NamedEntity]:
+    return [NamedEntity(item.start, item.end, item.type, sentence[item.start : item.end]) for item in entities]

@@ -1,0 +1,1 @@
+"""MarkBERT (Li et al. 2022): a marker token follows each word."""

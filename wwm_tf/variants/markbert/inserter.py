@@ -1,0 +1,76 @@
+"""Inserts a marker after each word of a text."""
+
+import os
+
+import numpy as np
+
+from wwm_tf.errors import UserError
+from wwm_tf.text import characters, segmenters
+from wwm_tf.text.matcher import Matcher, ranges
+from wwm_tf.text.tokens import Annotator, Tokens
+from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.markbert import parts_of_speech
+from wwm_tf.variants.markbert.markers import TAG_MARKERS, Markers
+
+_NO_MARKER = -1
+_is_letter = characters.CharacterTable(lambda character: character.isalpha() and not characters.is_ideograph(character))
+
+
+class MarkerInserter(Annotator):
+    def __init__(self, markers: Markers, vocabulary: Vocabulary) -> None:
+        self._markers = markers
+        self._ids = dict(zip([None, *TAG_MARKERS], markers.ids(vocabulary.ids), strict=False))
+        if markers.ltp_model and not os.path.exists(markers.ltp_model):
+            raise UserError(
+                f"{markers.ltp_model}: the LTP model that placed the markers is gone. Put it back, or "
+                f"fine-tune with --markers={markers.kind} to have jieba place them."
+            )
+        ltp_model = markers.ltp_model or segmenters.PUBLISHED_LTP_MODEL
+        is_ltp = markers.segmenter == "ltp"
+        self._cut = segmenters.load(markers.segmenter, segmenters.find_ltp_model(ltp_model) if is_ltp else None)
+        self._tag = segmenters.load_tagger(markers.segmenter, ltp_model) if markers.kind == "pos" else None
+        self._listed = Matcher(map(characters.folded, markers.words)) if markers.words else None
+
+    def annotate(self, text: str, tokens: Tokens) -> Tokens:
+        """A marker has the span of the token before it, so that spans stay in order and lead to real tokens first."""
+        starts, marker_ids = self._words(text)
+        heads = np.maximum.accumulate(np.where(tokens.is_suffix, 0, tokens.spans[:, 0]))  # No word ends inside these.
+        words = np.searchsorted(starts, heads, side="right") - 1
+        begins_word, ends_word = np.diff(words, prepend=-2) != 0, np.diff(words, append=-2) != 0
+        is_marked = ends_word & (marker_ids[words] != _NO_MARKER)
+        sources = np.repeat(np.arange(len(tokens)), 1 + is_marked)
+        is_marker = np.diff(sources, prepend=-1) == 0
+        return Tokens(
+            ids=np.where(is_marker, marker_ids[words[sources]], tokens.ids[sources]).astype(np.int32),
+            spans=tokens.spans[sources],
+            is_suffix=tokens.is_suffix[sources] | is_marker,
+            is_inserted=is_marker,
+            begins_word=begins_word[sources] & ~is_marker,
+        )
+
+    def _words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
+        """Where each word starts, and its marker."""
+        visible = characters.VisibleText.of(text)
+        if self._tag:
+            tagged = self._tag(visible.text)
+            words = [word for word, _ in tagged]
+            tags = parts_of_speech.treebank_tags(tagged, self._markers.segmenter)
+            marker_ids = np.array([self._ids[tag] for tag in tags], np.int64)
+        else:
+            words = self._cut(visible.text)
+            marker_ids = np.full(len(words), self._ids[None])
+        starts = segmenters.starts_of(words, visible)
+        if not self._listed or not words:
+            return starts, marker_ids
+        # A listed word is one word, however the segmenter cut it. Its last part tells its class.
+        _, firsts, ends = self._listed(characters.folded(text)).T
+        # AI is not in air: no word begins or ends between two letters.
+        is_letter = np.pad(_is_letter(characters.to_codes(text)) > 0, 1)
+        is_between = is_letter[:-1] & is_letter[1:]
+        is_whole = ~is_between[firsts] & ~is_between[ends]
+        firsts, ends = firsts[is_whole], ends[is_whole]
+        inside = ranges(firsts + 1, ends - firsts - 1)
+        merged = np.union1d(np.setdiff1d(starts, inside), [*firsts, *ends]).astype(np.int64)
+        listed_ids = np.full(len(merged), _NO_MARKER)
+        listed_ids[merged.searchsorted(firsts)] = marker_ids[starts.searchsorted(ends) - 1]
+        return merged, listed_ids

@@ -1,0 +1,69 @@
+"""MarkBERT's recipes, and the options that it adds."""
+
+import dataclasses
+
+from wwm_tf.checkpoints.options import TextOptions
+from wwm_tf.errors import FlagError
+from wwm_tf.options import Need, option, uncompared_option
+from wwm_tf.pretraining.create.options import CreationOptions
+from wwm_tf.pretraining.recipes import Phase, PretrainingRecipe
+
+# MarkBERT's pre-training code was not published, so the batch size and the learning rate are ours.
+_RECIPE = PretrainingRecipe({2: Phase(None, 256)}, "adamw", False, learning_rate=5e-5, whole_word_prob=0.5)
+MARKERS_OF_RECIPES = {"markbert": "plain", "markbert_pos": "pos"}
+RECIPES = dict.fromkeys(MARKERS_OF_RECIPES, _RECIPE)
+_MARKERS = Need("markers, such as --markers=plain or --recipe=markbert", lambda options: options.has_markers)
+
+
+def _confusions(*kinds: str) -> list[Need]:
+    what = " or ".join(f"--confusions={kind}" for kind in kinds)
+    return [_MARKERS, Need(what, lambda options: options.confusions in (None, *kinds))]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MarkerOptions(TextOptions):
+    markers: str | None = uncompared_option(
+        None,
+        "MarkBERT's token after each word. pos tells the part of speech. By default, the recipe's or model's.",
+        choices=["none", "plain", "pos"],
+    )
+    marked_words_file: str | None = uncompared_option(None, "A list of words. Only these get a marker.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class MarkedRecordOptions(CreationOptions):
+    unmarked_prob: float | None = option(
+        None, "The share of examples that get no markers. By default 0.3.", least=0, most=1, needs=_MARKERS
+    )
+    confusions: str | None = option(
+        None,
+        "What replaces words, for the markers to detect. By default sound-alikes, and synonyms if a file gives them.",
+        choices=["none", "sound", "synonyms", "both"],
+        needs=Need(_MARKERS.what, lambda options: options.has_markers or options.confusions == "none"),
+    )
+    replaced_word_prob: float = option(
+        0.3,
+        "Of the words that could be replaced, the share that are.",
+        least=0,
+        most=1,
+        needs=_confusions("sound", "synonyms", "both"),
+    )
+    synonyms_file: str | None = option(
+        None, "An Open Wordnet's .tab file, Cilin, or word vectors as text.", needs=_confusions("synonyms", "both")
+    )
+    sound_alikes_file: str | None = option(
+        None, "A word list to draw sound-alikes from, besides the corpus's words.", needs=_confusions("sound", "both")
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.confusions in ("synonyms", "both") and not self.synonyms_file:
+            raise FlagError(f"--confusions={self.confusions} needs --synonyms_file.")
+
+    @property
+    def has_markers(self) -> bool:
+        return (getattr(self, "markers", None) or MARKERS_OF_RECIPES.get(self.recipe or "", "none")) != "none"
+
+    @property
+    def finds_words(self) -> bool:
+        return super().finds_words or self.has_markers
