@@ -81,6 +81,10 @@ def head_types() -> list[type[HeadConfig]]:
     return [task.head_type for task in catalog.tasks().values()]
 
 
+def data_files() -> list[str]:
+    return [name for kind in head_types() for name in kind.data_files]
+
+
 def head_files() -> list[str]:
     """Returns the names of all the files in which a bundle may keep tensors that transformers has no place for."""
     return sorted({kind.head_file for kind in (*head_types(), *catalog.variants())} - {""})

@@ -72,7 +72,7 @@ def _outputs(options: Any) -> Iterator[_Output]:
             continue
         writes: Writes | None = field.metadata["writes"]
         is_folder = not field.name.endswith("_file")
-        usual = folder_layout.MODEL_FILES if is_folder else ["/dev/stdout" if value == "-" else value]
+        usual = folder_layout.model_files() if is_folder else ["/dev/stdout" if value == "-" else value]
         names = list(writes.names(options) if writes else usual)
         yield _Output(field.name, value, names, is_folder, bool(writes and writes.keeps_model))
 
@@ -106,7 +106,7 @@ def _check_inputs(output: _Output, inputs: Iterable[tuple[str, str]]) -> None:
             victim = replaced.get(_file_key(path) or (0, 0))
         if not victim:
             continue
-        if output.keeps_model and _MODEL_FLAG.fullmatch(flag) and _matches(os.path.basename(victim)):
+        if output.keeps_model and _MODEL_FLAG.fullmatch(flag) and _is_model_file(os.path.basename(victim)):
             continue
         raise output.refusal(f"writing there would replace {path}, which --{flag} reads")
 
@@ -117,11 +117,11 @@ def _model_that_has(path: str, options: Any) -> str | None:
         folder, name = os.path.split(path)
         models = (value for field, value in _paths(options) if _MODEL_FLAG.fullmatch(field.name))
         is_read = any(folder in (_plain(model), os.path.dirname(model)) for model in models)
-        return folder if is_read and _matches(name) else None
+        return folder if is_read and _is_model_file(name) else None
     for spelling in (os.path.abspath(path), os.path.realpath(path)):
         parent = os.path.dirname(spelling)
         for folder in (parent, os.path.dirname(parent)):
-            if _matches(os.path.relpath(spelling, folder)) and _files_in(folder, folder_layout.WEIGHTS):
+            if _is_model_file(os.path.relpath(spelling, folder)) and _files_in(folder, folder_layout.WEIGHTS):
                 return folder
     return None
 
@@ -129,19 +129,23 @@ def _model_that_has(path: str, options: Any) -> str | None:
 def _model_files(path: str) -> list[str]:
     """A model is named by its folder, by one of its files, or by a checkpoint's prefix."""
     if os.path.isdir(path):
-        return _files_in(path, folder_layout.MODEL_FILES)
+        return _files_in(path, folder_layout.model_files())
     folder = os.path.dirname(path)
     is_weights = os.path.exists(f"{path}.index") or _matches(os.path.basename(path), folder_layout.WEIGHTS)
-    return [path, *(_files_in(folder, folder_layout.MODEL_FILES) if is_weights else ())]
+    return [path, *(_files_in(folder, folder_layout.model_files()) if is_weights else ())]
 
 
 def _files_in(folder: str, patterns: Iterable[str]) -> list[str]:
     return [path for pattern in patterns for path in glob.glob(os.path.join(glob.escape(folder), pattern))]
 
 
-def _matches(path: str, patterns: Iterable[str] = folder_layout.MODEL_FILES) -> bool:
+def _matches(path: str, patterns: Iterable[str]) -> bool:
     """As in a glob, a star does not match a slash."""
     return any(path.count("/") == pattern.count("/") and fnmatch.fnmatch(path, pattern) for pattern in patterns)
+
+
+def _is_model_file(name: str) -> bool:
+    return _matches(name, folder_layout.model_files())
 
 
 def _file_key(path: str) -> tuple[int, int] | None:

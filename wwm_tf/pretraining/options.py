@@ -87,7 +87,7 @@ class PretrainingOptions(TrainingOptions, RecipeOptions):
 
     @property
     def written_names(self) -> list[str]:
-        return [*folder_layout.PRETRAINING_RESULTS, *(folder_layout.WRITTEN_BY_TRAINING if self.do_train else ())]
+        return [*folder_layout.PRETRAINING_RESULTS, *(folder_layout.written_by_training() if self.do_train else ())]
 
     @property
     def batch_size(self) -> int:

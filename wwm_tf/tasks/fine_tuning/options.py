@@ -121,7 +121,7 @@ class FineTuningOptions(TrainingOptions, TextOptions):
         splits = [split for split in SPLITS[1:] if trains or split in self.actions]
         names = [name for split in splits for name in self.result_names(split)]
         if trains:
-            names += folder_layout.WRITTEN_BY_TRAINING
+            names += folder_layout.written_by_training()
         if trains and self.num_runs > 1:
             names += [f"{folder_layout.RUN_FOLDER_PREFIX}[0-9]*/{name}" for name in names]
             names.append(folder_layout.RUNS_TABLE_FILE)
