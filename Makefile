@@ -18,7 +18,7 @@ define install
 	touch $@
 endef
 
-.PHONY: demo setup tpu test test-tpu test-wheel lint benchmark lock
+.PHONY: demo setup tpu test test-fast test-tpu test-wheel lint benchmark lock
 
 demo: .venv/.product
 	$(BIN)/wwm-tf demo
@@ -31,6 +31,9 @@ tpu: .venv-tpu/.installed
 
 test: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+test-fast: .venv/.dev
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile -m "not slow"
 
 # The TPU build of TensorFlow, without libtpu. It gets no network, because it may reach for Google's metadata server.
 test-tpu: .venv-tpu/.installed

@@ -214,6 +214,8 @@ def test_a_keras_model_on_the_encoder_trains_saves_and_loads(cli, tiny):
     for name in ("own.keras", "own.h5", "own"):
         own.save(name)
         np.testing.assert_allclose(tf_keras.models.load_model(name)(batch), own(batch), atol=1e-5)
+    assert os.fspath(model) == os.fspath(model)
+    run_script("import tf_keras, wwm_tf\nassert tf_keras.models.load_model('own.keras').get_layer(index=-3).config")
     for format in ("tensorflow", "pytorch"):
         model.save(format, format)
         np.testing.assert_allclose(wwm_tf.load(format).embed(texts), tuned, atol=1e-5)

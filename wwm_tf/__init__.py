@@ -1,6 +1,7 @@
 """Chinese BERT with whole-word masking, in TensorFlow."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from wwm_tf.errors import UserError
@@ -37,4 +38,8 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, "Encoder", "__version__"]
+
+
+if "tf_keras" in sys.modules:  # This lets it load a saved model that was built on our encoder.
+    __getattr__("Encoder")

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, cast
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from wwm_tf import catalog, jobs, startup
 from wwm_tf.checkpoints import overwriting
@@ -30,12 +30,15 @@ _SPLITS = {"train": "train", "dev": "eval", "test": "predict"}  # By keyword, th
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _LoadKeywords(LoadOptions, ExtensionFile): ...
+class _LoadKeywords(LoadOptions, ExtensionFile):
+    model: Path = dataclasses.field(kw_only=False)
+    bert_config_file: Any = None  # Every option for a path also takes a path object, a list of paths or a loaded model.
+    vocab_file: Any = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _CreationKeywords(MarkedRecordOptions, MarkerOptions):
-    input_file: Any  # Every option for a path also takes a path object, a list of paths or a loaded model.
+    input_file: Any
     output_file: Any
     vocab_file: Any
 
@@ -43,6 +46,7 @@ class _CreationKeywords(MarkedRecordOptions, MarkerOptions):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _PretrainingKeywords(ExtensionOptions, GlyphOptions, ExtensionFile):
     input_file: Any = None
+    eval_file: Any = None
     init_checkpoint: Any = None
     output_dir: Any
 
@@ -52,6 +56,9 @@ class _FineTuningKeywords(
     ClassificationOptions, QuestionAnsweringOptions, TaggingOptions, MarkerOptions, ExtensionFile
 ):
     prediction_files: ClassVar[Any]
+    task: str = dataclasses.field(kw_only=False)
+    model: Path | None = dataclasses.field(default=None, kw_only=False)
+    labels: Any = None
     output_dir: Any
     train: Examples | None = None
     dev: Examples | None = None
@@ -64,26 +71,13 @@ def _keywords_of[**Keywords, Result](
     """Gives a function of `**keywords` the signature of an options class, for type checkers and for `help`."""
 
     def decorate(function: Any) -> Any:
-        own = inspect.signature(function)
-        parameters = inspect.signature(kind).parameters
-        named = [item for name, item in own.parameters.items() if name != "keywords" and name not in parameters]
-        function.__signature__ = own.replace(parameters=[*named, *parameters.values()])
+        function.__signature__ = inspect.signature(kind).replace(return_annotation=function.__annotations__["return"])
         return function
 
     return decorate
 
 
-def _after_model[**Keywords](kind: Callable[Keywords, object]) -> Callable[Concatenate[Path, Keywords], object]:
-    return cast(Any, kind)
-
-
-def _after_task_and_model[**Keywords](
-    kind: Callable[Keywords, object],
-) -> Callable[Concatenate[str, Path | None, Keywords], object]:
-    return cast(Any, kind)
-
-
-@_keywords_of(_after_model(_LoadKeywords))
+@_keywords_of(_LoadKeywords)
 def load(model: Path, **keywords: Any) -> "Model":
     """Loads a model in order to use it.
 
@@ -140,7 +134,7 @@ def pretrain(**keywords: Any) -> "Model | Any":
     return load(options.output_dir) if has_model else None
 
 
-@_keywords_of(_after_task_and_model(_FineTuningKeywords))
+@_keywords_of(_FineTuningKeywords)
 def finetune(task: str, model: Path | None = None, **keywords: Any) -> "Model | Any":
     """Fine-tunes a model, as run_classifier.py, run_squad.py or run_ner.py does. The same call resumes the run.
 

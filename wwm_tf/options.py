@@ -129,7 +129,7 @@ def _checked(field: Field, value: Any, label: str) -> Any:
     kind = type_of(field)
     if kind in (int, float):
         return _checked_number(field, value, label)
-    if kind is str and isinstance(value, os.PathLike | list | tuple):
+    if kind is str and isinstance(value, os.PathLike | list | tuple) and not choices_of(field):
         items = [value] if isinstance(value, os.PathLike) else value
         if all(isinstance(item, str | os.PathLike | numbers.Integral) for item in items):
             return _checked(
@@ -139,6 +139,7 @@ def _checked(field: Field, value: Any, label: str) -> Any:
         return str(value)
     if not isinstance(value, field.type) or (isinstance(value, str) and "\0" in value):  # type: ignore[arg-type]
         wanted = "True or False" if kind is bool else "a path" if is_path(field.name) else "a string"
+        wanted = f"one of {', '.join(choices)}" if (choices := choices_of(field)) else wanted
         raise FlagError(f"{label} must be {wanted}, not {value!r:.80}.")
     return _checked_text(field, value, label) if isinstance(value, str) else value
 

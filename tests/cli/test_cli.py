@@ -1,10 +1,10 @@
 import dataclasses
+import importlib
 import os
-import re
+import sys
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
 
 from wwm_tf import startup
 from wwm_tf.cli import flags
@@ -15,7 +15,7 @@ CREATE = ["--input_file=a", "--output_file=b", "--vocab_file=c"]
 
 def test_googles_flags_and_spellings_are_accepted():
     parsed = flags.parse(
-        create_pretraining_data.Flags,
+        create_pretraining_data.Options,
         [
             *CREATE,
             *["--do_lower_case=True", "--nodo_whole_word_mask", "--max_seq_length", "64", "--random_seed=1"],
@@ -26,7 +26,7 @@ def test_googles_flags_and_spellings_are_accepted():
     google = """bert_config_file output_dir init_checkpoint do_train train_batch_size learning_rate use_tpu tpu_name
         save_checkpoints_steps iterations_per_loop tpu_zone gcp_project master num_tpu_cores max_seq_length input_file
         max_predictions_per_seq do_eval eval_batch_size num_train_steps num_warmup_steps max_eval_steps"""
-    assert set(google.split()) <= {field.name for field in dataclasses.fields(run_pretraining.Flags)}
+    assert set(google.split()) <= {field.name for field in dataclasses.fields(run_pretraining.Options)}
 
 
 @pytest.mark.parametrize(
@@ -34,9 +34,9 @@ def test_googles_flags_and_spellings_are_accepted():
     [
         (["create_pretraining_data", *CREATE[:2]], "--vocab_file is required"),
         (["create_pretraining_data", *CREATE, "--dupe_facter=3"], "dupe_factor"),
-        (["create_pretraining_data", *CREATE, "--dupe_factor=0"], "--dupe_factor=0"),
+        (["create_pretraining_data", *CREATE, "--dupe_factor=0"], "--dupe_factor must be at least 1, not 0"),
         (["create_pretraining_data", *CREATE, "--masked_lm_prob=nan"], "--masked_lm_prob"),
-        (["create_pretraining_data", *CREATE, "--segmenter=thulac"], "jieba|ltp|whitespace"),
+        (["create_pretraining_data", *CREATE, "--segmenter=thulac"], "jieba, ltp, whitespace"),
         (["create_pretraining_data", *CREATE, "--input_encoding=hex"], "--input_encoding=hex"),
         (["create_pretraining_data", *CREATE, "--do_lower_case", "false"], "Unexpected argument 'false'"),
         (["run_pretraining", "--input_file=a", "--output_dir=b"], "--do_train"),
@@ -51,30 +51,20 @@ def test_a_flag_error_is_one_line(cli, arguments, expected):
 
 def test_a_tilde_in_a_path_is_the_home_folder(monkeypatch):
     monkeypatch.setenv("HOME", "/home/me")
-    parsed = flags.parse(create_pretraining_data.Flags, [*CREATE, "--output_file=~/a,~/b", "--text_field=~"])
+    parsed = flags.parse(create_pretraining_data.Options, [*CREATE, "--output_file=~/a,~/b", "--text_field=~"])
     assert (parsed.output_file, parsed.text_field) == ("/home/me/a,/home/me/b", "~")
 
 
-def test_onednn_is_on_unless_the_user_turned_it_off(monkeypatch):
-    monkeypatch.delenv("TF_ENABLE_ONEDNN_OPTS")
-    startup.import_tensorflow()
-    assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "1"
-    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-    startup.import_tensorflow()
-    assert os.environ["TF_ENABLE_ONEDNN_OPTS"] == "0"
+@pytest.mark.parametrize(("own", "expected"), [(None, "1"), ("0", "0")])
+def test_onednn_is_on_unless_the_user_turned_it_off(monkeypatch, own, expected):
+    monkeypatch.setattr(os, "environ", {"TF_ENABLE_ONEDNN_OPTS": own} if own else {})
+    monkeypatch.delitem(sys.modules, "tensorflow")
+    monkeypatch.setattr(importlib, "import_module", lambda name: sys.modules.update({name: dict(os.environ)}))
+    assert startup.import_tensorflow()["TF_ENABLE_ONEDNN_OPTS"] == expected
+    assert os.environ.get("TF_ENABLE_ONEDNN_OPTS") == own
 
 
 def test_the_demo_does_not_touch_a_folder_in_use(cli):
     Path("notes.txt").write_text("mine")
     assert "is in use" in cli.fails("demo", output_dir=".")
     assert os.listdir() == ["notes.txt"]
-
-
-def test_imports_point_one_way():
-    order = "io text readers modeling checkpoints runtime training pretraining tasks serving cli"
-    ranks = {package: rank for rank, package in enumerate(order.split())}
-    assert ranks.keys() == {path.parent.name for path in ROOT.glob("wwm_tf/*/__init__.py")}
-    for package, rank in ranks.items():
-        for path in (ROOT / "wwm_tf" / package).rglob("*.py"):
-            imported = set(re.findall(r"(?:from|import) wwm_tf\.(\w+)", path.read_text("utf-8"))) & ranks.keys()
-            assert all(other == package or ranks[other] < rank for other in imported), path

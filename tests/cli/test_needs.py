@@ -1,13 +1,16 @@
 """A flag that would have no effect is an error, and the command lines that people do write still work."""
 
-import importlib
 import os
 from pathlib import Path
 
 import pytest
 
+from wwm_tf import catalog
 from wwm_tf.cli import flags
+from wwm_tf.cli.dispatch import command_named
+from wwm_tf.errors import FlagError
 from wwm_tf.variants.markbert.markers import Markers
+from wwm_tf.variants.markbert.variant import MarkBert
 
 CREATE = "create_pretraining_data --input_file=a --output_file=b --vocab_file=c"
 EVALUATE = "run_pretraining --do_eval --eval_file=a --output_dir=o"
@@ -19,7 +22,7 @@ TRAINING_FLAGS = "--train_file=t --learning_rate=3e-5 --num_train_epochs=2.0 --t
 
 def parse(line):
     command, *arguments = line.split()
-    return flags.parse(importlib.import_module(f"wwm_tf.cli.{command}").Flags, arguments)
+    return flags.parse(catalog.with_variants(command_named(command).Options), arguments)
 
 
 @pytest.mark.parametrize(
@@ -64,9 +67,9 @@ def test_a_flag_that_would_do_nothing_is_an_error(cli, line, idle, cure):
 def test_marked_words_do_not_switch_markers_on(cli):
     Path("words.txt").write_text("杭州\n", encoding="utf-8")
     settings = parse(f"{TRAIN} --marked_words_file=words.txt")
-    with pytest.raises(flags.FlagError, match="--marked_words_file needs markers"):
-        settings.chosen_markers(None)
-    assert settings.chosen_markers(Markers("pos")) == Markers("pos", words=("杭州",))
+    with pytest.raises(FlagError, match="--marked_words_file needs markers"):
+        MarkBert().with_options(settings, "model")
+    assert MarkBert(Markers("pos")).with_options(settings, "model").markers == Markers("pos", words=("杭州",))
 
 
 def test_googles_habits_still_work(cli):
@@ -77,7 +80,7 @@ def test_googles_habits_still_work(cli):
         "train"
     ]
     assert parse("extract_features --input_file=a --output_file=b --init_checkpoint=c --use_one_hot_embeddings")
-    with pytest.raises(flags.FlagError, match="needs --do_train"):
+    with pytest.raises(FlagError, match="needs --do_train"):
         parse(squad)
     os.mkdir("o")
     Path("o/checkpoint").touch()  # Now it is the command that trained this folder.

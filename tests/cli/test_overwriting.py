@@ -1,7 +1,6 @@
 """No command replaces one of its inputs, or a part of a model."""
 
 import dataclasses
-import importlib
 import itertools
 import os
 import shutil
@@ -12,16 +11,19 @@ from helpers import ROOT, snapshot, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wwm_tf import catalog
 from wwm_tf.checkpoints import overwriting
-from wwm_tf.cli import flags, main
+from wwm_tf.cli import flags
+from wwm_tf.cli.dispatch import COMMANDS, command_named
 from wwm_tf.errors import UserError
+from wwm_tf.options import REQUIRED, is_path
 
 RELEASED = ROOT / "tests/released/0.3.0"
 REFUSED = "Nothing was changed"
 
 
 def flags_of(command):
-    return importlib.import_module(f"wwm_tf.cli.{command}").Flags
+    return catalog.with_variants(command_named(command).Options)
 
 
 def check(command, *arguments):
@@ -32,7 +34,7 @@ def unchecked(kind, **values):
     """Settings that need not make sense together."""
     settings = object.__new__(kind)
     for field in dataclasses.fields(kind):
-        default = None if field.default is flags.REQUIRED else field.default
+        default = None if field.default is REQUIRED else field.default
         object.__setattr__(settings, field.name, values.get(field.name, default))
     return settings
 
@@ -43,10 +45,10 @@ def model(cli):
     return shutil.copytree(RELEASED / "run_classifier", "m")
 
 
-@pytest.mark.parametrize("command", main.COMMANDS)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_every_output_of_every_command_is_checked_against_every_input(cli, command):
     kind = flags_of(command)
-    paths = [field.name for field in dataclasses.fields(kind) if flags.is_path(field.name)]
+    paths = [field.name for field in dataclasses.fields(kind) if is_path(field.name)]
     os.mkdir("out")
     os.symlink(write_lines("out/vocab.txt", ["mine"]), "link")
     write_lines("out/eval_results.txt", ["mine"])
@@ -59,7 +61,7 @@ def test_every_output_of_every_command_is_checked_against_every_input(cli, comma
             overwriting.check(unchecked(kind, **values))
 
 
-@pytest.mark.parametrize("command", main.COMMANDS)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_a_flag_that_writes_is_named_as_an_output(command):
     for field in dataclasses.fields(flags_of(command)):
         if field.metadata["writes"] or "output" in field.name or "dump" in field.name:

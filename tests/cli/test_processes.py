@@ -4,6 +4,8 @@ import os
 import re
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -12,7 +14,7 @@ from helpers import assert_same_tensors, read_checkpoint
 from processes import finish, start, wait_until
 
 from wwm_tf.checkpoints import locations
-from wwm_tf.cli import main
+from wwm_tf.cli.dispatch import COMMANDS
 
 
 @pytest.fixture(autouse=True)
@@ -34,12 +36,17 @@ def test_the_demo_learns_and_makes_no_noise():
     assert Path("demo_output/bundle/pytorch_model.bin").exists()
 
 
-@pytest.mark.parametrize("command", main.COMMANDS)
-@pytest.mark.parametrize("argument", ["--help", "--no_such_flag=1"])
-def test_help_and_flag_errors_import_nothing_slow(command, argument):
-    status, output, errors = finish(start(command, argument, environment={"PYTHONPROFILEIMPORTTIME": "1"}))
-    assert not re.search(r"\| +(tensorflow|numpy|torch)$", errors, re.MULTILINE)
-    assert (status, "usage:" in output) == ((0, True) if argument == "--help" else (2, False))
+def test_help_flag_errors_and_the_python_functions_import_nothing_slow():
+    code = f"""
+import sys
+from wwm_tf import finetune
+from wwm_tf.cli import main
+for command in {COMMANDS}:
+    assert (main.run([command, "--help"]), main.run([command, "--no_such_flag=1"])) == (0, 2)
+assert not {{"tensorflow", "numpy", "torch"}} & sys.modules.keys()
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.returncode == 0 and result.stdout.count("usage:") == len(COMMANDS), result.stderr
 
 
 def test_another_process_locale_and_hash_seed_give_the_same_records_and_weights(tiny):
@@ -86,9 +93,12 @@ def test_transformers_is_never_imported_beside_tensorflow(tiny):
     status, output, errors = finish(
         start("convert_to_pytorch", tiny.model, "bundle", environment={"PYTHONPROFILEIMPORTTIME": "1"})
     )
-    assert status == 0 and "computes the same states" in output
-    assert re.search(r"\| +torch$", errors, re.MULTILINE)
-    assert not re.search(r"\| +(transformers|triton|torch\._dynamo)$", errors, re.MULTILINE)
+    assert (
+        status == 0
+        and re.search(r"\| +tensorflow.python$", errors, re.MULTILINE)
+        and "computes the same token ids, hidden states" in output
+    )
+    assert not re.search(r"\| +(transformers|triton|torch)$", errors, re.MULTILINE)
 
 
 def test_ctrl_c_saves_the_training_run_first(tiny):
@@ -123,7 +133,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_and_no_half_bundle(tiny):
     shutil.copytree(tiny.model, "out")
     for command, flags in (("run_pretraining", training_flags(tiny, 6)), ("convert_to_pytorch", ["out", "bundle"])):
         status, _, errors = finish(start(command, *flags, max_file_bytes=30_000))
-        assert status == 1 and errors.count("\n") == 1 and "File too large" in errors, errors
+        assert status == 1 and re.fullmatch(r"(.* is not finished.*\n)?error: .*File too large.*\n", errors), errors
     assert sorted(path.name for path in Path("out").glob("model.ckpt*")) == sorted(
         path.name for path in tiny.model.glob("model.ckpt*")
     )

@@ -1,7 +1,6 @@
 """A command that meets its own earlier results: what it refuses, what it removes, and what it reports."""
 
 import dataclasses
-import importlib
 import json
 import shutil
 from pathlib import Path
@@ -12,19 +11,19 @@ from helpers import ROOT, read_results, snapshot, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
+from wwm_tf import catalog
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings
-from wwm_tf.cli import flags as declarations
-from wwm_tf.cli import main
-from wwm_tf.cli.dispatch import dispatch
+from wwm_tf.cli.dispatch import COMMANDS, command_named, dispatch
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
+from wwm_tf.options import is_path, option
 from wwm_tf.tasks.fine_tuning import lengths
 from wwm_tf.training.output_folder import OutputFolder
 
 RUN = "run_classifier"
 RELEASED = ROOT / "tests/released/0.3.0"
-RUNNERS = [command for command in main.COMMANDS if command.startswith("run_")]
+RUNNERS = [command for command in COMMANDS if command.startswith("run_")]
 LONG = [("好吃" * 70, GOOD)] * 3
 
 
@@ -51,9 +50,9 @@ def flags(cli, finished):
 
 @pytest.mark.parametrize("command", RUNNERS)
 def test_every_flag_identifies_a_run_unless_it_is_declared_not_to(cli, command):
-    kind = importlib.import_module(f"wwm_tf.cli.{command}").Flags
+    kind = catalog.with_variants(command_named(command).Options)
     kind = dataclasses.make_dataclass(
-        "Flags", [("new_setting", int, declarations.flag(1, ""))], bases=(kind,), frozen=True, kw_only=True
+        "Flags", [("new_setting", int, option(1, ""))], bases=(kind,), frozen=True, kw_only=True
     )
     settings = kind(output_dir="out", do_train=True, **{"input_file" if "pre" in command else "train_file": "t"})
     folder, description = OutputFolder("out"), Description("", BertConfig(10), None, Settings())
@@ -61,7 +60,7 @@ def test_every_flag_identifies_a_run_unless_it_is_declared_not_to(cli, command):
     folder.check_same_run(description, settings.identity)
     refused = set()
     for field in dataclasses.fields(kind):
-        if not declarations.is_path(field.name) and (field.name.startswith("do_") or field.name == "dry_run"):
+        if not is_path(field.name) and (field.name.startswith("do_") or field.name == "dry_run"):
             continue
         changed = dataclasses.replace(settings)
         object.__setattr__(changed, field.name, write_lines("other", ["content"]))

@@ -27,5 +27,5 @@ def test_one_huge_channel_does_not_spoil_the_quantised_model(cli):
     exact = model.embed(TEXTS)
     cli("export", "model", "out", format="quantized")
     assert np.abs(wwm_tf.load("out").embed(TEXTS) - exact).max() < 0.06
-    smoothing.smooth(model.encoder, VOCABULARY)
+    smoothing.smooth(model._runtime.model.encoder, VOCABULARY)
     np.testing.assert_allclose(model.embed(TEXTS), exact, atol=1e-5)

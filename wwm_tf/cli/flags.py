@@ -31,6 +31,9 @@ def parse[Options](kind: type[Options], arguments: Sequence[str]) -> Options:
             values[name] = unnamed.pop(0)
     if unnamed:
         raise FlagError(f"Unexpected argument {unnamed[0]!r}. Write flags as --name=value, and put a glob in quotes.")
+    for name, field in fields.items():
+        if field.metadata["positional"] and field.default is options.REQUIRED and not values[name]:
+            raise FlagError(f"{name.upper()} is required. Give it as an argument, or as --{name}.")
     return options.build(kind, values)
 
 

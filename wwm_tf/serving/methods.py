@@ -8,10 +8,15 @@ import numpy as np
 
 from wwm_tf import catalog
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.errors import UserError
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.serving.embedding import Embedder
 from wwm_tf.serving.fill_mask import MaskFiller
+from wwm_tf.serving.texts import Texts, paired
 from wwm_tf.tasks.processor import Processor
 from wwm_tf.tasks.task import Task
+from wwm_tf.text import inputs
+from wwm_tf.text.tokenizer import Tokenizer
 
 _USUAL_LENGTH = 512
 
@@ -37,6 +42,10 @@ class Methods:
         return self.task.processor(self.description, self.read_weight)
 
     @functools.cached_property
+    def tokenizer(self) -> Tokenizer:
+        return self.description.tokenizer()
+
+    @functools.cached_property
     def embedder(self) -> Embedder:
         return Embedder(self.description, self.length)
 
@@ -49,3 +58,24 @@ class Methods:
         if name == "fill_mask":
             return [*self.description.input_features, "masked_lm_positions"]
         return self.description.input_features if name == "embed" else self.processor.input_features
+
+    def batch(self, texts: Texts, second_texts: Texts | None, truncate: bool) -> dict[str, np.ndarray]:
+        """Returns one padded row for each text or pair, as `Model.inputs` describes."""
+        pairs, features = paired(texts, "" if second_texts is None else second_texts), self.description.input_features
+        if second_texts is not None:
+            self.description.check_takes_pairs()
+        if second_texts is not None or truncate:
+            rule = getattr(self.description.settings.head, "pair_truncation", None)
+            fitted = inputs.fitted_pairs(self.tokenizer, pairs, self.length, rule)
+            rows = Rows(row for row, was_cut in fitted if truncate or not was_cut)
+        elif self.task and self.processor.input_features != features:  # The head has inputs of its own.
+            rows, _ = self.processor.encode([self.processor.example(text) for text, _ in pairs])
+            features = self.processor.input_features
+        else:
+            rows, _ = self.embedder.encode([text for text, _ in pairs])
+        if not len(rows) == len(pairs) > 0:
+            raise UserError(
+                f"A batch takes one text or more, each of at most {self.length - 2} tokens. "
+                "Pass truncate=True to cut longer ones."
+            )
+        return {name: array for name, array in rows.batch().items() if name in features}

@@ -17,22 +17,17 @@ from wwm_tf.checkpoints.opening import open_model
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
 from wwm_tf.modeling.execution import Execution
-from wwm_tf.options import Path, build, check_known, fields_of
-from wwm_tf.readers.unknown_text import refuse_mostly_unknown
+from wwm_tf.options import Path, build
 from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
-from wwm_tf.runtime.rows import Rows
-from wwm_tf.serving import quantized, saving
+from wwm_tf.serving import evaluation, quantized, saving
 from wwm_tf.serving.methods import Methods
 from wwm_tf.serving.options import LoadOptions, MethodOptions, SaveOptions
 from wwm_tf.serving.texts import Texts, in_groups, is_many, like, listed, paired, unzipped
 from wwm_tf.tasks import overlap
-from wwm_tf.tasks.fine_tuning.options import Examples, FineTuningOptions, as_file
-from wwm_tf.tasks.overlap import main_text
+from wwm_tf.tasks.fine_tuning.options import Examples
 from wwm_tf.tasks.processor import Processor
 from wwm_tf.tasks.task import Task
-from wwm_tf.text import inputs
 from wwm_tf.text.tokenizer import Tokenizer
-from wwm_tf.training.options import TRAINING
 
 if TYPE_CHECKING:
     from wwm_tf.serving.keras_encoder import Encoder
@@ -75,12 +70,15 @@ class Model:
         self._check_not_quantized("cannot be trained or converted")
         if self._source_version and self._source_version == self._source.version():
             return self._source.path
-        self._copy = tempfile.TemporaryDirectory(prefix="wwm_tf-")  # It is removed along with the model.
-        self._stored.write(self._copy.name)
         from wwm_tf.checkpoints import google_format
 
-        google_format.write(os.path.join(self._copy.name, "bert_model.ckpt"), self._runtime.tensors())
-        return self._copy.name
+        self._stored.write(folder := self._copy.name)
+        google_format.write(os.path.join(folder, "bert_model.ckpt"), self._runtime.tensors())
+        return folder
+
+    @functools.cached_property
+    def _copy(self) -> tempfile.TemporaryDirectory[str]:
+        return tempfile.TemporaryDirectory(prefix="wwm_tf-")  # It is removed along with the model.
 
     def __repr__(self) -> str:
         return f"<wwm_tf model {self._methods.description.name}: {', '.join(self.methods)}>"
@@ -106,9 +104,9 @@ class Model:
         """A classifier's labels or a tagger's tags."""
         return getattr(self._methods.description.settings.head, "labels", ())
 
-    @functools.cached_property
+    @property
     def tokenizer(self) -> Tokenizer:
-        return self._methods.description.tokenizer()
+        return self._methods.tokenizer
 
     @functools.cached_property
     def encoder(self) -> "Encoder":
@@ -134,30 +132,7 @@ class Model:
             model.inputs(["他去了北京。"], ["他在北京。"])["segment_ids"]
         """
         startup.check_not_forked()
-        methods, features = self._methods, self._stored.input_features
-        firsts, seconds = unzipped(texts, second_texts)
-        if seconds is not None:
-            self._stored.check_takes_pairs()
-        if seconds is not None or truncate:
-            pairs, rule = (
-                paired(firsts, "" if seconds is None else seconds),
-                getattr(self._stored.settings.head, "pair_truncation", None),
-            )
-            fitted = inputs.fitted_pairs(self.tokenizer, pairs, methods.length, rule)
-            rows, count = Rows(row for row, was_cut in fitted if truncate or not was_cut), len(pairs)
-        elif methods.task and methods.processor.input_features != features:
-            rows, _ = methods.processor.encode(examples := list(map(methods.processor.example, listed(firsts))))
-            count, features = len(examples), methods.processor.input_features
-        else:
-            rows, _ = methods.embedder.encode(singles := listed(firsts))
-            count = len(singles)
-        if not len(rows) == count > 0:
-            raise UserError(
-                f"A batch takes one text or more, each of at most {methods.length - 2} tokens. "
-                "Pass truncate=True to cut longer ones."
-            )
-        batch = rows.batch()
-        return {name: batch[name] for name in features}
+        return self._methods.batch(*unzipped(texts, second_texts), truncate)
 
     @overload
     def fill_mask(self, texts: str, top_k: int = 5) -> list[list[Candidate]]: ...  # type: ignore[overload-overlap]
@@ -243,7 +218,7 @@ class Model:
             kind = "pairs: pass second_texts" if self.takes_pairs else "single texts: leave second_texts out"
             raise UserError(f"{self._stored.name}: was trained on {kind}.")
         examples = [processor.example(*pair) for pair in paired(texts, "" if second_texts is None else second_texts)]
-        results = list(map(processor.result, examples, self._predictions(processor, examples)))
+        results = list(map(processor.result, examples, evaluation.predictions(self._runtime, processor, examples)))
         return results if is_many(second_texts) else like(texts, results)
 
     def evaluate(self, examples: Examples, **keywords: Any) -> dict[str, float]:
@@ -256,26 +231,8 @@ class Model:
         Example:
             model.evaluate("test.csv")["accuracy"]
         """
-        task = self._task()
-        own = fields_of(task.options).items()
-        shared = fields_of(FineTuningOptions).keys() - {"input_encoding"}
-        check_known(
-            keywords, [name for name, field in own if name not in shared and TRAINING not in field.metadata["needs"]]
-        )
-        options = build(
-            task.options, keywords | {"eval_file": as_file("examples", examples), "output_dir": os.devnull}, prefix=""
-        )
         with startup.session(shows_reports=False):
-            data, description, file = task.files(options), self._methods.description, options.file("eval")
-            assert file
-            head = data.stored_head(description.settings.head)
-            data.configure(processor := task.processor(description.with_settings(head=head), self._methods.read_weight))
-            read = data.read(file, head, needs_labels=True)
-            refuse_mostly_unknown(file, map(main_text, read), processor.tokenizer)
-            metrics = data.score(read, self._predictions(processor, read)).metrics
-        if count := overlap.count(self._training_digests, read):
-            metrics[overlap.METRIC] = count
-        return {name.removeprefix("eval_"): value for name, value in metrics.items()}
+            return evaluation.evaluate(self._task(), self._runtime, self._training_digests, examples, keywords)
 
     def save(self, folder: Path, format: str = "tensorflow") -> None:
         """Writes the model as it is now, including any training of its `encoder`. `load` opens the result.
@@ -299,7 +256,7 @@ class Model:
         if method in self.methods:
             return
         commands = {task.method: task.command for task in catalog.tasks().values()}
-        lack = f"has no head for {method}. Fine-tune it with {commands.get(method)}"
+        lack = f"has no head for {method}. Fine-tune it with wwm_tf.finetune or {commands.get(method)}"
         if method == "embed":
             lack = "has no BERT layers"
         elif method == "fill_mask":
@@ -315,11 +272,3 @@ class Model:
     def _check_not_quantized(self, lack: str) -> None:
         if isinstance(self._runtime, quantized.QuantizedRuntime):
             raise UserError(f"A quantised model {lack}. Load the model that it was exported from.")
-
-    def _predictions(self, processor: Processor[Any, Any, Any], examples: Sequence[Any]) -> list[Any]:
-        def predict(group: Sequence[Any]) -> list[Any]:
-            rows, decode = processor.encode(group)
-            outputs = dict(self._runtime(self._task().method, rows))
-            return decode([outputs[row] for row in range(len(rows))])
-
-        return in_groups(predict, examples)

@@ -9,6 +9,7 @@ from wwm_tf.tasks.task import Task
 
 USES_GPUS = False
 _TASKS: list[Task] = list(catalog.tasks().values())
+_TASK_NAMES = [fields_of(task.options).get("task_name") for task in _TASKS]
 # Each task's options for reading its files. A subclass must come before its base.
 _FILE_OPTIONS = sorted({task.file_options for task in _TASKS} - {object}, key=lambda kind: -len(kind.__mro__))
 
@@ -22,7 +23,7 @@ class Options(*_FILE_OPTIONS):  # type: ignore[misc]
     task_name: str | None = option(
         None,
         "A known data set. By default, the files decide the metric.",
-        choices=[name for task in _TASKS for name in choices_of(fields_of(task.options)["task_name"])],
+        choices=[name for field in _TASK_NAMES if field for name in choices_of(field)],
     )
     input_encoding: str = option("utf-8", "The encoding of the examples. The predictions are in UTF-8.")
 
