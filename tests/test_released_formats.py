@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 from helpers import read_json_lines, read_results
+from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 

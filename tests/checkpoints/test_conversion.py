@@ -11,6 +11,7 @@ import safetensors.torch
 import torch
 import transformers
 from helpers import MASK, TINY_CONFIG, VOCABULARY, assert_same_tensors, snapshot
+from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf.checkpoints import google_format, locations, names, pytorch_format

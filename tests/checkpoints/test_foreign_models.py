@@ -67,7 +67,7 @@ def test_a_tagger_gives_the_entities_of_the_pipeline(tmp_path):
 )
 def test_a_sentence_model_is_pooled_as_its_folder_says(tmp_path, pooling):
     model = folder_of(tmp_path)
-    sentence_pooling.write(str(tmp_path), pooling, 8, pooling.max_length)
+    pooling.write(str(tmp_path), 8, pooling.max_length)
     expected = []
     for text in TEXTS:
         states = their_output(tmp_path, model, pooling.prompt + text, max_length=pooling.max_length)[0][0].numpy()

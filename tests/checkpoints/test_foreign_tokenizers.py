@@ -7,10 +7,11 @@ import pytest
 import transformers
 from transformers_folders import edit_json, plain_tokenizer, random_text, save_random_tokenizer
 
-from wwm_tf.checkpoints import description, settings, tokenizer_json
+from wwm_tf.checkpoints import description, tokenizer_json
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.locations import WeightsPath
 from wwm_tf.errors import UserError
+from wwm_tf.tasks.tagging.head import TaggerConfig
 from wwm_tf.text import inputs
 
 CLASSIFIER = {"model_type": "bert", "architectures": ["BertForSequenceClassification"], "vocab_size": 200}
@@ -45,9 +46,8 @@ def test_random_tokenizers_give_the_same_ids_here_once_saved_and_in_a_bundle(tmp
         assert our_rows(described(own), pairs) == expected, seed
 
         edit_json(bundle / "config.json", **CLASSIFIER)
-        tokenizer_json.write(
-            str(bundle), model.vocabulary, model.lower_cases, model.settings.max_seq_length, has_head=True
-        )
+        length, head = model.settings.max_seq_length, model.settings.head
+        tokenizer_json.write(str(bundle), model.vocabulary, model.lower_cases, length, head)
         assert their_rows(bundle, pairs) == expected, seed
 
 
@@ -58,7 +58,7 @@ def test_a_taggers_bundle_makes_a_word_of_each_character_and_is_read_back(tmp_pa
     edit_json(tmp_path / "config.json", **CLASSIFIER | {"architectures": ["BertForTokenClassification"]})
     model, text = described(tmp_path), "“新冠 Cov한ab[SEP]É12"
     assert model.settings.head.tags_tokens
-    tokenizer_json.write(str(tmp_path), model.vocabulary, True, 24, has_head=True, by_character=True)
+    tokenizer_json.write(str(tmp_path), model.vocabulary, True, 24, TaggerConfig(("O", "B-A")))
     theirs = transformers.AutoTokenizer.from_pretrained(tmp_path)
     (ours,) = model.tokenizer().tokenize_characters([text])
     assert theirs(text)["input_ids"][1:-1] == ours.ids.tolist()
@@ -85,9 +85,7 @@ def test_only_a_model_that_is_not_fine_tuned_is_lower_cased_against_its_setting(
     entries = {entry: index for index, entry in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "gpu"])}
     transformers.BertTokenizer(entries, do_lower_case=False).save_pretrained(tmp_path)
     edit_json(tmp_path / "config.json", **CLASSIFIER | {"architectures": [architecture]})
-    settings._log.addHandler(caplog.handler)
     ids = described(tmp_path).tokenizer().tokenize("GPU").ids.tolist()
-    settings._log.removeHandler(caplog.handler)
     assert ids == [5 if is_lowered else 1] and ("is lower-cased" in caplog.text) == is_lowered
 
 

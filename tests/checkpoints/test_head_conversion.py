@@ -8,6 +8,7 @@ import torch
 import transformers
 from examples import BAD, GOOD, column_lines, reviews, sentences, write_model, write_task_files
 from helpers import assert_same_tensors, read_json_lines, write_lines
+from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf.checkpoints import loading, locations, names
@@ -83,11 +84,10 @@ def test_a_classifier_trains_as_it_does_in_transformers(cli, convert):
     assert_same_tensors(weights_of("more"), theirs, 1e-4)
 
 
-def test_a_reader(convert):
+def test_a_question_answering_model(convert):
     assert "answers" in convert("run_squad")
     _, encoded, outputs = in_transformers(transformers.AutoModelForQuestionAnswering, "哪里？", TEXT)
-    model = models.build(described("model").config, described("model").settings.head)
-    loading.load(model, weights_of("model"), "model")
+    model, _ = loading.load_whole(described("model"), weights_of("model"))
     theirs = {"input_ids": "input_ids", "input_mask": "attention_mask", "segment_ids": "token_type_ids"}
     ours = model({name: encoded[other].int().numpy() for name, other in theirs.items()})
     np.testing.assert_allclose(torch.stack([outputs.start_logits, outputs.end_logits], -1), ours, atol=1e-4)

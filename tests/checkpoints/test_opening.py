@@ -1,7 +1,6 @@
 """Finding a model's files, and refusing those that would give wrong results."""
 
 import json
-import logging
 import os
 import shutil
 import zipfile
@@ -14,25 +13,18 @@ from transformers_folders import edit_json
 
 import wwm_tf
 from wwm_tf import UserError
-from wwm_tf.checkpoints import google_format, locations, names, unfinished_runs
+from wwm_tf.checkpoints import google_format, locations, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.opening import open_model
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.variants.chinesebert.layout import GLYPH_SIZE, GLYPHS
+from wwm_tf.variants.chinesebert.variant import ChineseBert
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-@pytest.fixture
-def said(caplog):
-    """What the package logs, whether or not a command has set up its logging."""
-    logging.getLogger("wwm_tf").addHandler(caplog.handler)
-    yield caplog
-    logging.getLogger("wwm_tf").removeHandler(caplog.handler)
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +90,7 @@ def test_a_git_lfs_pointer_is_named_as_one(folder, tensors, name):
 
 def test_a_chinesebert_is_known_by_its_tensors(folder, tensors):
     write_released(tensors | {GLYPHS: np.zeros([len(VOCABULARY), GLYPH_SIZE], np.float32)})
-    assert open_model("model").description.config.glyph_size == GLYPH_SIZE
+    assert open_model("model").description.variant(ChineseBert).glyph_size == GLYPH_SIZE
 
 
 @pytest.mark.parametrize(
@@ -153,11 +145,11 @@ def test_our_own_folder_knows_its_vocabulary(folder, tiny):
         ({"identity": {"eval_file": "0f"}, "scores": {"4": 0.5}}, False),
     ],
 )
-def test_fine_tuning_must_have_finished_one_epoch(folder, tiny, said, run, is_refused):
+def test_fine_tuning_must_have_finished_one_epoch(folder, tiny, caplog, run, is_refused):
     shutil.copytree(tiny.model, "model")
     write_json("model/run.json", {"format_version": 1, "schedule": {"total_steps": 40}} | run)
     open_model("model")  # It has no fine-tuned head yet.
-    assert "reached step 4 of 40" in said.text
+    assert "reached step 4 of 40" in caplog.text
     edit_json("model/wwm_tf.json", head={"kind": "classifier", "labels": ["a", "b"]})
     open_model("model", needs_head=False)
     if is_refused:
@@ -167,9 +159,9 @@ def test_fine_tuning_must_have_finished_one_epoch(folder, tiny, said, run, is_re
         assert open_model("model").description.settings.head.labels == ("a", "b")
 
 
-def test_a_finished_run_is_opened_without_a_word(tiny, said):
-    unfinished_runs.check(locations.find_weights(str(tiny.model)), "model", needs_one_epoch=True)
-    assert not said.text
+def test_a_finished_run_is_opened_without_a_word(tiny, caplog):
+    open_model(str(tiny.model))
+    assert not caplog.text
 
 
 def test_nobody_is_told_to_delete_the_only_checkpoint(folder, tiny):

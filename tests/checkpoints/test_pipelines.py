@@ -10,19 +10,23 @@ import pytest
 import transformers
 from examples import BAD, CONFIG, FILLER, GOOD, VOCABULARY
 from helpers import ROOT
+from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
+from wwm_tf import catalog
 from wwm_tf.checkpoints import google_format, tokenizer_json, transformers_heads
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
+from wwm_tf.modeling.execution import PLAIN
 from wwm_tf.tasks.classification.head import ClassifierConfig
 from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.tagging.head import TaggerConfig
 from wwm_tf.text.tags import Entity, Scheme, entities_in
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.variants.markbert.markers import PLAIN_MARKER, Markers
+from wwm_tf.variants.markbert.variant import MarkBert
 
 LENGTH = 16
 BMES = ("O", "B-LOC", "M-LOC", "E-LOC", "S-LOC")
@@ -31,11 +35,11 @@ BMES = ("O", "B-LOC", "M-LOC", "E-LOC", "S-LOC")
 def save(head, markers=None):
     """Writes the folder "model", and returns its name."""
     config = BertConfig(**CONFIG | {"vocab_size": len(VOCABULARY) + 1})
-    model = models.build(config, head)
-    weights.randomize(model, 0, 0.3)
+    settings = Settings(True, max_seq_length=LENGTH, head=head, variants=(MarkBert(markers),) if markers else ())
+    description = Description("model", config, Vocabulary((*VOCABULARY.entries, PLAIN_MARKER)), settings)
+    weights.randomize(model := catalog.task_of(head).model(description, PLAIN), 0, 0.3)
     Path("model").mkdir()
-    settings = Settings(True, max_seq_length=LENGTH, head=head, markers=markers)
-    Description("model", config, Vocabulary((*VOCABULARY.entries, PLAIN_MARKER)), settings).write("model")
+    description.write("model")
     google_format.write("model/bert_model.ckpt", {name: item.numpy() for name, item in weights.by_name(model).items()})
     return "model"
 
@@ -76,7 +80,7 @@ def test_renamed_tags_spell_the_same_entities(scheme):
     for _ in range(100):
         edges = sorted(generator.sample(range(12), 6))
         entities = [Entity(*edges[at : at + 2], generator.choice(["A", "B-C"])) for at in generator.sample(range(5), 3)]
-        tags = transformers_heads.pipeline_tags(scheme.tags(entities, 12))
+        tags = TaggerConfig(tuple(scheme.tags(entities, 12))).transformers_labels()
         assert {tag[0] for tag in tags} <= set("BIO") and entities_in(tags) == sorted(entities)
 
 
@@ -114,11 +118,12 @@ def test_the_crf_of_0_3_0_is_kept_apart(cli):
     ],
 )
 def test_the_check_refuses_a_bundle_that_gives_other_results(cli, monkeypatch, head, fault, named):
-    write, label_maps = tokenizer_json.write, transformers_heads._label_maps
+    write, entries = tokenizer_json.write, transformers_heads.config_entries
+    in_bmes = {"id2label": dict(enumerate(BMES)), "label2id": {label: index for index, label in enumerate(BMES)}}
     module, name, faulty = {
-        "length": (tokenizer_json, "write", lambda *given, **options: write(*given[:3], 48, **options)),
-        "words": (tokenizer_json, "write", lambda *given, **options: write(*given)),
-        "tags": (transformers_heads, "_label_maps", lambda labels: label_maps(BMES)),
+        "length": (tokenizer_json, "write", lambda *given: write(*given[:3], 48, head)),
+        "words": (tokenizer_json, "write", lambda *given: write(*given[:4], None)),
+        "tags": (transformers_heads, "config_entries", lambda *given: entries(*given) | in_bmes),
     }[fault]
     monkeypatch.setattr(module, name, faulty)
     assert named in cli.fails("convert_to_pytorch", save(head), "bundle")

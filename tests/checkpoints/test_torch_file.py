@@ -13,7 +13,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wwm_tf.checkpoints import torch_file, torch_pickle
+from wwm_tf.checkpoints import torch_file
 from wwm_tf.errors import UserError
 
 DTYPES = [torch.float64, torch.float32, torch.float16, torch.bfloat16, torch.int64, torch.uint8, torch.bool]
@@ -168,9 +168,9 @@ def test_anything_but_plain_tensors_is_refused(path, content, message):
     ("offset", "shape", "strides"), [(1, (4,), (1,)), (0, (2, 2), (3, 1)), (-1, (2,), (1,)), (3, (2,), (-1,))]
 )
 def test_a_tensor_cannot_reach_outside_its_storage(path, offset, shape, strides):
-    tensor = torch_pickle.Tensor(torch_pickle.Storage("float32", "0", 4), offset, shape, strides)
+    tensor = torch_file.Tensor(torch_file.Storage("float32", "0", 4), offset, shape, strides)
     with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
-        archive.writestr("a/data.pkl", torch_pickle.dump({"w": tensor}))
+        archive.writestr("a/data.pkl", torch_file.dump_pickle({"w": tensor}))
         archive.writestr("a/data/0", bytes(16))
     with pytest.raises(UserError, match="damaged"):
         read(path, stream.getvalue())

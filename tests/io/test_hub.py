@@ -1,4 +1,4 @@
-"""Models by name. The last tests use the real bert-base-chinese (400 MB), and skip if it cannot be had."""
+"""Models by name. The last tests download real models (500 MB), and skip if that fails."""
 
 import os
 import shutil
@@ -14,6 +14,7 @@ import torch
 import transformers
 from helpers import ROOT
 from hub_server import commit_of, serving
+from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf.checkpoints import loading, locations
@@ -101,12 +102,29 @@ def test_a_hub_that_never_answers_is_given_up_and_the_mirror_is_named(on_a_hub):
     assert "set HF_ENDPOINT" in message
 
 
-@pytest.fixture(scope="module")
-def real():
+def downloaded(name):
     try:
-        return locations.find_weights(NAME)
+        return locations.find_weights(name)
     except UserError as error:
         pytest.skip(str(error))
+
+
+@pytest.fixture(scope="module")
+def real():
+    return downloaded(NAME)
+
+
+def test_the_real_sentence_model_gives_normalised_means_of_its_first_256_tokens():
+    folder = downloaded(name := "sentence-transformers/all-MiniLM-L6-v2").folder
+    texts = ["The café opens at 8 o'clock.", "图书馆 [SEP] GPU", "A long text is truncated here. " * 50]
+    tokenizer, model = (
+        transformers.AutoTokenizer.from_pretrained(folder),
+        transformers.AutoModel.from_pretrained(folder),
+    )
+    with torch.no_grad():
+        rows = (tokenizer(text, truncation=True, max_length=256, return_tensors="pt") for text in texts)
+        theirs = torch.nn.functional.normalize(torch.cat([model(**row).last_hidden_state.mean(1) for row in rows]))
+    np.testing.assert_allclose(wwm_tf.load(name).embed(texts), theirs, atol=1e-5, rtol=0)
 
 
 def test_the_real_model_gives_transformers_hidden_states(real):

@@ -81,10 +81,12 @@ def test_every_reader_of_records_sets_its_own_small_buffer(tiny, monkeypatch):
 
 
 def test_the_block_cache_is_off_before_tensorflow_is_imported_unless_the_user_set_it():
+    """A stand-in for the import prints the environment that TensorFlow would see."""
     code = (
-        "import os; from wwm_tf import heavy_imports\n"
-        "with heavy_imports.importing_tensorflow():\n"
-        "    print(os.environ['GCS_READ_CACHE_BLOCK_SIZE_MB'], os.environ['GCS_READ_CACHE_MAX_SIZE_MB'])"
+        "import importlib, os, sys; from wwm_tf import startup\n"
+        "names = 'GCS_READ_CACHE_BLOCK_SIZE_MB', 'GCS_READ_CACHE_MAX_SIZE_MB'\n"
+        "importlib.import_module = lambda name: sys.modules.update({name: print(*map(os.environ.get, names))})\n"
+        "startup.import_tensorflow()"
     )
     for own, expected in (({}, b"0 0\n"), ({"GCS_READ_CACHE_BLOCK_SIZE_MB": "16"}, b"16 0\n")):
         clean = {name: value for name, value in os.environ.items() if not name.startswith("GCS_")}

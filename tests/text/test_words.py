@@ -15,8 +15,8 @@ from wwm_tf.text.vocabulary import Vocabulary
 
 def groups(text, segmenter="jieba", vocabulary=VOCABULARY, ltp_model_file=None):
     settings = blocks.TextSettings(vocabulary, True, segmenter, ltp_model_file)
-    marked = blocks.code_tokens(settings, blocks.TextBlock(text, [0]))
-    words = np.split(blocks.ids_of(marked), np.flatnonzero(blocks.levels_of(marked))[1:])
+    codes = blocks.code_tokens(settings, blocks.TextBlock(text, [0]))["codes"]
+    words = np.split(blocks.ids_of(codes), np.flatnonzero(blocks.levels_of(codes))[1:])
     return "|".join(" ".join(map(vocabulary.token, word)) for word in words)
 
 
@@ -55,8 +55,8 @@ def test_without_a_segmenter_every_token_stands_alone():
 
 def test_released_ids_are_kept_inside_words(released):
     vocabulary = Vocabulary.read(str(released / "vocab.txt"))
-    marked = blocks.code_tokens(blocks.TextSettings(vocabulary, True, "jieba"), blocks.TextBlock("葡萄KTV", [0]))
-    assert blocks.ids_of(marked).tolist() == [5868, 5843, 8894]
+    block = blocks.code_tokens(blocks.TextSettings(vocabulary, True, "jieba"), blocks.TextBlock("葡萄KTV", [0]))
+    assert blocks.ids_of(block["codes"]).tolist() == [5868, 5843, 8894]
 
 
 @pytest.mark.parametrize(

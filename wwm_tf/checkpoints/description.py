@@ -1,4 +1,4 @@
-"""What a model folder says of itself beside the weights. Needs no TensorFlow."""
+"""Reads and writes all of a model except its weights: the config, the vocabulary and the settings."""
 
 import contextlib
 import dataclasses
@@ -6,7 +6,7 @@ import math
 import os
 from typing import Any
 
-from wwm_tf.checkpoints import locations, settings, vocabulary_check
+from wwm_tf.checkpoints import locations, settings
 from wwm_tf.checkpoints.options import ModelFiles, TextOptions
 from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.errors import UserError
@@ -14,7 +14,11 @@ from wwm_tf.io import files, staging
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.variant import Variant, among, variant_types
 from wwm_tf.text.tokenizer import Tokenizer
-from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.text.vocabulary import UNK, Vocabulary
+
+_CHINESE_SIZE = 21_128
+_RELEASED_SIZES = (_CHINESE_SIZE, 28_996, 30_522, 105_879, 119_547)  # Google's models have no spare embedding rows.
+_MAX_SPARE_ROWS = 1024  # A table may be padded to a round size, as ERNIE 1.0's is from 17,964 to 18,000.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Description:
 
     @classmethod
     def read(cls, name: str, weights: locations.WeightsPath | None, named: ModelFiles | None = None) -> "Description":
-        """Reads the files that lie beside the weights, except those that `named` replaces."""
+        """Reads the files in the folder of the weights, except those that `named` replaces."""
         config_file, vocab_file = (named.bert_config_file, named.vocab_file) if named else (None, None)
         own_config_file = locations.config_in(weights.folder, weights.is_pytorch) if weights else None
         if not (config_file := config_file or own_config_file):
@@ -47,24 +51,20 @@ class Description:
                 own = _read_config(own_config_file, gelu_form)
                 gelu_form, variants = own.gelu_form, own.variants
         config = _read_config(config_file, gelu_form).with_variants(*variants)
-        config = config.with_variants(
-            *(among(config.variants, kind).with_options(named, name) for kind in variant_types(True))
-        )
+        chosen = (among(config.variants, kind).with_options(named, name) for kind in variant_types(True))
+        config, folder = config.with_variants(*chosen), weights.folder if weights else None
         if vocab_file:
             vocab_file = locations.find_vocabulary(vocab_file)
         elif weights:
             vocab_file = locations.vocabulary_in(weights.folder)
-        stored, vocabulary = settings.read(
-            weights.folder if weights else None, vocab_file, config.max_position_embeddings
-        )
+        stored, vocabulary = settings.read(folder, vocab_file, config.max_position_embeddings)
         if weights and vocabulary and vocab_file:
-            vocabulary_check.check_whole(vocabulary, vocab_file, config.vocab_size, weights.folder)
-        return cls(
-            name, config, vocabulary, stored, stored.head.read_data(weights.folder) if weights and stored.head else None
-        )
+            _check_no_lines_lost(vocabulary, vocab_file, config.vocab_size, weights.folder)
+        head_data = stored.head.read_data(weights.folder) if weights and stored.head else None
+        return cls(name, config, vocabulary, stored, head_data)
 
     def write(self, folder: str) -> None:
-        """In Google's layout. The settings go first: they mark the folder as one of ours."""
+        """Writes the files in Google's layout. The settings go first, because they mark the folder as ours."""
         self.settings.write(folder, self.vocabulary)
         staging.write_json(os.path.join(folder, locations.GOOGLE_CONFIG_FILE), self.config.to_dict())
         if self.vocabulary:
@@ -120,13 +120,9 @@ class Description:
 
     @property
     def input_features(self) -> list[str]:
-        """The encoder's inputs. Each is int32, [batch, length]."""
-        return [
-            "input_ids",
-            "input_mask",
-            "segment_ids",
-            *(name for item in self.variants for name in item.input_features),
-        ]
+        """The names of the encoder's inputs. Each input is int32, [batch, length]."""
+        added = [name for variant in self.variants for name in variant.input_features]
+        return ["input_ids", "input_mask", "segment_ids", *added]
 
     def tokenizer(self, may_join_words: bool = True) -> Tokenizer:
         vocabulary, lower_cases = self.known_vocabulary, self.lower_cases
@@ -135,7 +131,7 @@ class Description:
 
 
 def open_vocabulary(vocab_file: str) -> tuple[Vocabulary, Settings, BertConfig | None]:
-    """Returns a vocabulary for use on a corpus, and the settings and config of the model that it lies with.
+    """Returns a vocabulary for use on a corpus, and the settings and config of the model in its folder.
 
     A file that is not called vocab.txt or tokenizer.json is not that model's, and takes only its lower-casing.
     """
@@ -148,7 +144,7 @@ def open_vocabulary(vocab_file: str) -> tuple[Vocabulary, Settings, BertConfig |
     stored, vocabulary = settings.read(folder, vocab_file, BertConfig.max_position_embeddings)
     assert vocabulary
     if config and locations.weights_in(folder):
-        vocabulary_check.check_whole(vocabulary, vocab_file, config.vocab_size, folder)
+        _check_no_lines_lost(vocabulary, vocab_file, config.vocab_size, folder)
     return vocabulary.with_rules(matches_special_tokens=False), stored, config
 
 
@@ -159,3 +155,22 @@ def _read_config(path: str, gelu_form: str | None) -> BertConfig:
         return BertConfig.from_dict(values, gelu_form)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
+
+
+def _check_no_lines_lost(vocabulary: Vocabulary, path: str, rows: int, folder: str) -> None:
+    """Tells a vocab.txt that has lost lines from one whose model has spare `rows` in its embedding table."""
+    size, is_own = vocabulary.largest_id + 1, locations.is_own(folder)
+    if size >= rows or path.endswith(".json"):
+        return
+    if is_own and "vocab_digest" in locations.optional_json(folder, locations.SETTINGS_FILE):
+        return  # The digest has been compared.
+    is_released = vocabulary.ids[UNK] == 100 and rows in _RELEASED_SIZES
+    # In the Chinese vocabulary, line 344 looks blank. Without it, 一 and all later tokens move up.
+    is_chinese = vocabulary.ids.get("<S>") == 104 and rows >= _CHINESE_SIZE
+    is_shifted = is_chinese and (size < _CHINESE_SIZE or vocabulary.ids.get("一") == 670)
+    if is_released or is_shifted or (rows - size > max(_MAX_SPARE_ROWS, rows // 20) and not is_own):
+        raise UserError(
+            f"{path}: has {size:,} entries, but the model has {rows:,}. The file was cut short, or has lost lines "
+            "that look blank, which changes the ids. Get the original file again. If the model was really trained "
+            f"with this file, add unused entries until it has {rows:,} lines."
+        )

@@ -13,7 +13,7 @@ from wwm_tf.errors import UserError, first_line
 
 
 class Checkpoint(Mapping[str, np.ndarray]):
-    """Reads each tensor when it is asked for, so optimizer state costs nothing unless it is wanted."""
+    """Reads each tensor only when it is asked for, so unused optimizer state costs nothing."""
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
@@ -43,30 +43,25 @@ class Checkpoint(Mapping[str, np.ndarray]):
         except (tf.errors.OpError, ValueError, IndexError, RuntimeError) as error:
             raise UserError(
                 f"{self._prefix}: cannot read {what}: a file of this checkpoint is missing, cut short or "
-                f"damaged ({first_line(error)}). {_way_out(self._prefix)}"
+                f"damaged ({first_line(error)}). {_advice(self._prefix)}"
             ) from None
 
 
-def _way_out(prefix: str) -> str:
+def _advice(prefix: str) -> str:
     folder, name = os.path.split(prefix)
     if not (saved := re.fullmatch(r"model\.ckpt-(\d+)", name)):
-        return "Get it again."
+        return "Download or copy it again."
     if earlier := [step for step in locations.saved_steps(folder) if step < int(saved[1])]:
         return f"Move its files out of the folder to fall back on step {earlier[-1]}."
     return "The folder has no earlier checkpoint. Restore this one from a copy, or train again in a new folder."
 
 
 def write(prefix: str, tensors: Mapping[str, tf.Variable | np.ndarray]) -> None:
-    """TensorFlow writes both files under other names and renames the index last, so a checkpoint whose
-    index exists is whole."""
+    """Writes a checkpoint. TensorFlow gives the index its name last, so a checkpoint that has one is complete."""
     try:
         with tf.device("CPU:0"):
-            tf.raw_ops.SaveV2(
-                prefix=prefix,
-                tensor_names=list(tensors),
-                shape_and_slices=[""] * len(tensors),
-                tensors=[tf.convert_to_tensor(tensor) for tensor in tensors.values()],
-            )
+            values, slices = [tf.convert_to_tensor(tensor) for tensor in tensors.values()], [""] * len(tensors)
+            tf.raw_ops.SaveV2(prefix=prefix, tensor_names=list(tensors), shape_and_slices=slices, tensors=values)
     except tf.errors.OpError as error:
         cause = first_line(error).rpartition("; ")[2].partition(" [Op:")[0]
         raise UserError(f"{prefix}: could not be saved ({cause}). Earlier checkpoints are intact.") from None

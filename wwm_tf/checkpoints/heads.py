@@ -1,4 +1,4 @@
-"""What opening and converting a model need to know about its fine-tuned head."""
+"""Describes a fine-tuned head, as far as opening and converting a model need to know it."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -13,18 +13,18 @@ class HeadConfig:
 
     kind: ClassVar[str]  # Its name in wwm_tf.json.
     transformers_task: ClassVar[str]  # Completes the class name "BertFor...".
-    # What to call each part of the head, by how its tensors' names begin. transformers has only the first part.
+    # The name of each part of the head in messages, by its tensors' prefix. transformers has only the first part.
     scopes: ClassVar[Mapping[str, str]] = {"output_": "head for these labels"}
     pytorch_names: ClassVar[Mapping[str, str]] = {
         "output_weights": "classifier.weight",
         "output_bias": "classifier.bias",
     }
     head_file: ClassVar[str] = "head.safetensors"  # Where a bundle keeps the parts that transformers cannot compute.
-    data_files: ClassVar[tuple[str, ...]] = ()  # The files of `read_data`.
+    data_files: ClassVar[tuple[str, ...]] = ()  # The files that `read_data` reads.
 
     @classmethod
     def from_transformers(cls, config: Mapping[str, Any]) -> Self | str:
-        """Returns the head of a model of this task in transformers, or else a phrase for what is not supported."""
+        """Returns the head of a model of this task in transformers, or a phrase for what is not supported."""
         return cls()
 
     @classmethod
@@ -37,7 +37,7 @@ class HeadConfig:
         return self
 
     def as_resumed(self, saved: Self) -> Self:
-        """Returns the head for a run whose folder holds `saved`. The run goes on training in the way that it began."""
+        """Returns the head for a run whose folder holds `saved`. A resumed run keeps its first settings."""
         return self
 
     def read_data(self, folder: str) -> Any:
@@ -90,8 +90,21 @@ def head_files() -> list[str]:
     return sorted({kind.head_file for kind in (*head_types(), *catalog.variants())} - {""})
 
 
+def architecture_in(config: Mapping[str, Any]) -> str:
+    return str(listed[0]) if isinstance(listed := config.get("architectures"), list) and listed else ""
+
+
+def head_in(config: Mapping[str, Any]) -> HeadConfig | str | None:
+    """Returns the head that a config of transformers names, as `HeadConfig.from_transformers` does, or None."""
+    model, _, task = architecture_in(config).removeprefix("TF").partition("For")
+    if model not in ("Bert", "Ernie", *(prefix for kind in catalog.variants() for prefix in kind.class_prefixes)):
+        return None
+    heads = [kind.from_transformers(config) for kind in head_types() if kind.transformers_task == task]
+    return min(heads, key=lambda head: isinstance(head, str), default=None)  # Tasks may share a class.
+
+
 def labels_in(config: Mapping[str, Any]) -> tuple[str, ...]:
-    """transformers leaves two unnamed labels out of the file. Where num_labels is given, it decides the number."""
+    """Returns the labels. Their number is num_labels if that is given. transformers omits two unnamed labels."""
     named, count = config.get("id2label"), config.get("num_labels")
     named = named if isinstance(named, dict) else {}
     if not isinstance(count, int):

@@ -1,4 +1,4 @@
-"""Puts stored weights into a model, and refuses whatever would silently leave part of it random."""
+"""Puts stored weights into a model, and refuses a checkpoint that would silently leave a part of it random."""
 
 import dataclasses
 import logging
@@ -25,13 +25,13 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Loaded:
-    tensors: dict[str, np.ndarray]  # Those that the model took.
+    tensors: dict[str, np.ndarray]  # The tensors that the model took.
     missing_heads: list[str]  # Keys of names.heads().
-    unused: list[str]  # What the checkpoint holds besides, optimizer state aside.
+    unused: list[str]  # The other tensors of the checkpoint, without its optimizer state.
 
     @property
     def has_untrained_masked_lm_head(self) -> bool:
-        """The released large RoBERTa-wwm has a head whose biases and LayerNorm are as initialised."""
+        """Whether its biases and LayerNorm have their initial values, as in the released large RoBERTa-wwm."""
         vectors = {n: t for n, t in self.tensors.items() if n.startswith(names.MASKED_LM) and t.ndim == 1}
         return bool(vectors) and all((t == float(n.endswith("gamma"))).all() for n, t in vectors.items())
 
@@ -57,7 +57,7 @@ def load(
     ignored_heads: tuple[str, ...] = (),
     new: Collection[str] = (),
 ) -> Loaded:
-    """A head that is missing as a whole and not required keeps the model's values, and so do the `new` variables."""
+    """Assigns the tensors. The `new` variables keep their values, as does a missing head that is not required."""
     variables = {name: variable for name, variable in weights.by_name(model).items() if name not in new}
     missing = {name for name in variables if name not in stored or name.startswith(ignored_heads)}
     missing_heads = []
@@ -77,28 +77,19 @@ def load(
     dropped = {name for name in extra if _layer_of(name) not in {None, *kept_layers}}
     if misplaced := set(extra) - dropped:
         raise UserError(f"{origin}: holds {some_of(misplaced)}, which the config has no place for.")
-    if dropped:
-        predicts = any(scope in required_heads for scope in names.fine_tuned())
-        _allow_fewer_layers(origin, len(kept_layers), len(set(map(_layer_of, dropped))), predicts)
+    if dropped:  # A config with fewer layers takes the first ones, but a fine-tuned head needs all of them.
+        counts = f"has {len(kept_layers | set(map(_layer_of, dropped)))} layers, but the config has {len(kept_layers)}"
+        if any(scope in required_heads for scope in names.fine_tuned()):
+            raise UserError(f"{origin}: {counts}. Its head was trained on all of them, so use the model's own config.")
+        _log.warning("%s %s. Only the first %d are used.", origin, counts, len(kept_layers))
 
     tensors = {name: stored[name] for name in variables if name in stored and not name.startswith(ignored_heads)}
     for name, tensor in tensors.items():
-        if tensor.shape != variables[name].shape:
-            raise UserError(
-                f"{origin}: {name} has shape {list(tensor.shape)}, but the config calls for "
-                f"{variables[name].shape.as_list()}."
-            )
+        if (shape := list(tensor.shape)) != (expected := variables[name].shape.as_list()):
+            raise UserError(f"{origin}: {name} has shape {shape}, but the config calls for {expected}.")
         variables[name].assign(tensor)
     return Loaded(tensors, missing_heads, [name for name in unused if name not in dropped])
 
 
 def _layer_of(name: str) -> str | None:
     return found[1] if (found := _LAYER.match(name)) else None
-
-
-def _allow_fewer_layers(origin: str, kept: int, dropped: int, predicts_with_head: bool) -> None:
-    """A config with fewer layers takes the first ones, but a fine-tuned head needs those that it was trained on."""
-    counts = f"has {kept + dropped} layers, but the config has {kept}"
-    if predicts_with_head:
-        raise UserError(f"{origin}: {counts}. Its head was trained on all of them, so use the model's own config.")
-    _log.warning("%s %s. Only the first %d are used.", origin, counts, kept)

@@ -1,4 +1,4 @@
-"""Finds a model's files from whatever a user calls "the checkpoint". Needs no TensorFlow."""
+"""Finds a model's files from a folder, a file, a zip or a name on the hub. It does not import TensorFlow."""
 
 import atexit
 import contextlib
@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from typing import Any
 
-from wwm_tf.checkpoints.heads import head_files, head_types
+from wwm_tf.checkpoints.heads import data_files, head_files, head_types
 from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.io import files, hub
 from wwm_tf.modeling.variant import variant_types
@@ -22,7 +22,7 @@ VOCAB_FILE = "vocab.txt"
 GOOGLE_CONFIG_FILE, TRANSFORMERS_CONFIG_FILE = "bert_config.json", "config.json"
 TOKENIZER_FILE, TOKENIZER_CONFIG_FILE = "tokenizer.json", "tokenizer_config.json"
 SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE = "special_tokens_map.json", "added_tokens.json"
-# Those of sentence-transformers.
+# These three are files of sentence-transformers.
 MODULES_FILE, SENTENCE_CONFIG_FILE = "modules.json", "sentence_bert_config.json"
 PROMPTS_FILE = "config_sentence_transformers.json"
 SETTINGS_FILE, RUN_FILE = "wwm_tf.json", "run.json"
@@ -33,7 +33,7 @@ MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
 _PYTORCH_ENDINGS = (".safetensors", ".bin", ".pt", ".pth")
 _PYTORCH_STARTS = (b"PK", b"\x80\x02")  # exBERT's files have no ending, so their first bytes must tell.
-_INDEX_ENDING = ".index.json"  # Of the list of a model's shards.
+_INDEX_ENDING = ".index.json"  # Such a file lists a model's shards.
 _PYTORCH_FILES = (SAFETENSORS_FILE, SAFETENSORS_FILE + _INDEX_ENDING, PYTORCH_FILE, PYTORCH_FILE + _INDEX_ENDING)
 _PYTORCH_DATA = (SAFETENSORS_FILE, "model-*-of-*.safetensors", PYTORCH_FILE, "pytorch_model-*-of-*.bin")
 _ADAPTER_FILE = "adapter_config.json"
@@ -50,7 +50,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 @dataclasses.dataclass(frozen=True)
 class WeightsPath:
-    path: str  # A TF1 prefix or a PyTorch file. The config and the vocabulary lie beside it.
+    path: str  # A TF1 prefix or a PyTorch file. The config and the vocabulary are in the same folder.
     is_pytorch: bool
 
     @property
@@ -72,19 +72,19 @@ class WeightsPath:
         return [os.path.join(self.folder, name) for name in names]
 
     def version(self) -> list[tuple[int, int]] | None:
-        """Returns a quick mark that changes when the files do. It is None for a URL, or if they are gone."""
+        """Returns the times and sizes of the files. It returns None for a URL, or if the files are gone."""
         with contextlib.suppress(OSError, UserError):
             paths = [] if files.is_remote(self.path) else self.data_files()
             return [(status.st_mtime_ns, status.st_size) for status in map(os.stat, paths)] or None
         return None
 
     def fingerprint(self) -> str:
-        """Tells models apart. A TF1 index holds every tensor's checksum."""
+        """Returns a digest that tells models apart. A TF1 index holds every tensor's checksum, so it is enough."""
         return "".join(map(files.digest, self.data_files() if self.is_pytorch else [f"{self.path}.index"]))
 
 
 def find_weights(path: str) -> WeightsPath:
-    """From a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
+    """Takes a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
     if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
         for file in [*weights.data_files(), f"{weights.path}.index"]:
             check_downloaded(file)
@@ -97,7 +97,7 @@ def find_weights(path: str) -> WeightsPath:
 
 
 def find_vocabulary(path: str) -> str:
-    """From the file itself, or from anything that `find_weights` takes."""
+    """Returns the vocabulary's path. It takes that file itself, or anything that `find_weights` takes."""
     if weights := _weights_at(path):
         path = weights.folder or "."
     elif files.exists(path) and not files.is_folder(path) and not path.lower().endswith(".zip"):
@@ -144,16 +144,17 @@ def is_own(folder: str) -> bool:
     if not holds(folder, SETTINGS_FILE):
         return False
     digests = optional_json(folder, SETTINGS_FILE).get("exported")
-    written = digests.items() if isinstance(digests, dict) else ()
-    return all(
-        _is_unchanged(os.path.join(folder, name), digest)
-        for name, digest in written
-        if _is_among(name, _FOREIGN_SETTINGS) and holds(folder, name)
-    )
+    for name, digest in digests.items() if isinstance(digests, dict) else ():
+        if _is_among(name, _FOREIGN_SETTINGS) and holds(folder, name):
+            with files.open_binary(os.path.join(folder, name)) as stream:
+                content = stream.read().replace(b"\r\n", b"\n")  # Git may have changed the line ends.
+            if not hashlib.sha256(content).hexdigest().startswith(str(digest)):
+                return False
+    return True
 
 
 def check_downloaded(path: str) -> None:
-    """A repository that is cloned without Git LFS has a short text in place of each large file."""
+    """Refuses the short text that stands for a large file in a repository that was cloned without Git LFS."""
     if not files.is_regular(path):
         return
     with files.open_binary(path) as stream:
@@ -162,7 +163,7 @@ def check_downloaded(path: str) -> None:
 
 
 def weights_in(folder: str) -> WeightsPath | None:
-    """The TF1 checkpoint that a folder's state file names, or else its newest, or else its PyTorch weights."""
+    """Returns the TF1 checkpoint that the state file names, or else the newest one, or else the PyTorch weights."""
     entries = files.names_in(folder)
     prefixes = [name.removesuffix(".index") for name in entries if name.endswith(".index")]
     pytorch = next((WeightsPath(os.path.join(folder, name), True) for name in _PYTORCH_FILES if name in entries), None)
@@ -171,9 +172,8 @@ def weights_in(folder: str) -> WeightsPath | None:
     if (whole or pytorch) and not saved_steps(folder):
         prefixes = whole
     # What transformers fine-tuned may be saved beside the checkpoint that it started from.
-    if pytorch and any(
-        kind.transformers_task in str(transformers_config(folder).get("architectures")) for kind in head_types()
-    ):
+    architectures = str(transformers_config(folder).get("architectures")) if pytorch else ""
+    if any(kind.transformers_task in architectures for kind in head_types()):
         return pytorch
     if STATE_FILE in entries:  # Only its last part counts, because the folder may have been moved.
         named = re.search(r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M)
@@ -185,9 +185,7 @@ def weights_in(folder: str) -> WeightsPath | None:
         prefixes = [f"model.ckpt-{steps[-1]}"]
     if len(prefixes) > 1:
         raise UserError(f"{folder}: holds several checkpoints ({some_of(prefixes)}). Name one.")
-    if prefixes:
-        return WeightsPath(os.path.join(folder, prefixes[0]), is_pytorch=False)
-    return pytorch
+    return WeightsPath(os.path.join(folder, prefixes[0]), is_pytorch=False) if prefixes else pytorch
 
 
 def saved_steps(folder: str) -> list[int]:
@@ -196,15 +194,9 @@ def saved_steps(folder: str) -> list[int]:
 
 
 def _files_with_weights() -> list[str]:
-    own = [name for kind in head_types() for name in kind.data_files]
-    own += (name for kind in variant_types() for name in kind.bundle_files)
-    return [f"*{_INDEX_ENDING}", _ADAPTER_FILE, *head_files(), *own]
-
-
-def _is_unchanged(path: str, digest: str) -> bool:
-    """Line ends do not count, because git may change them."""
-    with files.open_binary(path) as stream:
-        return hashlib.sha256(stream.read().replace(b"\r\n", b"\n")).hexdigest().startswith(str(digest))
+    """Returns the patterns of the other files that are needed together with the weights."""
+    of_variants = [name for kind in variant_types() for name in kind.bundle_files]
+    return [f"*{_INDEX_ENDING}", _ADAPTER_FILE, *head_files(), *data_files(), *of_variants]
 
 
 def _is_among(name: str, patterns: tuple[str, ...]) -> bool:
@@ -237,19 +229,13 @@ def _folder_of(path: str, with_weights: bool) -> str:
 
 
 def _unzip(path: str, with_weights: bool) -> str:
-    """Unpacks a model's files, by their bare names, into a folder that lasts as long as this process."""
+    """Unpacks a model's files, without their folders, into a folder that lasts as long as this process."""
     folder = tempfile.mkdtemp(prefix="wwm_tf-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     wanted: tuple[str, ...] = (*_DESCRIPTIONS, GOOGLE_CONFIG_FILE, _OTHER_GOOGLE_CONFIGS)
     if with_weights:
-        wanted += (
-            *_PYTORCH_DATA,
-            *map(os.path.basename, _files_with_weights()),
-            "*.index",
-            "*.data-*-of-*",
-            STATE_FILE,
-            RUN_FILE,
-        )
+        wanted += (*_PYTORCH_DATA, "*.index", "*.data-*-of-*", STATE_FILE, RUN_FILE)
+        wanted += tuple(map(os.path.basename, _files_with_weights()))
     check_downloaded(path)
     try:
         with files.local_copy(path) as local, zipfile.ZipFile(local) as archive:

@@ -1,4 +1,4 @@
-"""Google's tensor names and PyTorch's, in one table."""
+"""Converts between Google's tensor names and PyTorch's."""
 
 import functools
 import re
@@ -26,19 +26,19 @@ _TIED = {
     "cls.predictions.decoder.bias": "cls.predictions.bias",
 }
 
-# The parts that a checkpoint may lack, each as a whole, by how their tensors' names begin.
+# A checkpoint may lack any of these parts as a whole. Each is the prefix (scope) of its tensors' names.
 POOLER, MASKED_LM, NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
 _OPTIMIZER_STATE = re.compile(r"global_step|log2_loss_scale|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")
 
 
 def pretraining_heads() -> dict[str, str]:
-    """Returns what to call each part of a pre-trained model that may be missing, by its scope."""
+    """Returns the name in messages of each part that a pre-trained model may lack, by its scope."""
     own = {POOLER: "pooler", MASKED_LM: "masked-LM head", NEXT_SENTENCE: "next-sentence head"}
     return own | {scope: name for kind in variant_types() for scope, name in kind.head_scopes.items()}
 
 
 def heads() -> dict[str, str]:
-    """Returns the same, together with the parts of every task's head."""
+    """Returns the `pretraining_heads`, together with the parts of every task's head."""
     return pretraining_heads() | {scope: name for kind in head_types() for scope, name in kind.scopes.items()}
 
 
@@ -55,16 +55,13 @@ def is_optimizer_state(name: str) -> bool:
 
 
 def without_optimizer_state(stored: Collection[str]) -> list[str]:
-    """TensorFlow 1 names an optimizer's slot after its variable, such as kernel/BERTAdam, whatever the optimizer."""
-
-    def is_slot(name: str) -> bool:
-        return any(name[: slash.start()] in stored for slash in re.finditer("/", name))
-
-    return [name for name in stored if not (is_optimizer_state(name) or is_slot(name))]
+    """Also drops the state of unknown optimizers. TensorFlow 1 names it after its variable, as in kernel/BERTAdam."""
+    slots = {name for name in stored for slash in re.finditer("/", name) if name[: slash.start()] in stored}
+    return [name for name in stored if not (is_optimizer_state(name) or name in slots)]
 
 
 def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
-    """Google's kernels are [in, out], and PyTorch's [out, in]."""
+    """Returns PyTorch's name and tensor. Google's kernels are [in, out], and PyTorch's are [out, in]."""
     if name in _head_names():
         return _head_names()[name], tensor
     if name.endswith("/kernel"):

@@ -15,18 +15,16 @@ MODEL_HELP = (
 class ModelFiles:
     """Files that replace those beside a model's weights."""
 
-    bert_config_file: str | None = uncompared_option(
-        None, "The model's config, if it is not the one beside the weights."
-    )
-    vocab_file: str | None = uncompared_option(None, "The model's vocabulary, if it is not the one beside the weights.")
+    bert_config_file: str | None = uncompared_option(None, "A config to use instead of the one in the model's folder.")
+    vocab_file: str | None = uncompared_option(None, "A vocabulary to use instead of the one in the model's folder.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CaseOptions:
     do_lower_case: bool | None = option(
         None,
-        "Lower-case text and strip accents. By default, as the model says. A model that is not fine-tuned is "
-        "lower-cased if its vocabulary has no capitals.",
+        "Whether to lower-case text and strip accents. By default, the model's own setting is used, but a model that "
+        "is not fine-tuned is lower-cased if its vocabulary has no capital letters.",
     )
 
 

@@ -1,4 +1,4 @@
-"""The one check, for all commands, that no output would replace an input or a part of a model.
+"""Checks, for every command, that no output would replace an input or a part of a model.
 
 It works from the flags' declarations. A flag that is named like a path is an input, unless its name contains
 "output" or "dump". URLs are compared by their spelling, because TensorFlow must not be imported yet.
@@ -16,29 +16,10 @@ from typing import Any
 from wwm_tf.checkpoints import folder_layout
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
-from wwm_tf.options import Writes, is_path
+from wwm_tf.options import is_path
 
 _OUTPUT_FLAG = re.compile(r"(.*_)?(output|dump)_.*")
 _MODEL_FLAG = re.compile(r"(.*_)?(model|checkpoint(_path)?|vocab_file|config_file)")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Output:
-    flag: str
-    value: str
-    names: list[str]  # The files that it may replace or remove. For a folder, these are globs inside it.
-    is_folder: bool
-    keeps_model: bool
-
-    @property
-    def patterns(self) -> list[str]:
-        if self.is_folder:
-            return [os.path.join(glob.escape(_plain(self.value)), name) for name in self.names]
-        return [glob.escape(_plain(path)) for path in self.names]
-
-    def refusal(self, reason: str) -> UserError:
-        way_out = "Choose another folder, or move that file." if self.is_folder else "Name another file."
-        return UserError(f"--{self.flag}={self.value}: {reason}. Nothing was changed. {way_out}")
 
 
 def check(options: Any, found: Mapping[str, Iterable[str]] | None = None) -> None:
@@ -48,12 +29,11 @@ def check(options: Any, found: Mapping[str, Iterable[str]] | None = None) -> Non
         options: A dataclass of flags.
         found: For a flag such as --data_dir, the files that the command chose from that folder.
     """
-    for output in _outputs(options):
-        _check_inputs(output, _inputs(options, found or {}))
-        if not output.is_folder:  # A command that writes a folder knows which models in it are its own.
-            for path in map(_plain, output.names):
-                if folder := _model_that_has(path, options):
-                    raise output.refusal(f"a file of this name is part of the model in {folder}")
+    for field, value in _paths(options):
+        if is_output(field.name) and (reason := next(_conflicts(field, value, options, found or {}), None)):
+            is_file = field.name.endswith("_file")
+            advice = "Name another file." if is_file else "Choose another folder, or move that file."
+            raise UserError(f"--{field.name}={value}: {reason}. Nothing was changed. {advice}")
 
 
 def is_output(name: str) -> bool:
@@ -66,19 +46,23 @@ def _paths(options: Any) -> Iterator[tuple[dataclasses.Field[Any], str]]:
             yield field, value
 
 
-def _outputs(options: Any) -> Iterator[_Output]:
-    for field, value in _paths(options):
-        if not is_output(field.name):
-            continue
-        writes: Writes | None = field.metadata["writes"]
-        is_folder = not field.name.endswith("_file")
-        usual = folder_layout.model_files() if is_folder else ["/dev/stdout" if value == "-" else value]
-        names = list(writes.names(options) if writes else usual)
-        yield _Output(field.name, value, names, is_folder, bool(writes and writes.keeps_model))
+def _conflicts(output: dataclasses.Field[Any], value: str, options: Any, found: Mapping[str, Any]) -> Iterator[str]:
+    """Yields the reasons why the flag `output` must not have this value."""
+    writes, is_file = output.metadata["writes"], output.name.endswith("_file")
+    # These are the files that the command may replace or remove. For a folder, they are globs inside it.
+    usual = ["/dev/stdout" if value == "-" else value] if is_file else folder_layout.model_files()
+    names = list(map(_plain, writes.names(options) if writes else usual))
+    patterns = [glob.escape(name) if is_file else os.path.join(glob.escape(_plain(value)), name) for name in names]
+    for flag, path, name in _replaced(patterns, _inputs(options, found)):
+        if not (writes and writes.keeps_model and _MODEL_FLAG.fullmatch(flag) and _is_model_file(name)):
+            yield f"writing there would replace {path}, which --{flag} reads"
+    if is_file:  # A command that writes a folder knows which models in it are its own.
+        for folder in filter(None, (_model_that_has(path, options) for path in names)):
+            yield f"a file of this name is part of the model in {folder}"
 
 
 def _inputs(options: Any, found: Mapping[str, Iterable[str]]) -> Iterator[tuple[str, str]]:
-    """Yields each file that the command may read, after the name of its flag."""
+    """Yields the flag and the path of each file that the command may read."""
     for field, value in _paths(options):
         if is_output(field.name):
             continue
@@ -93,22 +77,18 @@ def _inputs(options: Any, found: Mapping[str, Iterable[str]]) -> Iterator[tuple[
             yield from ((field.name, path) for path in paths)
 
 
-def _check_inputs(output: _Output, inputs: Iterable[tuple[str, str]]) -> None:
-    remote = list(filter(files.is_remote, output.patterns))
-    local = (path for pattern in output.patterns if not files.is_remote(pattern) for path in glob.glob(pattern))
-    replaced = {key: path for path in local if (key := _file_key(path))}
-    if not (replaced or remote):
-        return  # So a large corpus is not listed for nothing.
+def _replaced(patterns: list[str], inputs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str, str]]:
+    """Yields each input that one of the patterns matches, with the name that the file has among the outputs."""
+    remote = list(filter(files.is_remote, patterns))
+    local = (path for pattern in patterns if not files.is_remote(pattern) for path in glob.glob(pattern))
+    existing = {key: path for path in local if (key := _file_key(path))}
+    if not (existing or remote):
+        return  # This avoids listing a large corpus when nothing can be replaced.
     for flag, path in inputs:
-        if files.is_remote(path):
-            victim = path if _matches(path, remote) else None
-        else:
-            victim = replaced.get(_file_key(path) or (0, 0))
-        if not victim:
-            continue
-        if output.keeps_model and _MODEL_FLAG.fullmatch(flag) and _is_model_file(os.path.basename(victim)):
-            continue
-        raise output.refusal(f"writing there would replace {path}, which --{flag} reads")
+        if files.is_remote(path) and _matches(path, remote):
+            yield flag, path, os.path.basename(path)
+        elif (key := _file_key(path)) and key in existing:
+            yield flag, path, os.path.basename(existing[key])
 
 
 def _model_that_has(path: str, options: Any) -> str | None:
@@ -127,7 +107,7 @@ def _model_that_has(path: str, options: Any) -> str | None:
 
 
 def _model_files(path: str) -> list[str]:
-    """A model is named by its folder, by one of its files, or by a checkpoint's prefix."""
+    """Returns the files of a model that is named by its folder, by one of its files, or by a checkpoint's prefix."""
     if os.path.isdir(path):
         return _files_in(path, folder_layout.model_files())
     folder = os.path.dirname(path)
@@ -140,7 +120,7 @@ def _files_in(folder: str, patterns: Iterable[str]) -> list[str]:
 
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:
-    """As in a glob, a star does not match a slash."""
+    """Matches as a glob does, so a star does not match a slash."""
     return any(path.count("/") == pattern.count("/") and fnmatch.fnmatch(path, pattern) for pattern in patterns)
 
 
@@ -149,7 +129,7 @@ def _is_model_file(name: str) -> bool:
 
 
 def _file_key(path: str) -> tuple[int, int] | None:
-    """Is the same for every link to a file and every spelling of its path. None if it is not a regular file."""
+    """Returns a key that all links and paths to one file share, or None if it is not a regular file."""
     try:
         status = os.stat(path)
     except NotADirectoryError:  # It names a member of a zip, or a sheet of a workbook.

@@ -3,15 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
+from typing import Any
 
-import ml_dtypes  # noqa: F401  (Teaches NumPy the bfloat16 that a safetensors file may hold.)
+import ml_dtypes  # noqa: F401  (It teaches NumPy the type bfloat16, which a safetensors file may hold.)
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from wwm_tf.checkpoints import locations, names, torch_file
 from wwm_tf.checkpoints.heads import head_files
-from wwm_tf.checkpoints.locations import PYTORCH_FILE, SAFETENSORS_FILE
 from wwm_tf.errors import UserError, first_line
 from wwm_tf.io import files
 from wwm_tf.modeling.variant import variant_types
@@ -21,20 +20,21 @@ _TOKEN_TYPES = "bert.embeddings.token_type_embeddings.weight"
 
 
 def read(path: str) -> dict[str, np.ndarray]:
-    """The tensors under Google's names, as float32."""
+    """Returns the tensors of one file, or of the shards that an index file lists, as float32 under Google's names."""
     folder, state = os.path.dirname(path), {}
-    for name, tensor in _stored(path).items():
-        # DataParallel adds a prefix, a bare BertModel leaves one out, and ERNIE has its own.
-        name = re.sub(r"^(ernie\.)?(?=(embeddings|encoder|pooler)\.)", "bert.", name.removeprefix("module."))
-        if not name.endswith(("position_ids", "token_type_ids")):
-            state[name] = tensor.astype(np.float32, copy=False)
+    for file in locations.WeightsPath(path, is_pytorch=True).data_files():
+        for name, tensor in (read_safetensors if file.endswith(".safetensors") else torch_file.read)(file).items():
+            # DataParallel adds a prefix, a bare BertModel leaves one out, and ERNIE has its own.
+            name = re.sub(r"^(ernie\.)?(?=(embeddings|encoder|pooler)\.)", "bert.", name.removeprefix("module."))
+            if not name.endswith(("position_ids", "token_type_ids")):
+                state[name] = tensor.astype(np.float32, copy=False)
     task_types = state.pop(_TASK_TYPES, None)
     if task_types is not None and _TOKEN_TYPES in state and locations.transformers_config(folder).get("use_task_id"):
         state[_TOKEN_TYPES] = state[_TOKEN_TYPES] + task_types[0]  # ERNIE 3.0 adds this row to every token.
     for alias, name in names.tied().items():
         if alias in state:
             tensor = state.pop(alias)
-            # An unused decoder bias of zeros is what some releases of transformers leave in a file.
+            # Some releases of transformers leave an unused decoder bias of zeros in the file.
             if not are_equal(state.setdefault(name, tensor), tensor) and tensor.any():
                 raise UserError(f"{path}: {alias} differs from {name}. BERT ties them; this model does not.")
     tensors = dict(names.to_google(name, tensor) for name, tensor in state.items())
@@ -57,20 +57,12 @@ def write(folder: str, tensors: Mapping[str, np.ndarray], apart: Mapping[str, tu
         state |= {alias: state[name] for alias, name in names.tied().items() if name in state}
     if sum(name.startswith("cls.predictions.bias") for name in state) > 1:  # Then no decoder has a bias of its own.
         del state["cls.predictions.decoder.bias"]
-    write_safetensors(os.path.join(folder, SAFETENSORS_FILE), arrays, {"format": "pt"})
-    torch_file.write(os.path.join(folder, PYTORCH_FILE), state)
+    write_safetensors(os.path.join(folder, locations.SAFETENSORS_FILE), arrays, {"format": "pt"})
+    torch_file.write(os.path.join(folder, locations.PYTORCH_FILE), state)
 
 
-def _stored(path: str) -> dict[str, np.ndarray]:
-    """Reads one file of weights, or all the shards that an index file lists."""
-    stored: dict[str, np.ndarray] = {}
-    for file in locations.WeightsPath(path, is_pytorch=True).data_files():
-        stored |= read_safetensors(file) if file.endswith(".safetensors") else torch_file.read(file)
-    return stored
-
-
-def are_equal(first: np.ndarray, second: np.ndarray) -> bool:
-    """NaN equals NaN, but looking for it is slow."""
+def are_equal(first: Any, second: Any) -> bool:
+    """Counts NaN as equal to NaN. That comparison is slow, so it is tried second."""
     return np.array_equal(first, second) or np.array_equal(first, second, equal_nan=True)
 
 

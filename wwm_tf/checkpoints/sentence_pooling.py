@@ -1,4 +1,4 @@
-"""How a sentence-transformers model turns a text into one vector, and the files that say so."""
+"""Reads and writes the files that say how a sentence-transformers model pools a text into one vector."""
 
 import dataclasses
 import json
@@ -28,38 +28,28 @@ class Pooling:
                 "encoder's states, choose mean or cls as the pooling of embed or wwm-tf predict."
             )
 
+    def write(self, folder: str, hidden_size: int, max_length: int) -> None:
+        """Writes the files from which sentence-transformers builds the same steps. The pooling must be supported."""
+        steps = [("Transformer", ""), ("Pooling", _POOLING_FOLDER), ("Normalize", "2_Normalize")]
+        modules = [
+            {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for index, (kind, path) in enumerate(steps if self.normalizes else steps[:-1])
+        ]
+        modes = {key: mode == self.mode for mode, key in _MODES.items()}
+        contents: dict[str, Any] = {
+            locations.MODULES_FILE: modules,
+            locations.SENTENCE_CONFIG_FILE: {"max_seq_length": max_length, "do_lower_case": False},
+            f"{_POOLING_FOLDER}/config.json": {"word_embedding_dimension": hidden_size} | modes,
+        }
+        if self.prompt:
+            contents[locations.PROMPTS_FILE] = {"prompts": {"default": self.prompt}, "default_prompt_name": "default"}
+        files.make_folder(os.path.join(folder, _POOLING_FOLDER))
+        for name, content in contents.items():
+            staging.write_json(os.path.join(folder, name), content)
+
 
 def read(folder: str) -> tuple[Pooling | None, bool]:
     """Returns the folder's pooling if it has one, and whether it lower-cases a text before the tokenizer."""
-    try:
-        return _read(folder)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UserError(f"{folder}: a sentence-transformers file has a missing or wrong setting ({error}).") from None
-
-
-def write(folder: str, pooling: Pooling, hidden_size: int, max_length: int) -> None:
-    """Writes the files from which sentence-transformers builds the same steps. The pooling must be supported."""
-    paths = {"Transformer": "", "Pooling": _POOLING_FOLDER} | (
-        {"Normalize": "2_Normalize"} if pooling.normalizes else {}
-    )
-    modules = [
-        {"idx": index, "name": str(index), "path": path, "type": f"sentence_transformers.models.{kind}"}
-        for index, (kind, path) in enumerate(paths.items())
-    ]
-    modes = {key: mode == pooling.mode for mode, key in _MODES.items()}
-    contents: dict[str, Any] = {
-        locations.MODULES_FILE: modules,
-        locations.SENTENCE_CONFIG_FILE: {"max_seq_length": max_length, "do_lower_case": False},
-        f"{_POOLING_FOLDER}/config.json": {"word_embedding_dimension": hidden_size} | modes,
-    }
-    if pooling.prompt:
-        contents[locations.PROMPTS_FILE] = {"prompts": {"default": pooling.prompt}, "default_prompt_name": "default"}
-    files.make_folder(os.path.join(folder, _POOLING_FOLDER))
-    for name, content in contents.items():
-        staging.write_json(os.path.join(folder, name), content)
-
-
-def _read(folder: str) -> tuple[Pooling | None, bool]:
     if locations.holds(folder, locations.MODULES_FILE):
         modules = json.loads(files.read_text(os.path.join(folder, locations.MODULES_FILE)))
         kinds = [module["type"].rpartition(".")[2] for module in modules]
@@ -71,7 +61,7 @@ def _read(folder: str) -> tuple[Pooling | None, bool]:
     general = locations.optional_json(folder, locations.SENTENCE_CONFIG_FILE)
     prompts = locations.optional_json(folder, locations.PROMPTS_FILE)
     lower_cases = bool(general.get("do_lower_case"))
-    if kinds == ["Transformer"]:  # A cross-encoder, whose head is that of transformers.
+    if kinds == ["Transformer"]:  # It is a cross-encoder, whose head is that of transformers.
         return None, lower_cases
 
     config = files.read_json(os.path.join(folder, places["Pooling"], "config.json")) if "Pooling" in places else {}
@@ -81,9 +71,7 @@ def _read(folder: str) -> tuple[Pooling | None, bool]:
         f"the modules {', '.join(kinds)}": steps != ["Pooling"],
         f"{' and '.join(modes)} pooling": len(modes) > 1 or modes[0] not in _MODES,
         "a pooling that leaves out the prompt": prompt and not config.get("include_prompt", True),
-        f"the arguments in {locations.SENTENCE_CONFIG_FILE}": any(
-            general[key] for key in general if key.endswith("args")
-        ),
+        f"the arguments in {locations.SENTENCE_CONFIG_FILE}": any(general[k] for k in general if k.endswith("args")),
         "truncation to fewer dimensions": prompts.get("truncate_dim"),
     }
     length = general.get("max_seq_length")
@@ -92,7 +80,7 @@ def _read(folder: str) -> tuple[Pooling | None, bool]:
 
 
 def _modes(config: dict[str, Any]) -> list[str]:
-    """A config names its modes, or has a switch for each."""
+    """Returns the pooling modes. A config either names them, or has a switch for each."""
     if named := config.get("pooling_mode"):
         return [named] if isinstance(named, str) else list(named)
     by_key = {key: mode for mode, key in _MODES.items()}

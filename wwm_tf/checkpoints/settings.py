@@ -1,35 +1,34 @@
 """Reads a folder's settings and vocabulary: from our own wwm_tf.json, or else from the files of transformers."""
 
+import contextlib
 import dataclasses
-import functools
 import logging
-import operator
 import os
+from collections.abc import Iterator
 from typing import Any
 
-from wwm_tf.checkpoints import locations, sentence_pooling, stored_heads, transformers_tokenizer
-from wwm_tf.checkpoints.heads import HeadConfig, head_types
+from wwm_tf.checkpoints import locations, sentence_pooling, transformers_tokenizer
+from wwm_tf.checkpoints.heads import HeadConfig, head_in, head_types
 from wwm_tf.checkpoints.sentence_pooling import Pooling
 from wwm_tf.checkpoints.transformers_tokenizer import StoredTokenizer
 from wwm_tf.errors import UserError
 from wwm_tf.io import formats
 from wwm_tf.modeling.variant import Variant, variant_types
-from wwm_tf.text.rules import TokenizerRules
-from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.text.vocabulary import TokenizerRules, Vocabulary
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """How the model reads text, and what it computes over its encoder. None is for what nobody recorded."""
+    """How the model reads text, and what it computes over its encoder. None means that it is not recorded."""
 
     do_lower_case: bool | None = None
     segmenter: str | None = None
     max_seq_length: int | None = None
-    head: HeadConfig | None = None  # Of a fine-tuned model.
-    variants: tuple[Variant, ...] = ()  # Those that change only the text. In the file, their fields are further keys.
-    pooling: Pooling | None = None  # Of a sentence-embedding model.
+    head: HeadConfig | None = None  # Only a fine-tuned model has one.
+    variants: tuple[Variant, ...] = ()  # These change only the text. In the file, their fields are top-level keys.
+    pooling: Pooling | None = None  # Only a sentence-embedding model has one.
 
     @classmethod
     def read(cls, folder: str) -> "Settings":
@@ -42,8 +41,9 @@ class Settings:
 
     def to_dict(self) -> dict[str, Any]:
         head = dataclasses.asdict(self.head) | {"kind": self.head.kind} if self.head else None
-        values: dict[str, Any] = dataclasses.asdict(self) | {"head": head}
-        return functools.reduce(operator.or_, values.pop("variants"), values)
+        values = dataclasses.asdict(self)
+        variants = values.pop("variants")
+        return values | {"head": head} | {name: value for variant in variants for name, value in variant.items()}
 
     def write(self, folder: str, vocabulary: Vocabulary | None) -> None:
         values = self.to_dict()
@@ -56,7 +56,7 @@ class Settings:
 
 
 def read(folder: str | None, vocab_file: str | None, positions: int) -> tuple[Settings, Vocabulary | None]:
-    """Returns the settings of the model in `folder`, which has so many `positions`, and its vocabulary."""
+    """Returns the settings and the vocabulary of the model in `folder`. `positions` is its longest input."""
     settings, is_lowered_first = (Settings(), False) if folder is None else _model_settings(folder)
     if not vocab_file:
         return settings, None
@@ -107,26 +107,37 @@ def _as_fine_tuned(settings: Settings, tokenizer: StoredTokenizer, positions: in
 
 
 def _model_settings(folder: str) -> tuple[Settings, bool]:
-    """Also returns whether sentence-transformers lower-cases a text before the tokenizer sees it."""
+    """Returns the settings, and whether sentence-transformers lower-cases a text before the tokenizer sees it."""
     own = Settings.read(folder)
     if locations.is_own(folder):
         return own, False
     # A bundle may have been changed in transformers. Its variants stay, because transformers knows none.
-    head = stored_heads.in_config(locations.transformers_config(folder))
-    pooling, is_lowered_first = sentence_pooling.read(folder)
+    head = found if isinstance(found := head_in(locations.transformers_config(folder)), HeadConfig) else None
+    with _naming_bad_settings(folder, "sentence-transformers"):
+        pooling, is_lowered_first = sentence_pooling.read(folder)
     return Settings(segmenter=own.segmenter, head=head, variants=own.variants, pooling=pooling), is_lowered_first
 
 
 def _tokenizer(folder: str | None, vocab_file: str) -> StoredTokenizer:
     locations.check_downloaded(vocab_file)
     if folder is not None and locations.is_own(folder):
-        return StoredTokenizer(_own(folder, vocab_file), Settings.read(folder).do_lower_case)
+        return StoredTokenizer(_own_vocabulary(folder, vocab_file), Settings.read(folder).do_lower_case)
     if folder is not None and transformers_tokenizer.describes(folder):
-        return transformers_tokenizer.read(folder, vocab_file)
+        with _naming_bad_settings(folder, "tokenizer"):
+            return transformers_tokenizer.read(folder, vocab_file)
     return StoredTokenizer(Vocabulary.read(vocab_file), None)
 
 
-def _own(folder: str, vocab_file: str) -> Vocabulary:
+@contextlib.contextmanager
+def _naming_bad_settings(folder: str, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        cause = f"a {kind} file has a missing or wrongly typed setting ({error})"
+        raise UserError(f"{folder or '.'}: {cause}. Save it again with save_pretrained.") from None
+
+
+def _own_vocabulary(folder: str, vocab_file: str) -> Vocabulary:
     values = formats.read(path := os.path.join(folder, locations.SETTINGS_FILE))
     rules = formats.build(TokenizerRules, values.get("tokenizer", {}), path)
     if vocab_file == os.path.join(folder, locations.TOKENIZER_FILE):  # It keeps the added tokens apart.

@@ -1,72 +1,49 @@
-"""The steps of BERT's tokenizer, in the format of tokenizer.json, and a bundle's tokenizer files."""
+"""Reads the steps of BERT's tokenizer from tokenizer.json, and writes the tokenizer files of a bundle."""
 
-import dataclasses
 import os
 from typing import Any
 
 from wwm_tf.checkpoints import locations
+from wwm_tf.checkpoints.heads import HeadConfig
 from wwm_tf.errors import UserError
 from wwm_tf.io import staging
-from wwm_tf.text.rules import AddedToken, TokenizerRules
-from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.text.vocabulary import AddedToken, Vocabulary
 
 _WORDS = {"type": "BertPreTokenizer"}
 # Accent stripping takes a Hangul syllable apart, and its letters must stay one word.
 _CHARACTER = {"Regex": "[\u1100-\u115f][\u1160-\u11ff]*|."}
-_CHARACTERS = {
-    "type": "Sequence",
-    "pretokenizers": [_WORDS, {"type": "Split", "pattern": _CHARACTER, "behavior": "Isolated", "invert": False}],
-}
+_SPLIT = {"type": "Split", "pattern": _CHARACTER, "behavior": "Isolated", "invert": False}
+CHARACTERS = {"type": "Sequence", "pretokenizers": [_WORDS, _SPLIT]}  # It makes each character a word, for a tagger.
 
 
-@dataclasses.dataclass(frozen=True)
-class Steps:
-    rules: dict[str, Any]  # Fields of TokenizerRules.
-    do_lower_case: bool
-    splits_characters: bool
-
-
-def read(content: dict[str, Any], path: str) -> Steps:
-    """Returns the settings of the steps in a tokenizer.json. A step that is not BERT's is refused."""
+def rules_in(content: dict[str, Any], path: str) -> dict[str, Any]:
+    """Returns the fields of TokenizerRules that a tokenizer.json sets. A step that is not BERT's is refused."""
     normalizer, model = content["normalizer"] or {}, content["model"]
     frame = _frame(content["post_processor"] or {})
     is_supported = {
         "normalizer": normalizer.get("type") == "BertNormalizer" and normalizer["clean_text"],
-        "pre_tokenizer": content["pre_tokenizer"] in (_WORDS, _CHARACTERS),
+        "pre_tokenizer": content["pre_tokenizer"] in (_WORDS, CHARACTERS),
         "model": model.get("type", "WordPiece") == "WordPiece" and model.get("continuing_subword_prefix") == "##",
         "post_processor": frame,
     }
     for step, is_berts in is_supported.items():
         if not is_berts:
             raise UserError(f"{path}: its {step} is not BERT's, and only BERT's tokenizer is supported.")
-    rules = frame | {
+    return frame | {
         "splits_chinese": normalizer["handle_chinese_chars"],
         "strips_accents": normalizer["strip_accents"],
         "unk_token": model["unk_token"],
         "max_word_characters": int(model["max_input_chars_per_word"]),
     }
-    return Steps(rules, normalizer["lowercase"], content["pre_tokenizer"] == _CHARACTERS)
 
 
-def write(folder: str, vocabulary: Vocabulary, do_lower_case: bool, max_length: int, **options: bool) -> None:
-    """Writes tokenizer.json, tokenizer_config.json and special_tokens_map.json. `options` go to `contents`."""
-    for name, content in contents(vocabulary, do_lower_case, max_length, **options).items():
-        staging.write_json(os.path.join(folder, name), content)
-
-
-def contents(
-    vocabulary: Vocabulary, do_lower_case: bool, max_length: int, has_head: bool = False, by_character: bool = False
-) -> dict[str, dict[str, Any]]:
-    """Returns each tokenizer file's name and content.
-
-    Args:
-        has_head: Whether the model is fine-tuned. Otherwise "[MASK]" must stay a token, for the fill-mask pipeline.
-        by_character: Whether each character is a word by itself, as it is for a tagger that was trained here.
-    """
-    rules = vocabulary.rules
+def write(folder: str, vocabulary: Vocabulary, do_lower_case: bool, max_length: int, head: HeadConfig | None) -> None:
+    """Writes tokenizer.json, tokenizer_config.json and special_tokens_map.json for a model with this head."""
+    rules, by_character = vocabulary.rules, head is not None and head.splits_characters
     # BertTokenizer would rebuild the steps, and knows only some of their settings.
     is_generic = by_character or rules.max_word_characters not in (100, 200)
-    reads_as_text = has_head and (by_character or not rules.matches_special_tokens)
+    # Without a fine-tuned head, "[MASK]" must stay a token, for the fill-mask pipeline.
+    reads_as_text = head is not None and (by_character or not rules.matches_special_tokens)
     config = rules.special_tokens | {
         "tokenizer_class": "PreTrainedTokenizerFast" if is_generic else "BertTokenizer",
         "do_lower_case": do_lower_case,
@@ -78,9 +55,9 @@ def contents(
         "model_input_names": ["input_ids", *(["token_type_ids"] if rules.marks_second_text else []), "attention_mask"],
     }
     added = [token for token in rules.added_tokens if not by_character or len(token.content) == 1]
-    special = [
-        AddedToken(token, False, is_matched=False) for token in rules.special_tokens.values() if token in vocabulary.ids
-    ]
+    special = [AddedToken(t, False, is_matched=False) for t in rules.special_tokens.values() if t in vocabulary.ids]
+    listed = [_added(token, vocabulary) for token in [*special, *added]]
+    frame = {t: {"id": t, "ids": [vocabulary.ids[t]], "tokens": [t]} for t in (rules.cls_token, rules.sep_token)}
     # transformers numbers the tokens that the base lacks from the base's size, so they must be the last entries.
     apart = {token.content for token in added if not token.is_word_piece}
     entries = [entry.strip(" \t") for entry in vocabulary.entries[: vocabulary.largest_id + 1]]
@@ -90,9 +67,7 @@ def contents(
         "version": "1.0",
         "truncation": None,
         "padding": None,
-        "added_tokens": sorted(
-            (_added(token, vocabulary) for token in [*special, *added]), key=lambda item: item["id"]
-        ),
+        "added_tokens": sorted(listed, key=lambda token: token["id"]),
         "normalizer": {
             "type": "BertNormalizer",
             "clean_text": True,
@@ -100,8 +75,8 @@ def contents(
             "strip_accents": rules.strips_accents,
             "lowercase": do_lower_case,
         },
-        "pre_tokenizer": _CHARACTERS if by_character else _WORDS,
-        "post_processor": _template(rules.cls_token, rules.sep_token, 1) | {"special_tokens": _ids(rules, vocabulary)},
+        "pre_tokenizer": CHARACTERS if by_character else _WORDS,
+        "post_processor": _template(rules.cls_token, rules.sep_token, 1) | {"special_tokens": frame},
         "decoder": {"type": "WordPiece", "prefix": "##", "cleanup": True},
         "model": {
             "type": "WordPiece",
@@ -111,11 +86,9 @@ def contents(
             "vocab": {entry: index for index, entry in enumerate(entries)},
         },
     }
-    return {
-        locations.TOKENIZER_FILE: steps,
-        locations.TOKENIZER_CONFIG_FILE: config,
-        locations.SPECIAL_TOKENS_FILE: rules.special_tokens,
-    }
+    staging.write_json(os.path.join(folder, locations.TOKENIZER_FILE), steps)
+    staging.write_json(os.path.join(folder, locations.TOKENIZER_CONFIG_FILE), config)
+    staging.write_json(os.path.join(folder, locations.SPECIAL_TOKENS_FILE), rules.special_tokens)
 
 
 def _frame(processor: dict[str, Any]) -> dict[str, Any]:
@@ -136,11 +109,6 @@ def _template(first: str, separator: str, second_segment: int) -> dict[str, Any]
     single = parts(("SpecialToken", first), ("Sequence", "A"), ("SpecialToken", separator), segment=0)
     second = parts(("Sequence", "B"), ("SpecialToken", separator), segment=second_segment)
     return {"type": "TemplateProcessing", "single": single, "pair": single + second}
-
-
-def _ids(rules: TokenizerRules, vocabulary: Vocabulary) -> dict[str, Any]:
-    framing = (rules.cls_token, rules.sep_token)
-    return {token: {"id": token, "ids": [vocabulary.ids[token]], "tokens": [token]} for token in framing}
 
 
 def _added(token: AddedToken, vocabulary: Vocabulary) -> dict[str, Any]:

@@ -1,21 +1,25 @@
 """Decides what a fine-tuned head becomes in transformers, and what the user of its bundle must be told."""
 
+import logging
 from typing import Any
 
+from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.heads import HeadConfig
+from wwm_tf.checkpoints.loading import Loaded
 from wwm_tf.modeling.variant import variant_types
+
+_log = logging.getLogger(__name__)
 
 
 def obstacle(description: Description) -> str | None:
     """Returns why the classes of transformers would give wrong results with this model's head, if they would."""
-    if not (head := description.settings.head):
-        return None
-    return next(filter(None, (part.obstacle for part in (head, *description.variants))), None)  # type: ignore[attr-defined]
+    head = description.settings.head
+    return (head.obstacle or next(filter(None, (v.obstacle for v in description.variants)), None)) if head else None
 
 
 def usable_head(description: Description) -> HeadConfig | None:
-    """Returns the head if transformers can compute it. Any other is kept out of its reach."""
+    """Returns the head if transformers can compute it. Any other head is stored where transformers ignores it."""
     return None if obstacle(description) else description.settings.head
 
 
@@ -25,8 +29,10 @@ def script(description: Description) -> tuple[str, str] | None:
     return head.bundle_script if head and not description.variants else None
 
 
-def config_entries(description: Description) -> dict[str, Any]:
+def config_entries(description: Description, loaded: Loaded) -> dict[str, Any]:
     """Returns the keys of config.json that name the head. A head that is kept apart leaves no trace there."""
+    if not description.settings.head and names.MASKED_LM not in loaded.missing_heads:
+        return {"architectures": ["BertForMaskedLM" if loaded.missing_heads else "BertForPreTraining"]}
     if not (head := usable_head(description)):
         return {"architectures": ["BertModel"]}
     entries: dict[str, Any] = {"architectures": [f"BertFor{head.transformers_task}"]}
@@ -44,18 +50,15 @@ def tensors_apart(description: Description) -> dict[str, tuple[str, ...]]:
     return apart
 
 
-def remark_on_obstacle(description: Description) -> str | None:
-    if not ((head := description.settings.head) and (cause := obstacle(description))):
-        return None
-    return (
-        f"{cause}. So the bundle is a BertModel with no head, and a pipeline would add a random one. The trained "
-        f"head is in {head.head_file}, where wwm_tf finds it."
-    )
-
-
-def advice(description: Description, length: int) -> list[str]:
-    """Returns how to get our results in transformers, whose tokenizer truncates a text to `length` tokens."""
+def report(description: Description, length: int) -> None:
+    """Tells the user how to get our results in transformers, whose tokenizer truncates a text to `length` tokens."""
+    if (head := description.settings.head) and (cause := obstacle(description)):
+        _log.warning(
+            f"{cause}. So the bundle is a BertModel with no head, and a pipeline would add a random one. The trained "
+            f"head is in {head.head_file}, where wwm_tf finds it."
+        )
     if found := script(description):
-        return [f"transformers 5 has no pipeline for this task. Use {found[0]} in the bundle."]
-    head = usable_head(description)
-    return head.pipeline_advice(length) if head and not description.config.variants else []
+        _log.info("transformers 5 has no pipeline for this task. Use %s in the bundle.", found[0])
+    elif (head := usable_head(description)) and not description.config.variants:
+        for sentence in head.pipeline_advice(length):
+            _log.info("%s", sentence)

@@ -1,4 +1,4 @@
-"""Reads the tokenizer files of a transformers folder. Each setting is honoured, or is a reason to refuse."""
+"""Reads the tokenizer files of a transformers folder. Each setting is either followed or refused."""
 
 import dataclasses
 import os
@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from wwm_tf.checkpoints import locations, tokenizer_json
+from wwm_tf.checkpoints.locations import TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, optional_json
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.variant import variant_types
-from wwm_tf.text.rules import SPECIAL_TOKENS, AddedToken, TokenizerRules
-from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.text.vocabulary import SPECIAL_TOKENS, AddedToken, TokenizerRules, Vocabulary
 
 # These classes build BERT's steps from tokenizer_config.json. The generic ones run tokenizer.json as it is.
 _BERT_CLASSES = ("BertTokenizer", "ElectraTokenizer")
@@ -27,32 +27,18 @@ class StoredTokenizer:
 
 def describes(folder: str) -> bool:
     """Returns whether transformers would load a tokenizer from the folder's settings."""
-    names = (locations.TOKENIZER_CONFIG_FILE, locations.TOKENIZER_FILE)
+    names = (TOKENIZER_CONFIG_FILE, TOKENIZER_FILE)
     return any(locations.holds(folder, name) for name in names) or "model_type" in locations.transformers_config(folder)
 
 
 def read(folder: str, vocab_file: str) -> StoredTokenizer:
     """Returns the tokenizer that transformers would load from `folder`, over the entries in `vocab_file`."""
-    try:
-        return _read(folder, vocab_file)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"{folder or '.'}: a tokenizer file has a missing or wrongly typed setting ({error}). "
-            "Save the tokenizer again with save_pretrained."
-        ) from None
-
-
-def _read(folder: str, vocab_file: str) -> StoredTokenizer:
-    config_path, steps_path = (
-        os.path.join(folder, name) for name in (locations.TOKENIZER_CONFIG_FILE, locations.TOKENIZER_FILE)
-    )
-    config = locations.optional_json(folder, locations.TOKENIZER_CONFIG_FILE)
-    content = locations.optional_json(folder, locations.TOKENIZER_FILE)
+    config_path, steps_path = os.path.join(folder, TOKENIZER_CONFIG_FILE), os.path.join(folder, TOKENIZER_FILE)
+    config, content = optional_json(folder, TOKENIZER_CONFIG_FILE), optional_json(folder, TOKENIZER_FILE)
     if "added_tokens_decoder" not in config:
-        config |= locations.optional_json(folder, locations.SPECIAL_TOKENS_FILE)
-    name = (
-        config.get("tokenizer_class") or locations.transformers_config(folder).get("tokenizer_class") or "BertTokenizer"
-    )
+        config |= optional_json(folder, locations.SPECIAL_TOKENS_FILE)
+    name = config.get("tokenizer_class") or locations.transformers_config(folder).get("tokenizer_class")
+    name = name or "BertTokenizer"
     is_generic = name.removesuffix("Fast") in _GENERIC_CLASSES and bool(content)
     of_variants = [f"{prefix}Tokenizer" for kind in variant_types() for prefix in kind.class_prefixes]
     if not (is_generic or name.removesuffix("Fast") in (*_BERT_CLASSES, *of_variants)):
@@ -64,16 +50,13 @@ def _read(folder: str, vocab_file: str) -> StoredTokenizer:
                 "It is not supported here. Remove the key if the model was trained without it."
             )
 
-    special = {key: _content(config.get(key) or usual) for key, usual in SPECIAL_TOKENS.items()}
-    steps = tokenizer_json.read(content, steps_path) if content else None
-    rules = TokenizerRules(
-        **special,  # type: ignore[arg-type]
-        max_word_characters=_MAX_WORD_CHARACTERS,
-        follows_transformers=True,
-    )
-    if steps and is_generic:
-        rules, do_lower_case = dataclasses.replace(rules, **steps.rules), steps.do_lower_case
-    elif steps and steps.splits_characters:
+    special: dict[str, Any] = {key: _content(config.get(key) or usual) for key, usual in SPECIAL_TOKENS.items()}
+    rules = TokenizerRules(**special, max_word_characters=_MAX_WORD_CHARACTERS, follows_transformers=True)
+    step_rules = tokenizer_json.rules_in(content, steps_path) if content else {}
+    splits_characters = content.get("pre_tokenizer") == tokenizer_json.CHARACTERS
+    if is_generic:
+        rules, do_lower_case = dataclasses.replace(rules, **step_rules), content["normalizer"]["lowercase"]
+    elif splits_characters:
         raise UserError(f"{steps_path}: splits words into characters, but {name} does not. Save the tokenizer again.")
     else:
         do_lower_case = _switch(config, "do_lower_case", True)
@@ -95,7 +78,7 @@ def _read(folder: str, vocab_file: str) -> StoredTokenizer:
     )
     length = config.get("model_max_length", config.get("max_len"))
     vocabulary = Vocabulary(entries, rules).checked(vocab_file)
-    return StoredTokenizer(vocabulary, do_lower_case, length and int(length), bool(steps and steps.splits_characters))
+    return StoredTokenizer(vocabulary, do_lower_case, length and int(length), splits_characters)
 
 
 def _listed_tokens(folder: str, config: dict[str, Any], content: dict[str, Any]) -> list[dict[str, Any]]:
@@ -107,7 +90,7 @@ def _listed_tokens(folder: str, config: dict[str, Any], content: dict[str, Any])
     if "added_tokens_decoder" in config:
         by_id = {int(index): token for index, token in config["added_tokens_decoder"].items()}
     else:
-        oldest = locations.optional_json(folder, locations.ADDED_TOKENS_FILE)
+        oldest = optional_json(folder, locations.ADDED_TOKENS_FILE)
         by_id = {index: {"content": token, "special": token in special} for token, index in oldest.items()}
         by_id |= {token["id"]: token for token in content.get("added_tokens", [])}
     listed = [by_id[index] | {"id": index} for index in sorted(by_id)]
@@ -140,16 +123,14 @@ def _with_added_tokens(
 
 
 def _base_entries(folder: str, vocab_file: str, entries: list[str]) -> Sequence[str]:
-    """transformers reads tokenizer.json if there is one, so a vocab.txt beside it must say the same."""
-    if vocab_file != os.path.join(folder, locations.VOCAB_FILE) or not locations.holds(
-        folder, locations.TOKENIZER_FILE
-    ):
+    """Returns the entries of tokenizer.json if there is one, as transformers does. A vocab.txt must agree with it."""
+    if vocab_file != os.path.join(folder, locations.VOCAB_FILE) or not locations.holds(folder, TOKENIZER_FILE):
         return entries
-    base = Vocabulary.entries_in(os.path.join(folder, locations.TOKENIZER_FILE))
+    base = Vocabulary.entries_in(os.path.join(folder, TOKENIZER_FILE))
     for line, entry in enumerate(base):
         if entry.strip() and (line >= len(entries) or entries[line].strip() != entry.strip()):
             raise UserError(
-                f"{vocab_file}:{line + 1}: should be {entry!r}, as in {locations.TOKENIZER_FILE}. The file was cut "
+                f"{vocab_file}:{line + 1}: should be {entry!r}, as in {TOKENIZER_FILE}. The file was cut "
                 "short or changed. Remove whichever of the two files the model was not trained with."
             )
     return base

@@ -1,7 +1,7 @@
-"""File access for local paths and for URLs such as gs://bucket/name.
+"""Reads and lists files, at local paths and at URLs such as gs://bucket/name.
 
 URLs go through tf.io.gfile. Local paths do not, because importing TensorFlow takes longer than turning a
-small corpus into records. Paths are strings throughout: pathlib would fold the two slashes of a URL.
+small corpus into records. Paths are always strings, because pathlib would merge the two slashes of a URL.
 """
 
 import concurrent.futures
@@ -65,7 +65,7 @@ def is_folder(path: str) -> bool:
 
 
 def is_regular(path: str) -> bool:
-    """Exists, and is not a folder, a device or a pipe."""
+    """Tells whether the path exists, and is not a folder, a device or a pipe."""
     return exists(path) and not is_folder(path) if is_remote(path) else os.path.isfile(path)
 
 
@@ -74,7 +74,7 @@ def size(path: str) -> int:
 
 
 def canonical(path: str) -> str:
-    """The one spelling of a path, for telling whether two name the same file."""
+    """Returns a spelling that is the same for all paths to one file."""
     return path.rstrip("/") if is_remote(path) else os.path.realpath(path)
 
 
@@ -83,7 +83,7 @@ def absolute(path: str) -> str:
 
 
 def names_in(folder: str) -> list[str]:
-    """The sorted names in a folder; none if it does not exist."""
+    """Returns the sorted names in a folder, or an empty list if it does not exist."""
     if not is_folder(folder or "."):
         return []
     names = gfile().listdir(folder) if is_remote(folder) else os.listdir(folder or ".")
@@ -110,13 +110,13 @@ def open_binary(path: str) -> IO[bytes]:
 
 
 def matching(pattern: str, ignored_ending: str | None = None) -> list[str]:
-    """Returns the files that a path, folder or glob names, sorted. Folders are walked; hidden entries are not."""
+    """Returns the files that a path, folder or glob names, sorted. Hidden files in a folder are skipped."""
     seen = set()
 
     def walk(paths: list[str]) -> Iterator[str]:
         paths = [path for path in paths if not (ignored_ending and path.lower().endswith(ignored_ending))]
         for path, is_a_folder in zip(paths, for_each(is_folder, paths), strict=True):
-            if canonical(path) in seen:  # A second match, or a link that leads in a circle.
+            if canonical(path) in seen:  # It matched twice, or a link leads in a circle.
                 continue
             seen.add(canonical(path))
             if is_a_folder:
@@ -160,15 +160,14 @@ def read_json(path: str) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def local_copy(path: str) -> Iterator[str]:
-    """A local path with this file's content, for libraries that open files themselves."""
+    """Yields a local path with this file's content, for libraries that open files themselves."""
     if not is_remote(path):
         yield path
         return
     with tempfile.TemporaryDirectory() as folder:
         with open(copy := os.path.join(folder, os.path.basename(path)), "wb") as stream:
-            stream.write(
-                startup.import_tensorflow().io.read_file(path).numpy()
-            )  # gfile.copy would make a request for each 128 KB.
+            # gfile.copy would make a request for each 128 KB.
+            stream.write(startup.import_tensorflow().io.read_file(path).numpy())
         yield copy
 
 

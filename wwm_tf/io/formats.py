@@ -1,4 +1,4 @@
-"""The versioned JSON files in which records and models describe themselves."""
+"""Reads and writes the versioned JSON files that describe records and models."""
 
 import dataclasses
 import typing
@@ -22,13 +22,13 @@ def read(path: str) -> dict[str, Any]:
 
 
 def build[Described](kind: type[Described], values: Any, origin: str) -> Described:
-    """The dataclass `kind` from a JSON object, with each field's type checked. Other keys are left alone."""
+    """Builds the dataclass `kind` from a JSON object, and checks each field's type. Other keys are ignored."""
     if not isinstance(values, dict):
         raise UserError(f"{origin}: damaged: it does not hold a {kind.__name__}.")
     known = {}
     for field in dataclasses.fields(kind):  # type: ignore[arg-type]
         value = values.get(field.name, field.default)
-        inner = next(iter(typing.get_args(field.type)), field.type)  # int, for int | None too.
+        inner = next(iter(typing.get_args(field.type)), field.type)  # For int | None, it is int.
         if isinstance(value, dict) and dataclasses.is_dataclass(inner):
             value = build(typing.cast(type, inner), value, origin)
         if typing.get_origin(field.type) is tuple:

@@ -1,4 +1,4 @@
-"""Models by name, from the Hugging Face hub or its local cache. NAME@REVISION names a branch, a tag or a commit."""
+"""Gets a model from the Hugging Face hub or its local cache. NAME@REVISION names a branch, a tag or a commit."""
 
 import contextlib
 import fnmatch
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from wwm_tf.errors import UserError, first_line
 
-TIMEOUT_SECONDS = 6  # For the first request. Where the hub is blocked, it gets no answer at all.
+TIMEOUT_SECONDS = 6  # It limits the first request, which gets no answer at all where the hub is blocked.
 _NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*|bert-[\w-]+)(@(?P<revision>\w[\w.-]*(/\w[\w.-]*)*))?")
 _FILE_ENDING = re.compile(r".*\.(txt|json|zip|bin|safetensors|index|ckpt(-\d+)?|data-[\w-]+)", re.IGNORECASE)
 
@@ -19,9 +19,7 @@ _log = logging.getLogger(__name__)
 
 def is_name(path: str) -> bool:
     """Tells whether a path that does not exist looks like a model's name, and not like a mistyped local path."""
-    if not _NAME.fullmatch(path) or _FILE_ENDING.fullmatch(path):
-        return False
-    return not os.path.exists(path.split("/")[0])
+    return bool(_NAME.fullmatch(path)) and not (_FILE_ENDING.fullmatch(path) or os.path.exists(path.split("/")[0]))
 
 
 def download(name: str, required: Sequence[Sequence[str]], optional: Sequence[str] = ()) -> str:
@@ -50,8 +48,6 @@ def download(name: str, required: Sequence[Sequence[str]], optional: Sequence[st
     try:
         siblings = client.model_info(repository, revision=revision, timeout=TIMEOUT_SECONDS).siblings
         return fetch([file.rfilename for file in siblings or ()], False)
-    except UserError:
-        raise
     except errors.RevisionNotFoundError:
         raise UserError(f"{name}: the hub has no branch, tag or commit {revision} of this model.") from None
     except errors.RepositoryNotFoundError:
@@ -59,7 +55,7 @@ def download(name: str, required: Sequence[Sequence[str]], optional: Sequence[st
             f"{name}: no such file or folder, and no such model on the hub. For a private model, set HF_TOKEN."
         ) from None
     except Exception as error:  # The kinds differ with the HTTP client of each huggingface_hub release.
-        if isinstance(error, OSError) and error.filename:  # The disk is full, or the cache cannot be written.
+        if isinstance(error, UserError) or (isinstance(error, OSError) and error.filename):  # The disk may be full.
             raise
         advice = "If huggingface.co is blocked, as in mainland China, set HF_ENDPOINT to a mirror."
         if isinstance(cached := client.try_to_load_from_cache(repository, "config.json", revision=revision), str):

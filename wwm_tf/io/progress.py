@@ -1,4 +1,4 @@
-"""Progress bars for a terminal, a notebook or a log file."""
+"""Shows progress bars in a terminal, a notebook or a log file."""
 
 import importlib.util
 import sys
@@ -14,7 +14,7 @@ def is_interactive() -> bool:
 def bar(description: str, total: int, unit: str, **options: Any) -> tqdm.tqdm:
     if is_interactive():
         options = {"leave": False, "dynamic_ncols": True} | options
-    else:  # A log gets an update now and then, and none from a short job.
+    else:  # A log file gets an update every 30 seconds, and none from a short job.
         options = {"mininterval": 30, "maxinterval": 60, "delay": 30} | options
     has_widgets = _is_notebook() and importlib.util.find_spec("ipywidgets")
     kind = importlib.import_module("tqdm.notebook").tqdm if has_widgets else tqdm.tqdm

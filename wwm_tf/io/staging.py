@@ -23,7 +23,7 @@ def write(path: str, content: str | bytes) -> None:
 
 @contextlib.contextmanager
 def new_file(path: str) -> Iterator[IO[bytes]]:
-    """A file that gets its name only when it is whole."""
+    """Opens a file that gets its name only when it is complete."""
     with folder_for(path) as folder:
         with open(staged := os.path.join(folder, "file"), "wb") as stream:
             yield stream
@@ -31,7 +31,7 @@ def new_file(path: str) -> Iterator[IO[bytes]]:
 
 
 def checked_output(path: str) -> str:
-    """The file that an --output_file stands for. A link, such as /dev/stdout, must be followed and not replaced."""
+    """Returns the file that an --output_file names. A link, such as /dev/stdout, is followed and not replaced."""
     if files.exists(path) and not files.is_regular(path):
         raise UserError(f"--output_file={path}: is a folder, a pipe or a device. Name another file.")
     return files.canonical(path) if os.path.islink(path) else path
@@ -43,7 +43,7 @@ def write_json(path: str, content: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def folder_for(destination: str) -> Iterator[str]:
-    """A hidden local folder, on the destination's own disk if it has one, that is removed on any exit.
+    """Yields a hidden local folder, on the destination's own disk if possible, and removes it on any exit.
 
     Its name follows from the destination's, so what a killed process left is cleared by the next one.
     """
@@ -82,7 +82,7 @@ def publish(staged: str, path: str) -> None:
 
 @contextlib.contextmanager
 def locked(folder: str, name: str) -> Iterator[None]:
-    """Keeps other writers out of a local folder, with a lock that dies with its process."""
+    """Keeps other writers out of a local folder, with a lock that is released when its process ends."""
     with contextlib.ExitStack() as cleanup:
         if not files.is_remote(folder):
             descriptor = os.open(folder, os.O_RDONLY)

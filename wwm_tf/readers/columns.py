@@ -61,7 +61,7 @@ class ColumnOptions:
         None, "The column of the label, tags or entities: its name, or its number from 1."
     )
     header: bool | None = uncompared_option(
-        None, "Whether a table's first row is a header. By default, this is told from its cells."
+        None, "Whether a table's first row is a header. By default, this is detected from its cells."
     )
 
     reads_pairs: ClassVar[bool] = True

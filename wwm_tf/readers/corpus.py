@@ -4,17 +4,17 @@ import collections
 import dataclasses
 import itertools
 import logging
+import pickle
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from wwm_tf.errors import UserError
+from wwm_tf.errors import UserError, first_line
 from wwm_tf.io import files
 from wwm_tf.readers import labelled_texts, tables
 from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile, is_json
 from wwm_tf.readers.lines import members, read_lines
-from wwm_tf.readers.pickled_pairs import read_pairs
 from wwm_tf.readers.unknown_text import refuse_mostly_unknown
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ END_OF_DOCUMENT = ""  # The stream of lines holds no other empty line.
 _DOC_TAG = re.compile(r"<doc( [^\n]*)?>|</doc>", re.IGNORECASE)
 _SAMPLE_CHARACTERS = 1_000_000  # A file's layout is detected from this much of it.
 _SAMPLED_ROWS = 50
+_MAX_PICKLE_BYTES = 4 << 30  # A pickle can only be read whole.
 
 _log = logging.getLogger(__name__)
 
@@ -82,7 +83,7 @@ class Corpus:
     def _open(self, file: DataFile, on_progress: Callable[[int], object]) -> tuple[str, Iterator[str]]:
         path, ending = file.path, file.ending
         if self.layout == "pickle" or (self.layout == "auto" and ending in (".pkl", ".pickle")):
-            return "pickle", (line for halves in read_pairs(path) for line in (*halves, END_OF_DOCUMENT))
+            return "pickle", _pickled_documents(path)
         if ending in tables.BINARY_ENDINGS:
             return "table", self._table_documents(file, None)
         rest = read_lines(path, self.encoding, on_progress)
@@ -159,3 +160,26 @@ def _tagged_documents(path: str, lines: Iterable[str]) -> Iterator[str]:
             yield line
     if opened_at:
         raise UserError(f"{path}:{opened_at}: this <doc> is never closed. The file was cut short.")
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """Refuses every class and function, so that the pickle cannot run code. Lists and strings need none."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}, and code is never loaded from a file")
+
+
+def _pickled_documents(path: str) -> Iterator[str]:
+    """Reads the [positives, negatives] of exBERT's data_preprocess.py. The negative pairs only repeat the texts."""
+    if files.size(path) > _MAX_PICKLE_BYTES:
+        raise UserError(f"{path}: over the limit of {_MAX_PICKLE_BYTES >> 30} GB for a pickle. Pass the text files.")
+    with files.open_binary(path) as stream:
+        try:
+            content = _PlainUnpickler(stream).load()
+        except Exception as error:  # Unpickling can raise nearly anything.
+            raise UserError(f"{path}: cut short, damaged, or not a pickle of texts ({first_line(error)}).") from None
+    match content:
+        case [list(positives), list()] if all(isinstance(pair, str) for pair in positives):
+            pairs = (filter(None, map(str.strip, re.split(r"\[CLS\]|\[SEP\]|[\r\n]", pair))) for pair in positives)
+            return (line for texts in pairs for line in (*texts, END_OF_DOCUMENT))
+    raise UserError(f"{path}: does not hold exBERT's [positives, negatives], two lists of texts.")

@@ -18,7 +18,7 @@ _WORD_LIST = Need("a flag that names a word list", given(*_WORD_LIST_FLAGS).is_m
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CorpusOptions:
-    input_encoding: str = option("utf-8", "The corpus's encoding. gb18030 also reads GBK and GB2312.", needs=_CORPUS)
+    input_encoding: str = option("utf-8", "The corpus's encoding. For GBK or GB2312, pass gb18030.", needs=_CORPUS)
     input_layout: str = option(
         "auto",
         "How to read the files. " + "; ".join(f"{name}: {meaning}" for name, meaning in LAYOUTS.items()) + ".",
@@ -27,7 +27,7 @@ class CorpusOptions:
     )
     text_field: str | None = option(
         None,
-        'The field of JSON lines, or the column of a table, to read, if not "text" or "content".',
+        'The JSON field or table column that holds the text. By default, it is one with a usual name, such as "text".',
         needs=[_CORPUS, _FIELDS],
     )
 
@@ -38,7 +38,7 @@ class CorpusOptions:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class WordListOptions:
     word_list_encoding: str = uncompared_option(
-        "utf-8", "The encoding of word lists and synonyms. gb18030 also reads GBK.", needs=_WORD_LIST
+        "utf-8", "The encoding of word lists and synonyms. For GBK, pass gb18030.", needs=_WORD_LIST
     )
 
     def word_list(self, path: str) -> DataFile:

@@ -1,1 +1,1 @@
-"""Vocabulary, tokens, words and sentences. Nothing here imports TensorFlow."""
+"""Splits text into tokens, words and sentences. Nothing here imports TensorFlow."""

@@ -9,9 +9,9 @@ import numpy as np
 
 from wwm_tf.text import characters
 from wwm_tf.text.matcher import Matcher, ranges
-from wwm_tf.text.rules import AddedToken
+from wwm_tf.text.vocabulary import AddedToken
 
-_TAKEN = 0xFFFF  # A noncharacter. It stands in for text that is a token already, so that no match crosses it.
+_TAKEN = 0xFFFF  # This noncharacter replaces text that is already a token, so that no match crosses it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +19,7 @@ class FoundTokens:
     ids: np.ndarray  # [matches]
     spans: np.ndarray  # [matches, 2], in `rest`
     rest: str  # The normalised text, with spaces in place of the matches.
-    sources: np.ndarray  # [characters of rest], where each stood in the original text
+    sources: np.ndarray  # [characters of rest], the offset of each in the original text
 
 
 class AddedTokenFinder:
@@ -66,7 +66,7 @@ class _Search:
 
 @characters.CharacterTable
 def _is_in_word(character: str) -> bool:
-    """Unicode's definition of \\w, which differs from Python's in marks and in numerals such as ½."""
+    """Follows Unicode's definition of \\w, which differs from Python's in marks and in numerals such as ½."""
     category = unicodedata.category(character)
     return category[0] in "LM" or category in ("Nd", "Nl", "Pc") or character in "\u200c\u200d"
 

@@ -1,4 +1,4 @@
-"""Text as arrays of code points, and what BERT's tokenizer makes of each."""
+"""Turns text into arrays of code points, and classifies characters as BERT's tokenizer does."""
 
 import dataclasses
 import re
@@ -7,15 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-_IDEOGRAPHS = (
-    (0x4E00, 0x9FFF),
-    (0x3400, 0x4DBF),
-    (0x20000, 0x2A6DF),
-    (0x2A700, 0x2B73F),
-    (0x2B740, 0x2B81F),
-    (0x2B820, 0x2CEAF),
-    (0xF900, 0xFAFF),
-    (0x2F800, 0x2FA1F),
+_IDEOGRAPH = re.compile(
+    "[\u4e00-\u9fff\u3400-\u4dbf\uf900-\ufaff\U00020000-\U0002a6df\U0002a700-\U0002ceaf\U0002f800-\U0002fa1f]"
 )
 
 
@@ -47,11 +40,11 @@ class CharacterTable:
 
 
 def is_ideograph(character: str) -> bool:
-    return any(first <= ord(character) <= last for first, last in _IDEOGRAPHS)
+    return _IDEOGRAPH.fullmatch(character) is not None
 
 
 def is_punctuation(character: str) -> bool:
-    """Unicode's punctuation, and ASCII's symbols too."""
+    """Tells whether it is a punctuation mark in Unicode, or any ASCII symbol."""
     if "!" <= character <= "~":
         return not character.isalnum()
     return unicodedata.category(character).startswith("P")
@@ -74,12 +67,12 @@ def strip_accents(text: str) -> str:
 
 
 def encodable(text: str) -> str:
-    """Of the same length, without half surrogate pairs, which cannot be handed to a library."""
+    """Replaces each half of a surrogate pair, which libraries cannot take, with a question mark."""
     return re.sub("[\ud800-\udfff]", "?", text)
 
 
 def folded(text: str) -> str:
-    """In lower case and without accents, as far as each character stays one character."""
+    """Lower-cases the text and strips its accents, except where that would change its length."""
     return from_codes(_folded_codes(to_codes(text)))
 
 
@@ -99,7 +92,7 @@ class VisibleText:
 
     text: str
     codes: np.ndarray  # [characters]
-    offsets: np.ndarray  # [characters], where each stood in the original
+    offsets: np.ndarray  # [characters], the offset of each in the original text
 
     @classmethod
     def of(cls, text: str, drops_private_use: bool = False) -> "VisibleText":

@@ -24,11 +24,11 @@ def joined(vocabulary: Vocabulary, first: Tokens, second: Tokens | None = None) 
 def fitted_pairs(
     tokenizer: Tokenizer, pairs: Sequence[Sequence[str]], length: int, truncation: str | None = None
 ) -> Iterator[tuple[dict[str, np.ndarray], bool]]:
-    """Each pair joined, and whether it was cut. An empty second text is left out.
+    """Yields the row of each pair, and whether it was truncated. An empty second text is left out.
 
-    The longer text is cut first. If both are cut and one token's room is left over, the `truncation` "google"
-    gives it to the first text. "transformers" gives it to the longer one, or to the second if they are equally
-    long. The default is the rule of the tokenizer's origin.
+    The longer text is truncated first. If both are truncated and the room is odd, the `truncation` "google" gives
+    the last token to the first text. "transformers" gives it to the longer one, or to the second if they are equally
+    long. The default is the rule of the program that the tokenizer comes from.
     """
     follows_google = truncation == "google" if truncation else not tokenizer.vocabulary.rules.follows_transformers
     firsts, seconds = (tokenizer.tokenize_each([pair[side] for pair in pairs]) for side in (0, 1))
@@ -38,8 +38,7 @@ def fitted_pairs(
         half = (room + (follows_google or len(first) > len(second))) // 2
         kept = truncated(tokenizer.vocabulary, first, max(room - len(second), half))
         kept_second = truncated(tokenizer.vocabulary, second, room - len(kept)) if has_second else None
-        row = joined(tokenizer.vocabulary, kept, kept_second)
-        yield row, len(first) + len(second) > room
+        yield joined(tokenizer.vocabulary, kept, kept_second), len(first) + len(second) > room
 
 
 def truncated(vocabulary: Vocabulary, tokens: Tokens, room: int) -> Tokens:
@@ -47,6 +46,6 @@ def truncated(vocabulary: Vocabulary, tokens: Tokens, room: int) -> Tokens:
 
 
 def window_starts(tokens: int, room: int, stride: int) -> range:
-    """Where the windows over a long text begin. Every token is in one, however long the stride."""
+    """Returns where the windows over a long text begin. Every token is in a window, however long the stride is."""
     stride = min(stride, room)
     return range(0, max(tokens - room, 0) + stride, stride)

@@ -18,12 +18,12 @@ class Matcher:
         compact = ahocorasick_rs.Implementation.ContiguousNFA
         listed = list(words)
         self._places = np.array(sorted(range(len(listed)), key=listed.__getitem__), np.int64)
-        in_order = [listed[place] for place in self._places.tolist()]  # It builds twice as fast from these.
+        in_order = [listed[place] for place in self._places.tolist()]  # Sorted words build twice as fast.
         self._automaton = ahocorasick_rs.AhoCorasick(in_order, kind, store_patterns=False, implementation=compact)
         self._overlapping = overlapping
 
     def __call__(self, text: str) -> np.ndarray:
-        """[matches, 3]: each word's place in the list, and its half-open span."""
+        """Returns [matches, 3]: each word's index in the list, and its half-open span."""
         found = self._automaton.find_matches_as_indexes(characters.encodable(text), self._overlapping)
         matches = np.fromiter(itertools.chain.from_iterable(found), np.int64, 3 * len(found)).reshape(-1, 3)
         matches[:, 0] = self._places[matches[:, 0]]
@@ -31,5 +31,5 @@ class Matcher:
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """The numbers of all these ranges, end to end."""
+    """Returns the numbers of all these ranges in one array."""
     return np.repeat(starts - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())

@@ -1,7 +1,7 @@
-"""Reads characters aloud, in context, as numbered syllables.
+"""Finds the pinyin of each character in its context, as the number of a syllable.
 
 The dictionaries are pypinyin's, and so is the rule: the longest phrase at each place decides, and any other
-character has its first reading. Applying it with a matcher is what makes it fast enough for a corpus.
+character has its first reading. A word matcher applies that rule fast enough for a corpus.
 """
 
 import functools
@@ -29,7 +29,7 @@ _NUMBERS = {syllable: number for number, syllable in enumerate(SYLLABLES)}
 
 
 def read(text: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each character's syllable, and whether it was read in one phrase with the character before it."""
+    """Returns each character's syllable, and whether it is in one phrase with the character before it."""
     matcher, phrase_starts, phrase_syllables = _phrases()
     syllables, continues = _first_readings(characters.to_codes(text)), np.zeros(len(text), bool)
     phrases, starts, ends = matcher(text).T
@@ -44,13 +44,13 @@ def without_tones(syllables: np.ndarray) -> np.ndarray:
 
 
 def first_readings(vocabulary: Vocabulary) -> np.ndarray:
-    """Each token's syllable when it stands alone. Only a single character has one."""
+    """Returns each token's syllable when it stands alone. Only a token of one character has one."""
     tokens = (entry.strip() for entry in vocabulary.entries)
     return _first_readings(characters.to_codes("".join(token if len(token) == 1 else " " for token in tokens)))
 
 
 def known_syllables() -> list[int]:
-    """Those that some character or phrase has."""
+    """Returns the syllables that some character or phrase has."""
     from pypinyin.constants import PINYIN_DICT
 
     readings = {reading for listed in PINYIN_DICT.values() for reading in listed.split(",")}
@@ -60,14 +60,14 @@ def known_syllables() -> list[int]:
 def spellings(
     listed: Mapping[str, Sequence[int]] | None = None, symbol_ids: Mapping[str, int] | None = None
 ) -> np.ndarray:
-    """[syllables, 8]: the symbols that a model sees. By default every neutral tone ends in 5.
+    """Returns the symbols that a model sees, as [syllables, 8]. By default every neutral tone ends in 5.
 
-    With the tables of a released model, a syllable that is not `listed` is spelled without it, as it is there.
+    With the tables of a released model, a syllable that is not `listed` is spelled without the 5, as in that model.
     """
     symbol_ids = symbol_ids or {symbol: index for index, symbol in enumerate(SYMBOLS)}
     table = np.zeros([len(SYLLABLES), SPELLING_LENGTH], np.float32)
     for row, syllable in zip(table[1:], SYLLABLES[1:], strict=True):
-        written = syllable + "5" * (listed is None and syllable.isalpha())
+        written = f"{syllable}5" if listed is None and syllable.isalpha() else syllable
         ids = (listed or {}).get(syllable) or [symbol_ids[symbol] for symbol in written]
         row[: len(ids)] = ids
     return table
@@ -75,7 +75,7 @@ def spellings(
 
 @functools.cache
 def _number(reading: str) -> int:
-    """Of a reading with a tone mark, such as háng."""
+    """Returns the number of a reading with a tone mark, such as háng."""
     from pypinyin.contrib.tone_convert import to_tone3
 
     return _NUMBERS.get(to_tone3(reading), 0)
@@ -91,7 +91,7 @@ def _first_readings(character: str) -> int:
 
 @functools.cache
 def _phrases() -> tuple[Matcher, np.ndarray, np.ndarray]:
-    """Their matcher, where each one's syllables start, and all the syllables end to end."""
+    """Returns a matcher for the phrases, where the syllables of each start, and all their syllables in one array."""
     from pypinyin.constants import PHRASES_DICT
 
     lengths = np.array([len(readings) for readings in PHRASES_DICT.values()])

@@ -11,7 +11,7 @@ from wwm_tf.errors import UserError, first_line
 from wwm_tf.io import hub
 from wwm_tf.text import characters
 
-# Cuts a text into words. It may drop spaces, even inside a word, but must keep every other character's place.
+# A segmenter cuts a text into words. It may drop spaces, even inside a word, but must keep all other characters.
 Segmenter = Callable[[str], list[str]]
 
 PUBLISHED_LTP_MODEL = "LTP/legacy"
@@ -20,16 +20,16 @@ _spaces = characters.CharacterTable(str.isspace)
 
 
 def word_starts(text: str, segmenter: Segmenter) -> np.ndarray:
-    """The offset of each word's first character."""
+    """Returns the offset of each word's first character."""
     visible = characters.VisibleText.of(text)
     return starts_of(segmenter(visible.text), visible)
 
 
 def starts_of(words: list[str], visible: characters.VisibleText) -> np.ndarray:
-    """Where in the original text each of the words begins that `visible` was cut into."""
+    """Returns the offsets in the original text of the `words` that `visible` was cut into."""
     lengths = np.fromiter(map(len, words), np.int64, len(words))
     starts = (np.cumsum(lengths) - lengths)[lengths > 0]
-    # The n-th character of the words that is no space is the n-th such character of the text.
+    # The n-th character of the words that is not a space is the n-th such character of the text.
     is_printed = _spaces(characters.to_codes("".join(words))) == 0
     printed_offsets = visible.offsets[_spaces(visible.codes) == 0]
     if is_printed.sum() != len(printed_offsets):
@@ -39,21 +39,20 @@ def starts_of(words: list[str], visible: characters.VisibleText) -> np.ndarray:
 
 
 def load(name: str, ltp_model_file: str | None = None) -> Segmenter:
-    """`name` is jieba, ltp or whitespace."""
+    """Returns the segmenter called jieba, ltp or whitespace."""
     if name == "whitespace":
         return str.split
-    if name == "ltp":
-        assert ltp_model_file is not None
-        cut = _load_ltp(ltp_model_file)
-    else:
+    if name == "jieba":
         import rjieba
 
-        cut = rjieba.cut
-    return lambda text: cut(simplified(text))
+        return lambda text: rjieba.cut(simplified(text))
+    assert ltp_model_file is not None
+    model = _open_ltp("CWSModel", ltp_model_file)
+    return lambda text: [word for line in simplified(text).split("\n") if line.strip() for word in model.predict(line)]
 
 
 def load_tagger(name: str, ltp_model: str) -> Callable[[str], list[tuple[str, str]]]:
-    """Cuts a text like `load`, and gives each word with the segmenter's own tag for its part of speech."""
+    """Returns a function that cuts a text into words, each with the segmenter's own part-of-speech tag."""
     if name == "jieba":
         import rjieba
 
@@ -70,28 +69,26 @@ def load_tagger(name: str, ltp_model: str) -> Callable[[str], list[tuple[str, st
 
 
 def simplified(text: str) -> str:
-    """A copy of the same length in the script that the segmenters' dictionaries know."""
-    return characters.from_codes(_simplified_codes()(characters.to_codes(text)))
+    """Returns a copy of the same length in simplified characters, which the segmenters' dictionaries use."""
+    return characters.from_codes(_simplified_codes(characters.to_codes(text)))
+
+
+@characters.CharacterTable
+def _simplified_codes(character: str) -> int:
+    converted = _converter()(character) if characters.is_ideograph(character) else characters.encodable(character)
+    return ord(converted if len(converted) == 1 else character)
 
 
 @functools.cache
-def _simplified_codes() -> characters.CharacterTable:
+def _converter() -> Callable[[str], str]:
     import opencc
 
-    convert = opencc.OpenCC("t2s").convert
-
-    def simplify(character: str) -> int:
-        if "\ud800" <= character <= "\udfff":  # Half a surrogate pair cannot be handed to a library.
-            return ord("?")
-        converted = convert(character) if characters.is_ideograph(character) else character
-        return ord(converted if len(converted) == 1 else character)
-
-    return characters.CharacterTable(simplify)
+    return opencc.OpenCC("t2s").convert
 
 
 def find_ltp_model(name: str, file: str = _LTP_MODEL_FILE) -> str:
-    """The segmenter's file, from a path to it, a folder that holds it, or a name on the hub."""
-    _ltp_models()  # Before any download.
+    """Returns the path of an LTP model. It takes that file, a folder that holds it, or a name on the hub."""
+    _ltp_models()  # A missing package is reported before any download.
     if not os.path.exists(name):
         name = hub.download(name, required=[[file]])
     path = os.path.join(name, file) if os.path.isdir(name) else name
@@ -115,8 +112,3 @@ def _open_ltp(kind: str, path: str) -> Any:
     except Exception as error:  # The library raises no narrower kind.
         purpose = "segmentation" if kind == "CWSModel" else "part-of-speech"
         raise UserError(f"{path}: not an LTP {purpose} model ({first_line(error)}).") from None
-
-
-def _load_ltp(path: str) -> Segmenter:
-    model = _open_ltp("CWSModel", path)
-    return lambda text: [word for line in text.split("\n") if line.strip() for word in model.predict(line)]

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-# A line's end; Chinese or Western end marks with their closing quotes; a full stop before a capital.
+# A sentence ends at a line end, after end marks and their closing quotes, or at a full stop before a capital.
 _SENTENCE_END = re.compile(r"[\n。！？!?.](?:(?<=\n)|(?<!\.)[。！？!?”’」』）》)]*|(?<=[a-z]{3}\.)(?= +[A-Z]))")
 
 
 def sentence_starts(text: str) -> np.ndarray:
-    """The offsets at which a sentence begins, after the first."""
+    """Returns the offset of each sentence except the first."""
     return np.array([end.end() for end in _SENTENCE_END.finditer(text)], np.int64)

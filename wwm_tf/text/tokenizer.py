@@ -1,7 +1,7 @@
 """BERT's tokenizer, with character offsets.
 
 In Chinese nearly every token is one character, so a table over code points does most of the work at once.
-Only the runs between those characters, such as Latin words and numbers, go through WordPiece.
+Only the words between those characters, such as Latin words and numbers, go through WordPiece.
 """
 
 import dataclasses
@@ -14,17 +14,13 @@ import numpy as np
 from wwm_tf.errors import UserError
 from wwm_tf.text import characters
 from wwm_tf.text.added_tokens import AddedTokenFinder, FoundTokens
-from wwm_tf.text.rules import AddedToken
 from wwm_tf.text.tokens import Annotator, Tokens
-from wwm_tf.text.vocabulary import UNK, Vocabulary
+from wwm_tf.text.vocabulary import UNK, AddedToken, Vocabulary
 
 _LONGEST_CACHED_RUN = 200
 _NOT_CHINESE_IN_TRANSFORMERS = range(0x2B820, 0x2B920)
-_SPACE, _IN_RUN = -1, -2  # In the table of ids, for the characters that are not a token by themselves.
-
+_SPACE, _IN_RUN = -1, -2  # In the table of ids, these mark characters that are not a token by themselves.
 _TEXTS_AT_ONCE = 256
-
-_Piece = tuple[int, int, int]  # Its id, and its half-open span in the run.
 
 
 class Tokenizer:
@@ -61,7 +57,7 @@ class Tokenizer:
         return _in_groups(self.tokenize, texts, self._texts_at_once)
 
     def tokenize_characters(self, texts: Iterable[str]) -> Iterator[Tokens]:
-        """For a tagger, each of whose characters must begin a token."""
+        """Tokenizes texts for a tagger, so that each character begins a token."""
 
         def tokenize(text: str) -> Tokens:
             spaced = self._for_characters.word_pieces(" ".join(text))  # Character n is at offset 2n.
@@ -71,7 +67,7 @@ class Tokenizer:
 
     @functools.cached_property
     def _for_characters(self) -> "Tokenizer":
-        """It drops no character that has a tag, and joins none with another."""
+        """A tokenizer that drops no character that has a tag, and never joins two characters."""
         singles = tuple(token for token in self._rules.added_tokens if len(token.content) == 1)
         changes = {"added_tokens": singles, "follows_transformers": False, "matches_special_tokens": False}
         return Tokenizer(self.vocabulary.with_rules(**changes), self.do_lower_case)
@@ -119,7 +115,7 @@ class Tokenizer:
         )
 
     def _is_own_word(self, character: str) -> bool:
-        """Returns whether it is a Chinese character, and so is cut off from its neighbours."""
+        """Returns whether it is a Chinese character, and so is a word by itself."""
         is_left_out = self._rules.follows_transformers and ord(character) in _NOT_CHINESE_IN_TRANSFORMERS
         return self._rules.splits_chinese and characters.is_ideograph(character) and not is_left_out
 
@@ -139,8 +135,8 @@ class Tokenizer:
             return self._ids.get(normal, self._unknown)
         return _IN_RUN
 
-    def _pieces(self, run: str) -> list[_Piece]:
-        """Greedy longest-match WordPiece."""
+    def _pieces(self, run: str) -> list[tuple[int, int, int]]:
+        """Applies greedy longest-match WordPiece to one word. Returns each piece's id and half-open span."""
         word = self.normalize(run)
         unknown = [(self._unknown, 0, len(run))]
         if len(word) > self._rules.max_word_characters:
@@ -173,7 +169,7 @@ def _merged(rest: Tokens, found: FoundTokens) -> Tokens:
 
 
 def _in_groups(tokenize: Callable[[str], Tokens], texts: Iterable[str], size: int) -> Iterator[Tokens]:
-    """As `tokenize` on each text, but many share one pass, whose fixed cost is that of hundreds of characters."""
+    """Tokenizes many texts in one pass, because each pass has a fixed cost like that of hundreds of characters."""
     for group in itertools.batched(texts, size):
         tokens = tokenize("\n".join(group))
         offsets = np.cumsum([0, *(len(text) + 1 for text in group)])
@@ -183,7 +179,7 @@ def _in_groups(tokenize: Callable[[str], Tokens], texts: Iterable[str], size: in
 
 
 def _resolve_sigmas(text: str) -> str:
-    """Lower-cases Σ in place. It alone depends on its neighbours, even across punctuation, and so across runs."""
+    """Lower-cases only Σ. Its lower case depends on its neighbours, even across punctuation and so across words."""
     if "Σ" not in text:
         return text
     codes = characters.to_codes(text)

@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class Tokens:
-    """One text's WordPiece tokens, and where each came from."""
+    """The WordPiece tokens of one text, with their offsets in it."""
 
     ids: np.ndarray  # [tokens]
     spans: np.ndarray  # [tokens, 2], half-open character offsets
