@@ -10,8 +10,8 @@ import numpy as np
 from wwm_tf import startup
 
 
-def export(records_file: str, recipe: str, batch_size: int, parts: int | None, folder: Path) -> None:
-    """The step of one GPU under default flags. Its arguments are the batch's features, then the variables."""
+def export(records_file: str, recipe: str, batch_size: int, micro_batches: int | None, folder: Path) -> None:
+    """Writes the step of one GPU with default flags. Its arguments are the batch's features, then the variables."""
     startup.import_tensorflow()
     import tensorflow as tf
 
@@ -22,36 +22,39 @@ def export(records_file: str, recipe: str, batch_size: int, parts: int | None, f
     from wwm_tf.pretraining.recipes import RECIPES
     from wwm_tf.pretraining.records import batches
     from wwm_tf.pretraining.records.record_files import RecordSet
-    from wwm_tf.runtime import connection, memory
+    from wwm_tf.runtime import connection
     from wwm_tf.runtime.devices import Devices
     from wwm_tf.training.optimizers import BertOptimizer, Schedule
+    from wwm_tf.training.run import BYTES_PER_PARAMETER
     from wwm_tf.training.trainer import Trainer
 
     connection.prepare_devices()
     records, settings = RecordSet.open([records_file]), RECIPES[recipe]
     config = BertConfig.from_dict({"vocab_size": 21128, "type_vocab_size": 2, **(settings.new_model or {})})
     devices = Devices(tf.distribute.get_strategy(), "GPU", Execution(True, "bfloat16"))
-    task = PretrainingObjective(config, records.format.next_sentence, devices.execution)
-    optimizer = BertOptimizer(settings.optimizer, Schedule(1e-4, 0, 10**6), task.model.trainable_variables)
+    objective = PretrainingObjective(config, records.format.next_sentence, devices.execution)
+    optimizer = BertOptimizer(settings.optimizer, Schedule(1e-4, 0, 10**6), objective.model.trainable_variables)
     length = records.format.max_seq_length
-    accumulation = devices.accumulation(config, length, parts)
+    accumulation = devices.accumulation(config, length, micro_batches)
     dataset = batches.training_batches(records, None, batch_size, 0, 0, tf.distribute.InputContext())
-    trainer = Trainer(task, optimizer, dataset, accumulation, 0, devices)
+    trainer = Trainer(objective, optimizer, dataset, accumulation, 0, devices)
     batch, step = next(iter(dataset)), devices.compiled(trainer.replica_step)
 
     folder.mkdir(parents=True, exist_ok=True)
     program = step.experimental_get_compiler_ir(batch)(stage="stablehlo")  # type: ignore[attr-defined]
     (folder / "step.mlir.gz").write_bytes(gzip.compress(program.encode()))
     np.savez_compressed(folder / "batch.npz", **{name: tensor.numpy() for name, tensor in batch.items()})
-    names = {id(variable.handle): name for name, variable in (weights.by_name(task.model) | optimizer.state()).items()}
+    names = {
+        id(variable.handle): name for name, variable in (weights.by_name(objective.model) | optimizer.state()).items()
+    }
     captured = step.get_concrete_function(batch).captured_inputs  # type: ignore[attr-defined]
     rows = accumulation.rows_per_micro_batch(batch_size, length)
-    estimate = memory.weight_bytes(task.model.count_params())
-    estimate += rows * length * memory.bytes_per_position(config, length, devices.execution)
+    estimate = objective.model.count_params() * BYTES_PER_PARAMETER
+    estimate += rows * length * devices.bytes_per_position(config, length)
     facts = {
         "arguments": [*sorted(batch), *(names.get(id(handle), "totals") for handle in captured)],
         "config": config.to_transformers_dict(),
-        "rows_a_part": rows,
+        "rows_per_micro_batch": rows,
         "estimated_gigabytes": estimate / 1e9,
     }
     (folder / "step.json").write_text(json.dumps(facts))

@@ -1,4 +1,4 @@
-"""On a GPU, times a step that export_step.py wrote, through JAX, or else transformers. Needs no TensorFlow."""
+"""Times a step from export_step.py on a GPU through JAX, or times transformers. Needs no wwm_tf or TensorFlow."""
 
 import argparse
 import gzip
@@ -41,11 +41,11 @@ def ours(folder: Path) -> dict[str, Any]:
 
     result = _timed(run, int(batch["input_mask"].sum()))
     result |= {"compile_seconds": compile_seconds, "gigabytes": device.memory_stats()["peak_bytes_in_use"] / 1e9}
-    return result | {name: facts[name] for name in ("rows_a_part", "estimated_gigabytes")}
+    return result | {name: facts[name] for name in ("rows_per_micro_batch", "estimated_gigabytes")}
 
 
 def hugging_face(folder: Path, batch_file: Path) -> dict[str, Any]:
-    """Under autocast to bfloat16, with its default attention, fused AdamW, and the whole batch at once."""
+    """Runs under autocast to bfloat16, with the default attention, fused AdamW, and the whole batch at once."""
     import torch
     import transformers
 

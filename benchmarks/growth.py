@@ -1,4 +1,4 @@
-"""Each reader on a usual input and on ten times as much. The model is tiny, so that the rest of the work shows."""
+"""Times each file reader on a usual input and on ten times as much. The model is tiny, so that it takes no time."""
 
 import dataclasses
 import json
@@ -19,7 +19,7 @@ class Case:
     unit: str
     count: int
     file: str
-    text: Callable[[int], str]  # Of so many units.
+    text: Callable[[int], str]  # Returns a file's text with this many units.
     command: str  # FILE stands for the file, and OUT for an output.
 
 

@@ -1,17 +1,15 @@
 """What each lexicon encoder adds to a step of BERT-base, and what batching gains for the Lattice LSTM.
 
-The machine drifts by more than an encoder adds. So the models share one process, and take their steps in turn.
+The machine's speed drifts by more than an encoder adds. So the models share one process, and take their steps in turn.
 """
 
 import collections
-import dataclasses
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
 from benchmarks import measure
-from wwm_tf import startup
+from wwm_tf import catalog, startup
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.readers.data_file import DataFile
@@ -51,24 +49,25 @@ def _rates(models: Mapping[str, Turn], turns: int) -> dict[str, float]:
 
 
 def _turn(encoder: str | None, bert: Description | None, batch_size: int, sentences: int, turns: int) -> Turn:
-    """The trainer of run_ner.py, on Resume. Each turn takes so many `sentences`."""
+    """Builds the trainer of run_ner.py, on the Resume data set. Each turn trains on this many `sentences`."""
     import tensorflow as tf
 
     from wwm_tf.modeling import weights
+    from wwm_tf.runtime import shuffling
     from wwm_tf.runtime.devices import Devices
-    from wwm_tf.tasks.tagging.data_set import TaggingFiles
     from wwm_tf.training.optimizers import BertOptimizer, Schedule
     from wwm_tf.training.trainer import Trainer
 
-    flags: dict[str, Any] = dict.fromkeys(field.name for field in dataclasses.fields(TaggingFiles))
-    flags["lexicon_encoder"] = encoder
-    data, devices = TaggingFiles(**flags), Devices(tf.distribute.get_strategy(), "CPU")
+    task, devices = catalog.tasks()["tagging"], Devices(tf.distribute.get_strategy(), "CPU")
+    data = task.files(task.options(output_dir="unused", lexicon_encoder=encoder))
     examples = data.read(DataFile(str(measure.reference_data() / "resume_ner/train.char.bmes")), None, True)
-    description: Any = data.with_new_head(examples, bert or data.model_from_scratch(examples))
-    task = data.task(description.with_settings(max_seq_length=LENGTH), description.settings.head, devices.execution)
-    weights.randomize(task.model, 0, description.config.initializer_range)
-    optimizer = BertOptimizer("adamw", Schedule(1e-5, 0, 10**6), task.model.trainable_variables)
-    steps, (rows, _) = sentences // batch_size, task.encode(examples, for_training=True)
-    batches = rows.training_batches(batch_size, 0, 0, tf.distribute.InputContext()).take(steps * turns).repeat()
-    trainer = Trainer(task, optimizer, batches, devices.accumulation(description.config, LENGTH), 0, devices)
-    return lambda: trainer.train(tf.constant(steps))["tokens"]
+    description = data.with_new_head(examples, bert or data.model_from_scratch(examples))
+    description = description.with_settings(max_seq_length=LENGTH)
+    model = task.model(description, devices.execution)
+    weights.randomize(model, 0, description.config.initializer_range)
+    optimizer = BertOptimizer("adamw", Schedule(1e-5, 0, 10**6), model.trainable_variables)
+    steps, (rows, _) = sentences // batch_size, task.processor(description, None).encode(examples, for_training=True)
+    batches = shuffling.training_batches(rows, batch_size, 0, 0, tf.distribute.InputContext())
+    accumulation = devices.accumulation(description.config, LENGTH)
+    trainer = Trainer(model, optimizer, batches.take(steps * turns).repeat(), accumulation, 0, devices)
+    return lambda: trainer.train(steps)["tokens"]

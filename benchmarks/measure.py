@@ -18,7 +18,7 @@ UNTIMED_STEPS = 2
 @dataclasses.dataclass(frozen=True)
 class Measurement:
     seconds: float  # Start-up included.
-    peak_gigabytes: float  # Resident, summed over the process and its children.
+    peak_gigabytes: float  # Resident memory, summed over the process and its children.
     output: str
 
 
@@ -45,7 +45,7 @@ def wwm_tf(command: str, *arguments: object, **flags: object) -> Measurement:
 
 
 def training_rate(model: Path, run: Measurement, untimed_steps: int = UNTIMED_STEPS) -> tuple[float, float]:
-    """The steady real tokens a second, and all the time that the command took beyond that rate, saving included."""
+    """Returns the steady rate in real tokens per second, and the rest of the command's time, including saving."""
     rows = [line.split("\t") for line in (model / "history.tsv").read_text().splitlines()]
     totals, rates = ([float(row[3]) for row in rows if row[2] == name] for name in ("tokens", "tokens_per_second"))
     seconds = [tokens / rate for tokens, rate in zip(totals, rates, strict=True)]

@@ -27,7 +27,7 @@ def ours(path: Path) -> Margins:
 
 
 def onnx_runtime(bundle: Path, folder: Path) -> Margins:
-    """With its fusions for BERT, then a scale for each channel of the weights."""
+    """Applies ONNX Runtime's fusions for BERT, then quantises the weights with a scale for each channel."""
     import onnx
     import onnxruntime
     import torch

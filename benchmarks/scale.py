@@ -38,7 +38,7 @@ def run(corpus: Path, folder: Path) -> None:
 
 
 def _time_pipeline(path: str, batch_size: int) -> None:
-    """From the middle of the first pass, as after resuming. Reading, shuffling, parsing and masking all count."""
+    """Starts in the middle of the first pass, as after resuming. Reading, shuffling, parsing and masking all count."""
     from wwm_tf import startup
 
     startup.import_tensorflow()

@@ -47,7 +47,7 @@ def run(corpus: Path, folder: Path) -> None:
 
 
 def _texts(corpus: Path) -> dict[str, list[list[str]]]:
-    """About 15,000 tokens for each method."""
+    """Returns about 15,000 tokens for each method."""
     data = measure.reference_data()
     reviews = (data / "chnsenticorp/train.tsv").read_text("utf-8").splitlines()[1::60]
     sentences = [line for line in corpus.read_text("utf-8").splitlines() if 10 < len(line) < 400]

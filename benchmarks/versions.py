@@ -27,20 +27,21 @@ def training(records_file: str, precision: str) -> Callable[[], float]:
     from wwm_tf.pretraining.records import batches
     from wwm_tf.pretraining.records.record_files import RecordSet
     from wwm_tf.runtime import connection
+    from wwm_tf.runtime.options import DeviceOptions
     from wwm_tf.training.optimizers import BertOptimizer, Schedule
     from wwm_tf.training.trainer import Trainer
 
     config = BertConfig(21128, type_vocab_size=2)
-    devices = connection.connect(connection.DeviceOptions(precision=precision))
+    devices = connection.connect(DeviceOptions(precision=precision))
     dataset = batches.training_batches(
         RecordSet.open([records_file]), None, BATCH_SIZE, 0, 0, tf.distribute.InputContext()
     )
     with devices.strategy.scope():
-        task = PretrainingObjective(config, True, devices.execution)
-        weights.randomize(task.model, 0, config.initializer_range)
-        optimizer = BertOptimizer("lamb", Schedule(1e-4, 0, 10**6), task.model.trainable_variables)
+        objective = PretrainingObjective(config, True, devices.execution)
+        weights.randomize(objective.model, 0, config.initializer_range)
+        optimizer = BertOptimizer("lamb", Schedule(1e-4, 0, 10**6), objective.model.trainable_variables)
         trainer = Trainer(
-            task, optimizer, dataset.take(1).cache().repeat(), devices.accumulation(config, 128), 0, devices
+            objective, optimizer, dataset.take(1).cache().repeat(), devices.accumulation(config, 128), 0, devices
         )
     return lambda: trainer.train(1)["tokens"]
 
@@ -91,7 +92,7 @@ def compare(pythons: list[str], work: str, records: Path, corpus: Path) -> list[
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other_python", help="that of an environment with the other version")
+    parser.add_argument("other_python", help="the Python of an environment with the other version")
     parser.add_argument("--corpus", type=Path, default=measure.reference_data() / "corpus/wiki.txt")
     parser.add_argument("--serve", nargs=2, help=argparse.SUPPRESS)
     given = parser.parse_args()

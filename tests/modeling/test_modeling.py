@@ -26,16 +26,16 @@ def batch(tiny):
     return {name: tf.constant(f, tf.float32 if f.dtype.kind == "f" else tf.int32) for name, f in features.items()}
 
 
-def make_task(config=NO_DROPOUT, static_shapes=False, **execution):
-    task = PretrainingObjective(config, next_sentence=True, execution=Execution(static_shapes, **execution))
-    weights.randomize(task.model, seed=0, deviation=0.2)
-    return task
+def make_objective(config=NO_DROPOUT, static_shapes=False, **execution):
+    objective = PretrainingObjective(config, next_sentence=True, execution=Execution(static_shapes, **execution))
+    weights.randomize(objective.model, seed=0, deviation=0.2)
+    return objective
 
 
-def loss_and_gradients(task, batch, counts=None):
+def loss_and_gradients(objective, batch, counts=None):
     with tf.GradientTape() as tape:
-        loss = means(task.sums(batch, DropoutKeys(0)), counts or task.counts(batch))["loss"]
-    gradients = tape.gradient(loss, task.model.trainable_variables, unconnected_gradients="zero")
+        loss = means(objective.sums(batch, DropoutKeys(0)), counts or objective.counts(batch))["loss"]
+    gradients = tape.gradient(loss, objective.model.trainable_variables, unconnected_gradients="zero")
     return [loss, *map(tf.convert_to_tensor, gradients)]
 
 
@@ -45,12 +45,14 @@ def assert_all_close(actual, expected):
 
 
 def test_dropping_padding_changes_neither_loss_nor_gradients(batch):
-    assert_all_close(loss_and_gradients(make_task(), batch), loss_and_gradients(make_task(static_shapes=True), batch))
+    assert_all_close(
+        loss_and_gradients(make_objective(), batch), loss_and_gradients(make_objective(static_shapes=True), batch)
+    )
 
 
 @pytest.mark.parametrize("static_shapes", [False, True])
 def test_recomputing_changes_neither_loss_nor_gradients_with_dropout_on(batch, static_shapes):
-    kept, recomputed = (make_task(CONFIG, static_shapes, recomputes=recomputes) for recomputes in (False, True))
+    kept, recomputed = (make_objective(CONFIG, static_shapes, recomputes=recomputes) for recomputes in (False, True))
     kept.model.encoder.fuses = recomputed.model.encoder.fuses = not static_shapes
     step = tf.function(loss_and_gradients, jit_compile=static_shapes, autograph=False)
     assert_all_close(step(recomputed, batch), loss_and_gradients(kept, batch))
@@ -58,10 +60,10 @@ def test_recomputing_changes_neither_loss_nor_gradients_with_dropout_on(batch, s
 
 @pytest.mark.parametrize(("precision", "fuses"), [("bfloat16", False), ("bfloat16", True), ("float16", False)])
 def test_half_precision_keeps_float32_losses_and_nearly_the_same_gradients(batch, precision, fuses):
-    task = make_task(precision=precision)
-    task.model.encoder.fuses = fuses
-    assert task.model.encoder(batch)[-1].dtype == precision
-    half, full = loss_and_gradients(task, batch), loss_and_gradients(make_task(), batch)
+    objective = make_objective(precision=precision)
+    objective.model.encoder.fuses = fuses
+    assert objective.model.encoder(batch)[-1].dtype == precision
+    half, full = loss_and_gradients(objective, batch), loss_and_gradients(make_objective(), batch)
     assert {tensor.dtype for tensor in half} == {tf.float32}
     gap = tf.linalg.global_norm([one - other for one, other in zip(half[1:], full[1:], strict=True)])
     assert 0 < gap < 0.03 * tf.linalg.global_norm(full[1:])
@@ -69,24 +71,26 @@ def test_half_precision_keeps_float32_losses_and_nearly_the_same_gradients(batch
 
 @pytest.mark.parametrize("gelu_form", ["tanh", "erf"])
 def test_fused_kernels_change_neither_loss_nor_gradients(batch, gelu_form):
-    task = make_task(dataclasses.replace(CONFIG, gelu_form=gelu_form))
-    plain = loss_and_gradients(task, batch)
-    task.model.encoder.fuses = True
-    assert_all_close(tf.function(loss_and_gradients)(task, batch), plain)
+    objective = make_objective(dataclasses.replace(CONFIG, gelu_form=gelu_form))
+    plain = loss_and_gradients(objective, batch)
+    objective.model.encoder.fuses = True
+    assert_all_close(tf.function(loss_and_gradients)(objective, batch), plain)
 
 
 @pytest.mark.parametrize(
-    "accumulation", [Accumulation(60), Accumulation(1), Accumulation(9999, parts=5), Accumulation(120, None, True)]
+    "accumulation", [Accumulation(60), Accumulation(1), Accumulation(9999, count=5), Accumulation(120, None, True)]
 )
-def test_parts_add_up_to_the_whole_batch(batch, accumulation):
-    task = make_task(static_shapes=accumulation.static_shapes)
-    whole, counts = loss_and_gradients(task, batch), task.counts(batch)
+def test_micro_batches_add_up_to_the_whole_batch(batch, accumulation):
+    objective = make_objective(static_shapes=accumulation.static_shapes)
+    whole, counts = loss_and_gradients(objective, batch), objective.counts(batch)
     zeros = [tf.zeros_like(tensor) for tensor in whole]
-    assert_all_close(accumulation.total(lambda part, _: loss_and_gradients(task, part, counts), batch, zeros), whole)
+    assert_all_close(
+        accumulation.total(lambda rows, _: loss_and_gradients(objective, rows, counts), batch, zeros), whole
+    )
 
 
 def test_the_shortened_last_layer_gives_the_full_layers_states(batch):
-    encoder = make_task().model.encoder
+    encoder = make_objective().model.encoder
     positions = batch["masked_lm_positions"]
     wanted = encoder.layout(tf.ones_like(positions, tf.bool))
     expected = tf.gather(encoder(batch)[-1], positions, batch_dims=1)
@@ -94,7 +98,7 @@ def test_the_shortened_last_layer_gives_the_full_layers_states(batch):
 
 
 def test_a_row_does_not_depend_on_its_batch_and_dropout_is_off_without_keys(batch):
-    encoder = make_task(dataclasses.replace(CONFIG, hidden_dropout_prob=0.5)).model.encoder
+    encoder = make_objective(dataclasses.replace(CONFIG, hidden_dropout_prob=0.5)).model.encoder
     together = encoder(batch)[-1]
     for row in range(4):
         length = int(tf.reduce_sum(batch["input_mask"][row]))
@@ -107,7 +111,7 @@ def test_a_row_does_not_depend_on_its_batch_and_dropout_is_off_without_keys(batc
 @pytest.mark.parametrize("emptied", ["masked_lm_weights", "input_mask masked_lm_weights"])
 def test_a_batch_with_nothing_to_predict_has_a_finite_loss(batch, emptied):
     empty = batch | {name: tf.zeros_like(batch[name]) for name in emptied.split()}
-    assert all(np.isfinite(tensor).all() for tensor in loss_and_gradients(make_task(), empty))
+    assert all(np.isfinite(tensor).all() for tensor in loss_and_gradients(make_objective(), empty))
 
 
 def test_dropout_masks_are_fair_and_independent():
@@ -133,6 +137,7 @@ def test_dropout_masks_are_fair_and_independent():
         ({"hidden_act": "gelu_new", "model_type": "bert"}, 0.84119),
         ({"gelu_form": "erf"}, 0.84134),
         ({"hidden_act": "relu"}, 1.0),
+        ({"hidden_act": "silu"}, 0.73106),
     ],
 )
 def test_the_gelu_form_survives_both_config_formats(values, expected):
@@ -147,7 +152,7 @@ def test_the_gelu_form_survives_both_config_formats(values, expected):
         {"hidden_size": 770},
         {"hidden_size": "768"},
         {"hidden_dropout_prob": 1},
-        {"hidden_act": "swish"},
+        {"hidden_act": "mish"},
         {"model_type": "roberta"},
         {"position_embedding_type": "relative_key"},
     ],

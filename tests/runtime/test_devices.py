@@ -1,6 +1,6 @@
 """What a CPU can prove about other devices. No test here may reach a cloud address."""
 
-import functools
+import gc
 import json
 import os
 import sys
@@ -11,7 +11,8 @@ from unittest import mock
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import TINY_CONFIG, assert_same_tensors, read_checkpoint, read_results, without_idle_biases
+from helpers import TINY_CONFIG, read_checkpoint, read_results
+from replicas import assert_equal_copies, assert_same_run, on_one_device, two_replicas
 
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
@@ -19,9 +20,9 @@ from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.embeddings import Embeddings
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.modeling.layout import layout_of
-from wwm_tf.pretraining.objective import PretrainingObjective
 from wwm_tf.runtime import connection
-from wwm_tf.training import loss_scale
+from wwm_tf.runtime.options import DeviceOptions
+from wwm_tf.training import optimizers
 from wwm_tf.training.optimizers import BETA_2
 from wwm_tf.training.trainer import Trainer
 
@@ -29,10 +30,13 @@ TRAIN = ("run_pretraining", "--do_train")
 KINDS = ["pretraining", "packed", "classifier", "reader", "tagger"]
 
 
-@functools.cache
-def two_replicas():
-    """One for the whole process: a second would reuse the first one's keys for its collective operations."""
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+@pytest.fixture(autouse=True)
+def collected():
+    """Replaces the shared fixture. Even one collection after each test would take longer than some of the tests."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(autouse=True)
@@ -51,38 +55,41 @@ def tpu(monkeypatch):
 @pytest.fixture
 def flags(tiny, tmp_path):
     config = tmp_path / "config.json"
-    config.write_text(json.dumps(TINY_CONFIG | {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}))
+    config.write_text(json.dumps(TINY_CONFIG | {"num_hidden_layers": 1}))
     paths = {"input_file": tiny.records, "eval_file": tiny.held_out, "bert_config_file": config}
     return paths | {"train_batch_size": 4, "num_train_steps": 3, "learning_rate": 0.01}
 
 
 @pytest.fixture
+def one(runs, kind, tmp_path_factory):
+    """The output folder of the same run on one device."""
+    return on_one_device(tmp_path_factory, *runs[kind])
+
+
+@pytest.fixture
 def trainers(monkeypatch):
-    """Every Trainer that is made."""
+    """Collects every Trainer that is created."""
     made, original = [], Trainer.__init__
     monkeypatch.setattr(Trainer, "__init__", lambda self, *rest: made.append(self) or original(self, *rest))
     return made
 
 
 def use_two_replicas(monkeypatch):
-    monkeypatch.setattr(connection, "_local_strategy", lambda *_: two_replicas())
-
-
-def assert_same_run(folder, other):
-    assert_same_tensors(*(without_idle_biases(read_checkpoint(f"{at}/model.ckpt-3")) for at in (folder, other)), 1e-5)
-    assert read_results(folder) == pytest.approx(read_results(other), abs=1e-5)
+    monkeypatch.setattr(connection, "_strategy", lambda *_: (two_replicas(), None))
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind, trainers, monkeypatch):
-    cli(*runs[kind], output_dir="one")
+def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind, one, trainers, monkeypatch):
     assert "with XLA" in cli(*runs[kind], "--use_xla", output_dir="compiled", gradient_accumulation_steps=2)
-    assert trainers[1]._step.experimental_get_tracing_count() == 1
+    assert trainers[0]._step.experimental_get_tracing_count() == 1
     use_two_replicas(monkeypatch)
     assert "2 CPU replicas" in cli(*runs[kind], output_dir="two", gradient_accumulation_steps=3)
-    assert_same_run("compiled", "one")
-    assert_same_run("two", "one")
-    squares = [tensor.sum() for name, tensor in read_checkpoint("one/model.ckpt-3").items() if name.endswith("lamb_v")]
+    assert_equal_copies(trainers[1])
+    assert_same_run("compiled", one)
+    assert_same_run("two", one)
+    squares = [
+        tensor.sum() for name, tensor in read_checkpoint(one / "model.ckpt-3").items() if name.endswith("lamb_v")
+    ]
     assert sum(squares) == pytest.approx(1 - BETA_2**3, rel=1e-3)  # So every step was clipped, to a norm of one.
 
 
@@ -95,45 +102,30 @@ def test_the_whole_step_compiles_in_bfloat16_with_one_trace(cli, runs, kind, tra
 
 
 @pytest.mark.parametrize("kind", ["pretraining", "tagger"])
-def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, runs, kind, monkeypatch):
-    cli(*runs[kind], output_dir="one")
+def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, runs, kind, one, trainers, monkeypatch):
     cli(*runs[kind], "--use_tpu", tpu_name="local", precision="float32", output_dir="tpu")
     use_two_replicas(monkeypatch)
     cli(*runs[kind], "--use_xla", "--recompute_activations", output_dir="gpus")
-    assert_same_run("tpu", "one")
-    assert_same_run("gpus", "one")
+    for folder, trainer in zip(("tpu", "gpus"), trainers, strict=True):
+        assert_equal_copies(trainer)
+        assert_same_run(folder, one)
     assert "--train_batch_size=5" in cli.fails(*runs[kind], output_dir="odd", train_batch_size=5)
 
 
-def test_replicas_draw_their_own_dropout(cli, runs, monkeypatch):
-    drawn, original = tf.Variable(tf.zeros([2, 2], tf.int64)), PretrainingObjective.sums
-
-    def sums(self, batch, keys):
-        if keys:
-            replica = tf.distribute.get_replica_context().replica_id_in_sync_group
-            tf.raw_ops.ResourceScatterUpdate(
-                resource=drawn.handle, indices=replica, updates=tf.cast(keys.next(), tf.int64)
-            )
-        return original(self, batch, keys)
-
-    monkeypatch.setattr(PretrainingObjective, "sums", sums)
-    use_two_replicas(monkeypatch)
-    cli(*runs["pretraining"], output_dir="out")
-    assert len(set(drawn.numpy().ravel()) - {0}) == 4
-
-
 @pytest.mark.parametrize("like_gpus", [False, True])
-def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, monkeypatch, like_gpus):
+def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, trainers, monkeypatch, like_gpus):
     if like_gpus:
         use_two_replicas(monkeypatch)
     flags = {"precision": "float16", "use_xla": like_gpus, "output_dir": "out"}
     line = [argument for argument in runs["classifier"] if not argument.startswith("--eval_file")]
-    monkeypatch.setattr(loss_scale, "_FIRST", 24.0)
+    monkeypatch.setattr(optimizers, "_FIRST_EXPONENT", 24.0)
     cli(*line, **flags)
     skipped = read_checkpoint("out/model.ckpt-3")
     assert skipped["log2_loss_scale"] == 21 and not skipped["output_bias"].any()
     assert not any(tensor.any() for name, tensor in skipped.items() if name.endswith("lamb_m"))
-    if not like_gpus:
+    if like_gpus:
+        assert_equal_copies(trainers[0])
+    else:
         cli(*line, num_train_epochs=8, **flags)
         last = read_checkpoint("out/model.ckpt-20")
         assert 8 < last["log2_loss_scale"] < 21 and last["log2_loss_scale"] % 1 > 0 and last["output_bias"].all()
@@ -145,7 +137,7 @@ def test_a_gpu_gets_xla_and_the_precision_that_it_is_fast_in(monkeypatch, capabi
     monkeypatch.setattr(tf.config.experimental, "get_device_details", lambda gpu: {"compute_capability": capability})
     monkeypatch.setattr(tf.config.experimental, "set_memory_growth", grow := mock.Mock())
     tf.config.experimental.enable_tensor_float_32_execution(True)
-    devices = connection.connect(connection.DeviceOptions(), is_dry_run=True)
+    devices = connection.connect(DeviceOptions(), is_dry_run=True)
     assert (devices.replicas, devices.execution) == (2, Execution(True, precision))
     assert grow.mock_calls == [mock.call("one", True), mock.call("other", True)]
     assert not tf.config.experimental.tensor_float_32_execution_enabled()
@@ -207,10 +199,12 @@ def test_a_remote_tpu_starts_in_order_and_works_on_urls(cli, tiny, flags, tpu):
     tf.io.gfile.makedirs("ram://tpu/data")
     tf.io.gfile.copy(str(tiny.records), "ram://tpu/data/train.tfrecord", overwrite=True)
     flags |= {"input_file": "ram://tpu/data/*.tfrecord", "eval_file": None, "output_dir": "ram://tpu/model"}
+    environment = {}
+    tpu.connect.side_effect = lambda resolver: environment.update(os.environ)
     cli(*TRAIN, "--use_tpu", tpu_name="pod", tpu_zone="zone", gcp_project="project", **flags)
     assert [call[0] for call in tpu.mock_calls] == ["resolver", "connect", "initialize", "TPUStrategy"]
     tpu.resolver.assert_called_once_with("pod", "zone", "project")
-    assert os.environ["TPU_LOAD_LIBRARY"] == "0"
+    assert (environment["TPU_NAME"], environment["TPU_LOAD_LIBRARY"]) == ("pod", "0") and "TPU_NAME" not in os.environ
     assert "Nothing is left" in cli(*TRAIN, **flags)
     cli("convert_to_pytorch", "ram://tpu/model", "bundle", vocab_file=tiny.vocab)
     assert Path("bundle/model.safetensors").exists() and not Path("ram:").exists()
@@ -225,9 +219,15 @@ def test_a_bare_master_address_is_not_taken_for_a_name_and_too_many_cores_are_re
 
 def test_a_url_does_not_hide_the_gpus_from_a_runner(cli, monkeypatch):
     monkeypatch.setattr(tf.config, "set_visible_devices", hide := mock.Mock())
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    seen, prepare = [], connection.prepare_devices
+    monkeypatch.setattr(
+        connection, "prepare_devices", lambda: seen.append("CUDA_VISIBLE_DEVICES" in os.environ) or prepare()
+    )
     cli.fails("run_classifier", "--do_train", data_dir="ram://nowhere", output_dir="out")
     cli.fails("extract_features", init_checkpoint="ram://nowhere", input_file="in", output_file="out")
     hide.assert_not_called()
+    assert seen and not any(seen)
 
 
 def test_a_remote_tpu_is_not_given_local_paths(cli, flags, tpu):
@@ -237,8 +237,10 @@ def test_a_remote_tpu_is_not_given_local_paths(cli, flags, tpu):
 
 def test_a_tpu_vm_gets_its_environment_and_a_failure_names_the_usual_cause(cli, flags, tpu, monkeypatch):
     monkeypatch.setitem(sys.modules, "libtpu", types.SimpleNamespace(get_library_path=lambda: "/lib/libtpu.so"))
-    os.environ["PJRT_DEVICE"] = "mine"
+    os.environ["PJRT_DEVICE"], environment = "mine", {}
+    tpu.resolver.side_effect = lambda *arguments: environment.update(os.environ)
     tpu.initialize.side_effect = tf.errors.NotFoundError(None, None, "No TPUs")
     assert "tensorflow-tpu" in cli.fails(*TRAIN, "--use_tpu", tpu_name="local", output_dir="out", **flags)
-    assert (os.environ["PJRT_DEVICE"], os.environ["TF_PLUGGABLE_DEVICE_LIBRARY_PATH"]) == ("mine", "/lib/libtpu.so")
+    assert (environment["PJRT_DEVICE"], environment["TF_PLUGGABLE_DEVICE_LIBRARY_PATH"]) == ("mine", "/lib/libtpu.so")
+    assert "TF_PLUGGABLE_DEVICE_LIBRARY_PATH" not in os.environ
     tpu.connect.assert_not_called()

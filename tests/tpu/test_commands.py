@@ -53,6 +53,14 @@ def test_there_is_no_second_tensorflow(python):
     assert python("-c", code).stdout.split() == ["tensorflow_tpu"]
 
 
+def test_every_module_can_be_imported_on_this_python(python):
+    """Before Python 3.14, an annotation is evaluated where it stands."""
+    paths = (path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("wwm_tf/**/[!_]*.py"))
+    modules = ", ".join(".".join(path.parts) for path in paths if path.name != "transformers_probe")
+    result = python("-c", f"import {modules}", TPU_LOAD_LIBRARY="0")
+    assert result.returncode == 0, result.stderr
+
+
 def test_data_creation_and_a_dry_run_leave_the_tpu_alone(wwm_tf):
     recipe = ["--recipe=bert_wwm", "--max_seq_length=32"]
     text = SAMPLES / "texts.txt"

@@ -18,10 +18,15 @@ from wwm_tf.cli import main
 startup.import_tensorflow()
 
 import tensorflow as tf  # noqa: E402
+from in_batch_negatives import CONFIG, InBatchNegatives, pairs  # noqa: E402
 from tensorflow.python.framework import kernels  # noqa: E402
 
+from wwm_tf.modeling.encoder import BertEncoder  # noqa: E402
+from wwm_tf.runtime import connection, shuffling  # noqa: E402
+from wwm_tf.runtime.options import DeviceOptions  # noqa: E402
 from wwm_tf.runtime.predictor import Predictor  # noqa: E402
-from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, TAGGERS
+from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, TAGGERS  # noqa: E402
+from wwm_tf.training.optimizers import BertOptimizer, Schedule  # noqa: E402
 from wwm_tf.training.trainer import Evaluator, Trainer  # noqa: E402
 
 tf.config.set_logical_device_configuration(
@@ -59,15 +64,16 @@ def traced(monkeypatch, tmp_path):
 
     def train(trainer, count):
         steps["train"] = trainer._run.get_concrete_function(trainer._iterator, tf.constant(count))
-        trainer._optimizer.iterations.assign_add(count)
+        assert_updates_each_variable_on_its_core(steps["train"], trainer.optimizer)
+        trainer.optimizer.iterations.assign_add(count)
         return {"loss": 1.0, "tokens": 1.0}
 
     def evaluate(evaluator, count):
-        steps["evaluate"] = evaluator._run.get_concrete_function(iter(evaluator._batches))
+        steps["evaluate"] = evaluator._run.get_concrete_function(iter(evaluator.batches))
         return {"loss": 1.0}
 
     def step_for(predictor, batch, real=Predictor._step_for):
-        steps["predict"] = step = real(predictor, batch).get_concrete_function()
+        steps["predict"] = step = real(predictor, batch).get_concrete_function(batch)
         return lambda batch: tf.nest.map_structure(lambda out: tf.zeros(out.shape, out.dtype), step.structured_outputs)
 
     monkeypatch.chdir(tmp_path)
@@ -76,8 +82,10 @@ def traced(monkeypatch, tmp_path):
     monkeypatch.setattr(Trainer, "train", train)
     monkeypatch.setattr(Evaluator, "evaluate", evaluate)
     monkeypatch.setattr(Predictor, "_step_for", step_for)
+    gc.disable()  # Searching TensorFlow's graphs would take a third of the time.
     yield steps
     steps.clear()
+    gc.enable()
     gc.collect()
     gc.freeze()
 
@@ -92,6 +100,19 @@ def operations_on_the_tpu(step):
             for callee in (value.func, *value.list.func):
                 found += functions.pop(callee.name, ())
     return found
+
+
+def assert_updates_each_variable_on_its_core(step, optimizer):
+    """Each trained variable and each tensor of optimizer state is assigned once, through a handle for each core."""
+    functions = step.graph.as_graph_def().library.function
+    (body,) = (item.node_def for item in functions if any(node.op == "TPUReplicateMetadata" for node in item.node_def))
+    handles = {node.name: node for node in body if node.op == "TPUReplicatedInput"}
+    assignments = [node for node in body if node.op == "AssignVariableOp" and "_tpu_replicate" in node.attr]
+    assigned = {node.input[0].partition(":")[0] for node in assignments}
+    assert len(assignments) == len(assigned) == len(optimizer.trained) + len(optimizer.state())
+    for name in assigned:
+        assert handles[name].attr["is_mirrored_variable"].b
+        assert handles[name].attr["is_packed"].b or len(set(handles[name].input)) == 2
 
 
 @functools.cache
@@ -137,6 +158,17 @@ def test_the_checks_notice_an_operation_that_a_tpu_lacks():
     assert falls_back_to_the_host(on_the_host)
     operations = operations_on_the_tpu(step.get_concrete_function(lambda x: through_text(x + 1)))
     assert {node.op for node in operations if not has_kernel(node)} == {"AsString", "StringToNumber"}
+
+
+def test_a_coupled_loss(traced):
+    devices = connection.connect(DeviceOptions(use_tpu=True, tpu_name="local"))
+    with devices.strategy.scope():
+        objective = InBatchNegatives(BertEncoder(CONFIG, devices.execution))
+        optimizer = BertOptimizer("adamw", Schedule(0.1, 0, 9), objective.model.trainable_variables)
+        batches = functools.partial(shuffling.training_batches, pairs(8), 8, 0, 0)
+        dataset = devices.strategy.distribute_datasets_from_function(batches)
+        Trainer(objective, optimizer, dataset, devices.accumulation(CONFIG, 8, 2), 0, devices).train(1)
+    assert_all_on_the_tpu(traced, {"train"})
 
 
 @pytest.mark.parametrize("name", ["pretraining", "markbert", "chinesebert", "exbert"])

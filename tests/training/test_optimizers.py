@@ -21,21 +21,21 @@ def test_lamb_is_the_official_one():
     optimizer = BertOptimizer("lamb", lambda step: tf.constant(0.05), ours)
     official = LAMB(0.05, weight_decay_rate=0.01, exclude_from_weight_decay=["LayerNorm", "layer_norm", "bias"])
     for gradients in random.normal(size=(6, 4, 3, 4)).astype(np.float32):
-        optimizer.apply_gradients(zip(map(tf.constant, gradients), ours, strict=True))
+        optimizer.apply(list(map(tf.constant, gradients)))
         official.apply_gradients(zip(map(tf.constant, gradients), theirs, strict=True))
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
 @pytest.mark.parametrize("rule", ["lamb_wwm", "adamw"])
 def test_berts_own_optimizers_follow_their_equations(rule):
-    """Neither corrects the bias of its moments. BERT-wwm's LAMB scales every tensor, even those without decay."""
+    """Neither corrects the bias of its running means. BERT-wwm's LAMB scales every tensor, even those without decay."""
     random = np.random.default_rng(0)
     expected = {name: random.normal(size=(3, 4)) for name in NAMES} | {"zero/kernel": np.zeros((3, 4))}
     variables = variables_of(expected)
     optimizer = BertOptimizer(rule, lambda step: tf.constant(0.05), variables)
     means, squares = dict.fromkeys(expected, 0), dict.fromkeys(expected, 0)
     for gradients in random.normal(size=(6, 4, 3, 4)).astype(np.float32):
-        optimizer.apply_gradients(zip(map(tf.constant, gradients), variables, strict=True))
+        optimizer.apply(list(map(tf.constant, gradients)))
         for (name, weight), gradient in zip(expected.items(), gradients, strict=True):
             means[name] = 0.9 * means[name] + 0.1 * gradient
             squares[name] = 0.999 * squares[name] + 0.001 * gradient**2
@@ -56,7 +56,7 @@ def test_lamb_matches_tensorflow_addons(reference, run_name):
     variables = variables_of({new: golden["initial_values"][old] for new, old in renamed.items()})
     optimizer = BertOptimizer("lamb", lambda step: tf.constant(run["hyperparameters"]["learning_rate"]), variables)
     for gradients, expected in zip(golden["gradients"], run["values_after_step"], strict=True):
-        optimizer.apply_gradients(zip((tf.constant(gradients[name]) for name in names), variables, strict=True))
+        optimizer.apply([tf.constant(gradients[name]) for name in names])
         for name, variable in zip(names, variables, strict=True):
             np.testing.assert_allclose(variable, expected[name], atol=1e-5, rtol=0)
 
@@ -65,7 +65,7 @@ def test_lamb_matches_tensorflow_addons(reference, run_name):
 def test_only_kernels_are_decayed(name):
     kernel, *others = variables = variables_of(dict.fromkeys(NAMES, np.ones(4)))
     optimizer = BertOptimizer(name, lambda step: tf.constant(0.1), variables)
-    optimizer.apply_gradients((tf.zeros(4), variable) for variable in variables)
+    optimizer.apply([tf.zeros(4)] * len(variables))
     np.testing.assert_allclose(kernel, 0.999 if name == "adamw" else 0.9, rtol=1e-6)
     np.testing.assert_array_equal(others, 1)
 

@@ -1,1 +1,1 @@
-"""The network. Nothing here knows of files or flags."""
+"""The neural network. This package reads no files and no flags."""

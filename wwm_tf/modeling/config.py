@@ -23,7 +23,7 @@ _SUPPORTED_VALUES: dict[str, tuple[Any, ...]] = {
     **dict.fromkeys(("is_decoder", "is_causal", "add_cross_attention", "pre_layer_norm"), (False,)),
     **dict.fromkeys(("use_relative_position", "relative_attention", "rotary_value"), (False,)),
 }
-_SHARED_LAYER_KEYS = ("num_hidden_groups", "inner_group_num")  # ALBERT's.
+_SHARED_LAYER_KEYS = ("num_hidden_groups", "inner_group_num")  # ALBERT has these.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,14 +56,12 @@ class BertConfig:
         for name, choices in (("hidden_act", ACTIVATIONS), ("gelu_form", GELU_FORMS)):
             if getattr(self, name) not in choices:
                 raise UserError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
-        if self.hidden_size % self.num_attention_heads:
-            raise UserError(
-                f"hidden_size {self.hidden_size} is not a multiple of num_attention_heads {self.num_attention_heads}."
-            )
+        if self.hidden_size % (heads := self.num_attention_heads):
+            raise UserError(f"hidden_size {self.hidden_size} is not a multiple of num_attention_heads {heads}.")
 
     @classmethod
     def from_dict(cls, values: dict[str, Any], gelu_form: str | None = None) -> "BertConfig":
-        """Reads Google's config or transformers'. A bare "gelu" means `gelu_form`, or else what it does there."""
+        """Reads a config of Google's or of transformers. `gelu_form` overrides what that library means by gelu."""
         _check_is_bert(values)
         if "vocab_size" not in values:
             raise UserError("there is no vocab_size. Is this a BERT config?")
@@ -77,7 +75,7 @@ class BertConfig:
 
     @property
     def is_bert(self) -> bool:
-        """A config of no layers stands for a tagger's plain table of character embeddings."""
+        """It is False for a tagger that has only a table of character embeddings, whose config has no layers."""
         return self.num_hidden_layers > 0
 
     @property
@@ -86,7 +84,7 @@ class BertConfig:
 
     @property
     def vocabulary_parts(self) -> dict[str, int]:
-        """The sizes of the base vocabulary and of any added one, by the suffix of the names of their tensors."""
+        """Returns the sizes of the base vocabulary and of any added one, by the suffix of their tensors' names."""
         return {"": self.vocab_size} | {key: size for item in self.variants for key, size in item.added_tokens.items()}
 
     def with_variants(self, *changed: Variant) -> "BertConfig":
@@ -105,10 +103,8 @@ class BertConfig:
 
     def check_length(self, length: int, origin: str) -> None:
         if self.is_bert and length > self.max_position_embeddings:
-            raise UserError(
-                f"{origin}: length {length} is beyond the model's {self.max_position_embeddings} positions "
-                "(max_position_embeddings)."
-            )
+            limit = f"{self.max_position_embeddings} positions (max_position_embeddings)"
+            raise UserError(f"{origin}: length {length} is beyond the model's {limit}.")
 
 
 def _check_is_bert(values: dict[str, Any]) -> None:

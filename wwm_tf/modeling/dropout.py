@@ -1,4 +1,4 @@
-"""Dropout whose masks follow from a key, so that a resumed run draws what an unbroken one would."""
+"""Dropout whose masks depend only on a key, so that a resumed run draws the same masks as an uninterrupted one."""
 
 import tensorflow as tf
 
@@ -6,10 +6,10 @@ from wwm_tf.modeling.config import BertConfig
 
 
 class DropoutKeys:
-    """Hands each dropout site of one forward pass a key of its own."""
+    """Gives a different key to each place where one forward pass applies dropout."""
 
     def __init__(self, *coordinates: tf.Tensor | int) -> None:
-        """The coordinates name the pass: the seed, the step, the replica and the part of the batch."""
+        """The coordinates identify the pass: the seed, the step, the replica and the micro-batch."""
         self._key = tf.zeros([2], tf.uint32)
         self._sites = 0
         for coordinate in coordinates:
@@ -21,12 +21,12 @@ class DropoutKeys:
 
 
 def dropped(states: tf.Tensor, config: BertConfig, keys: DropoutKeys | None) -> tf.Tensor:
-    """Hidden states after dropout, at a new site."""
+    """Applies the config's hidden dropout, with the next key."""
     return dropout(states, config.hidden_dropout_prob, keys.next() if keys else None)
 
 
 def dropout(values: tf.Tensor, rate: float, key: tf.Tensor | None) -> tf.Tensor:
-    """Zeroes each value with probability `rate`; does nothing without a key.
+    """Zeroes each value with probability `rate`. Without a key, it does nothing.
 
     The random bits are a keyed hash of each value's index. XLA fuses that into the neighbouring arithmetic
     and recomputes it for the gradient, which is far cheaper on a CPU than drawing and storing a mask.
@@ -47,7 +47,7 @@ def _fold(key: tf.Tensor, coordinate: tf.Tensor | int) -> tf.Tensor:
 
 
 def _scramble(bits: tf.Tensor) -> tf.Tensor:
-    """A one-to-one mix of 32 bits, with MurmurHash3's finalising constants."""
+    """Mixes 32 bits one-to-one, with MurmurHash3's finalising constants."""
     for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):
         bits = (bits ^ tf.bitwise.right_shift(bits, shift)) * tf.constant(multiplier, tf.uint32)
     return bits ^ tf.bitwise.right_shift(bits, 16)

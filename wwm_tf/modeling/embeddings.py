@@ -46,7 +46,7 @@ class Embeddings(ScopedLayer):
         added = (name for variant in self.config.variants for name in variant.input_features)
         features = {name: flat(name) for name in ("input_ids", "segment_ids", *added)}
         ids = features["input_ids"]
-        if self.config.total_vocab_size > self.config.vocab_size:  # A step looks the added tokens up.
+        if self.config.total_vocab_size > self.config.vocab_size:  # A variant's step looks up the added tokens.
             ids = tf.where(ids < self.config.vocab_size, ids, 0)
         tokens, segments = tf.gather(self.words, ids), look_up(self.segments, features["segment_ids"])
         for step in self.steps:
@@ -62,5 +62,5 @@ class Embeddings(ScopedLayer):
 
 
 def _one_hot_rows(table: tf.Variable, ids: tf.Tensor) -> tf.Tensor:
-    """Gives what tf.gather does, as a matrix product. [tokens] -> [tokens, hidden]"""
+    """Computes tf.gather as a matrix product. [tokens] -> [tokens, hidden]"""
     return tf.matmul(tf.one_hot(ids, table.shape[0]), table)

@@ -7,10 +7,9 @@ PRECISIONS = ("float32", "bfloat16", "float16")
 
 @dataclasses.dataclass(frozen=True)
 class Execution:
-    static_shapes: bool = False  # As XLA demands. Otherwise no work is done for padding.
-    # Of matrix products and activations. WeightsPath, LayerNorm, softmax and losses are always float32.
-    precision: str = "float32"
-    recomputes: bool = False  # Keep only each layer's input for the gradient, and compute the rest again.
+    static_shapes: bool = False  # XLA needs static shapes. With dynamic shapes, no work is done for padding.
+    precision: str = "float32"  # Of products and activations. Weights, LayerNorm, softmax and losses stay float32.
+    recomputes: bool = False  # Whether to keep only each layer's input, and recompute the rest for the gradient.
 
 
 PLAIN = Execution()

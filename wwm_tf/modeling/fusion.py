@@ -18,11 +18,7 @@ def compiled(chain: Chain) -> Chain:
 
 
 @functools.cache
-def fused(chain: Chain) -> Chain:
-    """`chain`, as one compiled kernel forward and one backward. Only its inputs are kept for the gradient.
-
-    Tensors are passed by position and plain settings by keyword.
-    """
+def _fused(chain: Chain) -> Chain:
 
     @compiled
     def backward(upstream: tf.Tensor, *inputs: tf.Tensor, **settings: object) -> list[tf.Tensor | None]:
@@ -45,4 +41,8 @@ def fused(chain: Chain) -> Chain:
 
 
 def run(chain: Chain, fuse: bool) -> Chain:
-    return fused(chain) if fuse else chain
+    """With `fuse`, returns `chain` as one forward and one backward kernel, which keep only its inputs in between.
+
+    Pass tensors to the result by position, and other settings by keyword.
+    """
+    return _fused(chain) if fuse else chain

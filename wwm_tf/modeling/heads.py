@@ -30,7 +30,7 @@ class MaskedLmHead(ScopedLayer):
 
 
 class ClassHead(ScopedLayer):
-    """A linear head, stored [classes, hidden] as Google stores all of them."""
+    """A linear head. Its kernel is stored as [classes, hidden], as in Google's checkpoints."""
 
     def __init__(self, config: BertConfig, scope: str, classes: int, inputs: int | None = None) -> None:
         super().__init__(config, scope)
@@ -61,8 +61,8 @@ class ExtraHead(ClassHead):
 
 def loss_and_accuracy(name: str, logits: tf.Tensor, labels: tf.Tensor, weights: tf.Tensor) -> dict[str, tf.Tensor]:
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-    is_right = tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
+    is_correct = tf.argmax(logits, axis=-1, output_type=tf.int32) == labels
     return {
         f"{name}_loss": tf.reduce_sum(weights * losses),
-        f"{name}_accuracy": tf.reduce_sum(weights * tf.cast(is_right, tf.float32)),
+        f"{name}_accuracy": tf.reduce_sum(weights * tf.cast(is_correct, tf.float32)),
     }

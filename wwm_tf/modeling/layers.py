@@ -13,7 +13,7 @@ from wwm_tf.modeling.dropout import dropout
 
 
 class ScopedLayer(tf_keras.layers.Layer):
-    """A layer that makes its variables at once, under a full scope such as bert/pooler/dense.
+    """A layer that creates its variables in its constructor, under a full scope such as bert/pooler/dense.
 
     Variables are float32. A layer computes in the precision of the states that it is given.
     """
@@ -24,14 +24,13 @@ class ScopedLayer(tf_keras.layers.Layer):
         self.scope = scope
 
     def variable(self, name: str, *shape: int, value: float | np.ndarray = 0.0, is_trained: bool = True) -> tf.Variable:
-        """Matrices get their values later, from a checkpoint or `weights.randomize`."""
+        """Creates a variable. A matrix gets its values later, from a checkpoint or `weights.randomize`."""
         filled = tf.constant_initializer(value)
         return self.add_weight(f"{self.scope}/{name}".lstrip("/"), shape, initializer=filled, trainable=is_trained)
 
     def fixed(self, name: str, values: np.ndarray) -> tf.Variable:
-        """Saved with the weights, but never trained."""
-        filled = tf.constant_initializer(values)
-        return self.add_weight(f"{self.scope}/{name}", values.shape, initializer=filled, trainable=False)
+        """Creates a variable that is saved with the weights, but never trained."""
+        return self.variable(name, *values.shape, value=values, is_trained=False)
 
 
 class Dense(ScopedLayer):
@@ -58,7 +57,7 @@ class LayerNorm(ScopedLayer):
         self.beta = self.variable("beta", size or config.hidden_size)
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
-        return _normalize(states, self.gamma, self.beta, self.config.layer_norm_eps)
+        return _normalize(states, self.gamma, self.beta, self.config)
 
 
 class ResidualOutput(ScopedLayer):
@@ -70,15 +69,8 @@ class ResidualOutput(ScopedLayer):
         self.norm = LayerNorm(config, f"{scope}/LayerNorm")
 
     def call(self, states: tf.Tensor, residual: tf.Tensor, key: tf.Tensor | None, fuse: bool) -> tf.Tensor:
-        return fusion.run(_add_and_normalize, fuse)(
-            self.dense(states),
-            residual,
-            self.norm.gamma,
-            self.norm.beta,
-            key,
-            rate=self.config.hidden_dropout_prob,
-            epsilon=self.config.layer_norm_eps,
-        )
+        inputs = (self.dense(states), residual, self.norm.gamma, self.norm.beta, key)
+        return fusion.run(_add_and_normalize, fuse)(*inputs, config=self.config)
 
 
 def activate(states: tf.Tensor, config: BertConfig) -> tf.Tensor:
@@ -92,20 +84,14 @@ def activate(states: tf.Tensor, config: BertConfig) -> tf.Tensor:
     return tf.cast(0.5 * x * (1 + gate), states.dtype)
 
 
-def _normalize(states: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, epsilon: float) -> tf.Tensor:
+def _normalize(states: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, config: BertConfig) -> tf.Tensor:
     exact = tf.cast(states, tf.float32)
     centered = exact - tf.reduce_mean(exact, axis=-1, keepdims=True)
     variance = tf.reduce_mean(tf.square(centered), axis=-1, keepdims=True)
-    return tf.cast(centered * tf.math.rsqrt(variance + epsilon) * gamma + beta, states.dtype)
+    return tf.cast(centered * tf.math.rsqrt(variance + config.layer_norm_eps) * gamma + beta, states.dtype)
 
 
 def _add_and_normalize(
-    states: tf.Tensor,
-    residual: tf.Tensor,
-    gamma: tf.Tensor,
-    beta: tf.Tensor,
-    key: tf.Tensor | None,
-    rate: float,
-    epsilon: float,
+    states: tf.Tensor, residual: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor, key: tf.Tensor | None, config: BertConfig
 ) -> tf.Tensor:
-    return _normalize(dropout(states, rate, key) + residual, gamma, beta, epsilon)
+    return _normalize(dropout(states, config.hidden_dropout_prob, key) + residual, gamma, beta, config)

@@ -7,17 +7,18 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-# Fused kernels are compiled once for each shape, so sizes are rounded up to keep the shapes few.
-TOKEN_MULTIPLE = 32
-LENGTH_MULTIPLE = 32
+_SIZE_MULTIPLE = 32
+
+type _Move = Callable[[tf.Tensor], tf.Tensor]
 
 
-def round_up(size: tf.Tensor, multiple: int) -> tf.Tensor:
-    return (size + multiple - 1) // multiple * multiple
+def round_up(size: tf.Tensor) -> tf.Tensor:
+    """Fused kernels are compiled once for each shape, so lengths and token counts are rounded up to a few sizes."""
+    return (size + _SIZE_MULTIPLE - 1) // _SIZE_MULTIPLE * _SIZE_MULTIPLE
 
 
 class PaddedLayout:
-    """Keeps a row for every cell, so that all shapes are static, as a TPU demands."""
+    """Keeps a row for every cell of the grid, so that all shapes are static, as XLA needs."""
 
     def __init__(self, is_real: tf.Tensor) -> None:
         self.is_real = is_real  # [batch, length]
@@ -33,7 +34,7 @@ class PaddedLayout:
         return grid * tf.expand_dims(tf.cast(self.is_real, flat.dtype), 2)
 
     def rows_at(self, positions: tf.Tensor) -> tf.Tensor:
-        """The flat row of each of these [batch, count] positions."""
+        """Returns the flat row of each of these [batch, count] positions."""
         return positions + tf.range(self.batch)[:, None] * self.length
 
     def split_heads(self, flat: tf.Tensor, heads: int) -> tf.Tensor:
@@ -47,7 +48,7 @@ class PaddedLayout:
 
 
 class CompactLayout:
-    """Keeps rows only for real tokens. Its methods are those of PaddedLayout."""
+    """Keeps rows only for real tokens. It has the same methods as PaddedLayout."""
 
     def __init__(self, is_real: tf.Tensor) -> None:
         self.is_real = is_real
@@ -55,7 +56,7 @@ class CompactLayout:
         # Rounding adds a few spare rows at the end. Nothing reads them, so their gradient is zero.
         cells = tf.cast(tf.where(tf.reshape(is_real, [-1]))[:, 0], tf.int32)
         self._count = tf.size(cells)
-        spare = round_up(tf.maximum(self._count, 1), TOKEN_MULTIPLE) - self._count
+        spare = round_up(tf.maximum(self._count, 1)) - self._count
         self._cell_of_row = tf.pad(cells, [[0, spare]])  # [tokens]
         real_so_far = tf.cumsum(tf.cast(tf.reshape(is_real, [-1]), tf.int32))
         self._row_of_cell = tf.reshape(tf.maximum(real_so_far - 1, 0), tf.shape(is_real))
@@ -74,8 +75,7 @@ class CompactLayout:
 
     def split_heads(self, flat: tf.Tensor, heads: int) -> tf.Tensor:
         size = flat.shape[-1] // heads
-        to_grid, to_flat = self._moves(heads)
-        moved = _permute(tf.reshape(flat, [-1, size]), to_grid, to_flat)
+        moved = _permute(tf.reshape(flat, [-1, size]), *self._moves(heads))
         return tf.reshape(moved, [self.batch, heads, self.length, size])
 
     def merge_heads(self, grid: tf.Tensor, heads: int) -> tf.Tensor:
@@ -83,18 +83,16 @@ class CompactLayout:
         to_grid, to_flat = self._moves(heads)
         return tf.reshape(_permute(tf.reshape(grid, [-1, size]), to_flat, to_grid), [-1, heads * size])
 
-    def _moves(self, heads: int) -> tuple["_Move", "_Move"]:
-        """Index maps that pad and transpose in one pass, a head's vector at a time."""
+    def _moves(self, heads: int) -> tuple[_Move, _Move]:
+        """Returns the moves to the grid and back. Each pads and transposes in one pass, a head's vector at a time."""
         if heads not in self._head_maps:
             head = tf.range(heads)
             grid_sources = self._row_of_cell[:, None, :] * heads + head[:, None]  # [batch, heads, length]
             sequence, position = self._cell_of_row // self.length, self._cell_of_row % self.length
             flat_sources = (sequence[:, None] * heads + head) * self.length + position[:, None]
             is_row_real = tf.range(tf.size(self._cell_of_row)) < self._count
-            self._head_maps[heads] = (
-                _Move(grid_sources, self.is_real[:, None, :]),
-                _Move(flat_sources, is_row_real[:, None]),
-            )
+            to_grid, to_flat = _move(grid_sources, self.is_real[:, None, :]), _move(flat_sources, is_row_real[:, None])
+            self._head_maps[heads] = to_grid, to_flat
         return self._head_maps[heads]
 
 
@@ -109,21 +107,12 @@ def _cells(grid: tf.Tensor) -> tf.Tensor:
     return tf.reshape(grid, [-1, *grid.shape[2:]])
 
 
-class _Move:
-    """Gathers rows, and gives zeros where the destination is padding."""
-
-    def __init__(self, sources: tf.Tensor, is_real: tf.Tensor) -> None:
-        self._sources = tf.reshape(tf.where(is_real, sources + 1, 0), [-1])
-
-    def __call__(self, rows: tf.Tensor) -> tf.Tensor:
-        return tf.gather(tf.concat([tf.zeros_like(rows[:1]), rows], axis=0), self._sources)
+def _move(sources: tf.Tensor, is_real: tf.Tensor) -> _Move:
+    """Returns a function that gathers these rows, and gives zeros where the destination is padding."""
+    indexes = tf.reshape(tf.where(is_real, sources + 1, 0), [-1])
+    return lambda rows: tf.gather(tf.concat([tf.zeros_like(rows[:1]), rows], axis=0), indexes)
 
 
 def _permute(rows: tf.Tensor, move: _Move, move_back: _Move) -> tf.Tensor:
     """Each real row goes to one place, so the gradient is another gather and not a slow segment sum."""
-
-    @tf.custom_gradient
-    def apply(rows: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        return move(rows), move_back
-
-    return apply(rows)
+    return tf.custom_gradient(lambda rows: (move(rows), move_back))(rows)

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import tensorflow as tf
 import tf_keras
 
-from wwm_tf.modeling import packing
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
-from wwm_tf.modeling.encoder import Batch, BertEncoder
+from wwm_tf.modeling.encoder import Batch, BertEncoder, example_numbers
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.heads import ClassHead, ExtraHead, MaskedLmHead, Pooler
 from wwm_tf.modeling.layout import Layout
@@ -33,22 +32,24 @@ class BertPretrainer(tf_keras.Model):
         are those of `mask_layout`.
         """
         masks = self.mask_layout(inputs)
-        read = [self.examples(inputs), (inputs["masked_lm_positions"], masks.is_real)]  # Positions, and which count.
+        read = [self.examples(inputs), (inputs["masked_lm_positions"], masks.is_real)]  # (positions, is_used)
         read += (head.positions(inputs) for head in self.extra_heads)
         positions, is_wanted = (tf.concat(columns, axis=1) for columns in zip(*read, strict=True))
         wanted = self.encoder.layout(is_wanted)
         grid = wanted.to_grid(self.encoder.states_at(inputs, positions, wanted, keys))
-        firsts, masked, *extra = tf.split(grid, [part.shape[1] for part, _ in read], axis=1)
+        firsts, masked, *extra = tf.split(grid, [columns.shape[1] for columns, _ in read], axis=1)
         return {
             "masked_lm": self.masked_lm(masks.flatten(masked), self.encoder.embeddings.word_tables),
             "next_sentence": self.next_sentence(self.pooler(firsts)),
         } | {head.scope: head(states) for head, states in zip(self.extra_heads, extra, strict=True)}
 
     def examples(self, inputs: Batch) -> tuple[tf.Tensor, tf.Tensor]:
-        """A row has a slot for each of its next-sentence labels. An empty row, which fills a batch, uses none."""
-        return packing.example_starts(
-            inputs, inputs["next_sentence_labels"].shape[1] if "position_ids" in inputs else 1
-        )
+        """Returns the position of each example's [CLS], and whether its slot is used. Both are [batch, slots]."""
+        slots = tf.range(inputs["next_sentence_labels"].shape[1] if "position_ids" in inputs else 1)
+        numbers = example_numbers(inputs)[:, None, :]
+        is_before = (numbers > 0) & (numbers <= slots[:, None])
+        is_used = slots < tf.reduce_max(numbers, axis=2)  # An empty row, which fills up a batch, uses none.
+        return tf.where(is_used, tf.reduce_sum(tf.cast(is_before, tf.int32), axis=2), 0), is_used
 
     def mask_layout(self, inputs: Batch) -> Layout:
         return self.encoder.layout(inputs["masked_lm_weights"] > 0)

@@ -22,8 +22,8 @@ class Variant:
     """
 
     name: ClassVar[str]
-    # If so, its fields are keys of bert_config.json, and transformers has no class for it. Otherwise they are keys
-    # of wwm_tf.json, and it changes only the text.
+    # If it does, its fields are keys of bert_config.json, and transformers has no class for it. Otherwise they are
+    # keys of wwm_tf.json, and it changes only the text.
     changes_encoder: ClassVar[bool] = False
     options: ClassVar[tuple[type, ...]] = ()  # Each extends the options class that is its first base.
     recipes: ClassVar[Mapping[str, Any]] = {}
@@ -44,7 +44,7 @@ class Variant:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The values, by option, that a resumed fine-tuning run must have too."""
+        """Returns the values, by option, that must be the same when a fine-tuning run is resumed."""
         return {}
 
     def with_options(self, options: Any, model_name: str) -> Self:
@@ -71,7 +71,7 @@ class Variant:
 
     @property
     def added_tokens(self) -> Mapping[str, int]:
-        """The number of tokens after the base vocabulary, by the suffix of the names of their tensors."""
+        """Returns the number of tokens after the base vocabulary, by the suffix of their tensors' names."""
         return {}
 
     def embedding_step(self, config: Any) -> Any:
@@ -86,7 +86,7 @@ class Variant:
 
     # Extra loss.
 
-    head_scopes: ClassVar[Mapping[str, str]] = {}  # What to call its pre-training head, by the head's scope.
+    head_scopes: ClassVar[Mapping[str, str]] = {}  # The name of its pre-training head in messages, by scope.
 
     @classmethod
     def extra_head(cls, config: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A model's variables by their checkpoint names, and their first values."""
+"""A model's variables by their checkpoint names, and their initial values."""
 
 import zlib
 from collections.abc import Callable
@@ -22,7 +22,7 @@ def value_of(model: tf_keras.layers.Layer, name: str) -> np.ndarray:
 
 
 def randomize(model: Any, seed: int, deviation: float, is_chosen: Callable[[str], object] = bool) -> None:
-    """Draws the matrices whose names are chosen. Each depends only on the seed and its own name.
+    """Initialises the matrices whose names are chosen. Each depends only on the seed and its own name.
 
     A model may set the deviation of some variables itself, through a method `initial_deviation`.
     """
@@ -30,6 +30,5 @@ def randomize(model: Any, seed: int, deviation: float, is_chosen: Callable[[str]
     for name, variable in by_name(model).items():
         if is_chosen(name) and variable.trainable and variable.shape.rank > 1:
             key = tf.constant([seed, zlib.crc32(name.encode())], tf.int64)
-            variable.assign(
-                tf.random.stateless_truncated_normal(variable.shape, key, stddev=own_deviation(variable) or deviation)
-            )
+            stddev = own_deviation(variable) or deviation
+            variable.assign(tf.random.stateless_truncated_normal(variable.shape, key, stddev=stddev))

@@ -1,4 +1,4 @@
-"""Adds up a result over micro-batches, so that a batch of any size fits a device."""
+"""Adds up a result over micro-batches, so that a batch of any size fits in a device's memory."""
 
 import dataclasses
 import math
@@ -18,32 +18,27 @@ class Accumulation:
 
     def total(self, compute: Callable[[Batch, tf.Tensor], Any], batch: Batch, zeros: Any) -> Any:
         """Returns the sum of compute(micro_batch, first row). `zeros` has the structure of that result."""
-        rows, *group, length = batch["input_mask"].shape  # The rows of a group have an axis of their own.
-        lengths = math.prod(group) * tf.reduce_max(
-            tf.reshape(tf.reduce_sum(batch["input_mask"], axis=-1), [rows, -1]), axis=1
-        )
-        length *= math.prod(group)
-        # Rows of like length go together, because attention is padded to the longest row of a micro-batch.
+        rows, *group, length = batch["input_mask"].shape  # A group of rows has an axis of its own, and is never split.
+        lengths = tf.reduce_max(tf.reshape(tf.reduce_sum(batch["input_mask"], axis=-1), [rows, -1]), axis=1)
+        # Rows of similar length go together, because attention is padded to the longest row of a micro-batch.
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)
 
         def add_micro_batch(start: tf.Tensor, total: Any) -> tuple[tf.Tensor, Any]:
             if self.static_shapes:
-                size = self.rows_per_micro_batch(rows, length)
+                size = self.rows_per_micro_batch(rows, math.prod(group) * length)
                 chosen = tf.slice(order, [start], [size])
             else:
-                longest = tf.maximum(lengths[order[start]], 1)
+                longest = tf.maximum(math.prod(group) * lengths[order[start]], 1)
                 size = -(-rows // self.count) if self.count else tf.maximum(self.positions // longest, 1)
                 chosen = order[start : start + size]
             micro_batch = {name: tf.gather(feature, chosen) for name, feature in batch.items()}
             return start + size, tf.nest.map_structure(tf.add, total, compute(micro_batch, start))
 
-        # One micro-batch at a time: overlapping them would multiply the memory that this is meant to save.
-        _, total = tf.while_loop(
-            lambda start, _: start < rows, add_micro_batch, (tf.constant(0), zeros), parallel_iterations=1
-        )
-        return total
+        # Overlapping the micro-batches would multiply the memory that this is meant to save.
+        initial = (tf.constant(0), zeros)
+        return tf.while_loop(lambda start, _: start < rows, add_micro_batch, initial, parallel_iterations=1)[1]
 
     def rows_per_micro_batch(self, rows: int, length: int) -> int:
-        """How many rows without padding a micro-batch holds. With static shapes, all micro-batches must be equal."""
+        """Returns how many full rows a micro-batch holds. With static shapes, all micro-batches have the same size."""
         most = min(-(-rows // self.count) if self.count else max(self.positions // length, 1), rows)
         return max(size for size in range(1, most + 1) if rows % size == 0) if self.static_shapes else most

@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def connect(options: DeviceOptions, recomputes: bool = False, is_dry_run: bool = False) -> Devices:
-    """The TPU if one is asked for, else all the GPUs of the workers in TF_CONFIG or of this machine, else CPUs."""
+    """Uses the TPU if asked to. Otherwise it uses the GPUs or CPUs of the workers in TF_CONFIG, or of this machine."""
     with startup.muted(is_dry_run or not options.tpu_address):
         gpus = prepare_devices()
     kind = "TPU" if options.tpu_address else "GPU" if gpus else "CPU"
@@ -32,13 +32,9 @@ def connect(options: DeviceOptions, recomputes: bool = False, is_dry_run: bool =
         return Devices(_tpu_strategy(options), kind, execution)
     if kind == "CPU" and os.path.exists("/dev/nvidia0") and "CUDA_VISIBLE_DEVICES" not in os.environ:
         _log.warning("TensorFlow cannot use this machine's GPU. In the clone of wwm_tf, run: pip install '.[gpu]'")
-    imagined_replicas: int | None
-    if kind == "TPU":
-        strategy, imagined_replicas = tf.distribute.get_strategy(), options.num_tpu_cores or _CORES_OF_ONE_TPU
-    else:
-        with startup.muted():
-            strategy, imagined_replicas = _strategy(options.distribution_strategy, len(gpus), is_dry_run)
-    devices = Devices(strategy, kind, execution, imagined_replicas, _has_xla())
+    with startup.muted():
+        strategy, assumed_replicas = _strategy(options, len(gpus), is_dry_run)
+        devices = Devices(strategy, kind, execution, assumed_replicas, _has_xla())
     if devices.compiles_steps:
         devices.check_has_xla("--use_xla")
     return devices
@@ -58,7 +54,7 @@ def prepare_devices() -> list[tf.config.PhysicalDevice]:
 
 
 def check_reachable(options: DeviceOptions, paths: dict[str, str | None]) -> None:
-    """A remote TPU's workers open files themselves. `paths` maps flags to their values."""
+    """Refuses local paths for a remote TPU, whose workers open files themselves. `paths` maps flags to values."""
     if options.tpu_address in (None, "local"):
         return
     for flag, value in paths.items():
@@ -70,12 +66,15 @@ def _default_precision(kind: str, gpus: list[tf.config.PhysicalDevice]) -> str:
     if kind != "GPU":
         return "bfloat16" if kind == "TPU" else "float32"
     oldest = min(tf.config.experimental.get_device_details(gpu).get("compute_capability", (0, 0)) for gpu in gpus)
-    # NVIDIA's tensor cores came with compute capability 7, and learnt bfloat16 with 8.
+    # NVIDIA's tensor cores need compute capability 7 for float16, and 8 for bfloat16.
     return "bfloat16" if oldest >= (8, 0) else "float16" if oldest >= (7, 0) else "float32"
 
 
-def _strategy(name: str | None, gpus: int, is_dry_run: bool) -> tuple[tf.distribute.Strategy, int | None]:
+def _strategy(options: DeviceOptions, gpus: int, is_dry_run: bool) -> tuple[tf.distribute.Strategy, int | None]:
     """Returns the strategy for GPUs or CPUs. A dry run gets the default one, and the number of replicas to assume."""
+    if options.tpu_address:
+        return tf.distribute.get_strategy(), options.num_tpu_cores or _CORES_OF_ONE_TPU
+    name = options.distribution_strategy
     workers = _workers_in_tf_config() if name in (None, "multi_worker_mirrored") else 0
     if name == "multi_worker_mirrored" and not workers:
         raise UserError("--distribution_strategy=multi_worker_mirrored needs TF_CONFIG, which names the workers.")
@@ -83,23 +82,25 @@ def _strategy(name: str | None, gpus: int, is_dry_run: bool) -> tuple[tf.distrib
     used_gpus = min(gpus, 1) if name == "one_device" else gpus
     if is_dry_run:
         return tf.distribute.get_strategy(), max(workers, 1) * max(used_gpus, 1)
-    if name != "multi_worker_mirrored":
-        return _local_strategy(name, used_gpus), None
+    local = [f"GPU:{index}" for index in range(used_gpus)] or ["CPU:0"]
+    if name == "one_device":
+        return tf.distribute.OneDeviceStrategy(*local), None
+    if name == "mirrored":
+        return tf.distribute.MirroredStrategy(local), None
     _log.info("Waiting for all %d workers.", workers)
     try:
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
     except (tf.errors.OpError, ValueError) as error:
         raise UserError(f"TF_CONFIG: cannot start this worker ({first_line(error)}).") from None
-    # Our batches are always full. Allowing for partial ones would cost them their static shapes.
+    # Our batches are always full. Allowing for partial ones would make their shapes dynamic.
     strategy.extended.experimental_enable_get_next_as_optional = False
     return strategy, None
 
 
 def _has_xla() -> bool:
-    """XLA announces its first compilation whatever the log level, so this also gets that over with."""
+    """XLA logs its first compilation at any log level, so call this while standard error is muted."""
     try:
-        with startup.muted():
-            tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
+        tf.function(lambda: tf.ones([]) + 1, jit_compile=True, autograph=False)()
     except tf.errors.OpError:
         if not _is_tpu_build():
             raise
@@ -109,11 +110,6 @@ def _has_xla() -> bool:
 
 def _is_tpu_build() -> bool:
     return any(True for _ in importlib.metadata.distributions(name="tensorflow-tpu"))
-
-
-def _local_strategy(name: str, gpus: int) -> tf.distribute.Strategy:
-    devices = [f"GPU:{index}" for index in range(gpus)] or ["CPU:0"]
-    return tf.distribute.MirroredStrategy(devices) if name == "mirrored" else tf.distribute.OneDeviceStrategy(*devices)
 
 
 def _workers_in_tf_config() -> int:

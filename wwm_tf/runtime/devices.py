@@ -1,4 +1,4 @@
-"""The devices of a run, how a model is computed on them, and how their workers keep in step."""
+"""The devices of a run, how a model is computed on them, and how their workers communicate."""
 
 import dataclasses
 from collections.abc import Callable, Iterable
@@ -10,12 +10,11 @@ import tensorflow as tf
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.execution import PLAIN, Execution
-from wwm_tf.runtime import memory
 from wwm_tf.runtime.accumulation import Accumulation
 
 # The most positions that one device works on at a time, padding included. A CPU gains nothing from more.
 _POSITIONS = {"CPU": 2048, "GPU": 16384, "TPU": 16384}
-_ACTIVATION_BYTES = 4.5e9  # With these, BERT-large and its optimizer still fit a device of 16 GB.
+_ACTIVATION_BYTES = 4.5e9  # With this limit, BERT-large and its optimizer state still fit a device of 16 GB.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,18 +22,18 @@ class Devices:
     strategy: tf.distribute.Strategy
     kind: str
     execution: Execution = PLAIN
-    imagined_replicas: int | None = None  # A dry run reaches for no device, and only reckons with this many.
+    assumed_replicas: int | None = None  # A dry run connects to no device, and only calculates with this many.
     has_xla: bool = True  # Whether this machine can compile for them. A TPU build compiles only for a real TPU.
 
     def __str__(self) -> str:
         where = f"the {self.kind}" if self.replicas == 1 else f"{self.replicas} {self.kind} replicas"
-        where += f" of {self.workers} workers" * (self.workers > 1)
-        precision = self.execution.precision
-        return where + f" in {precision}" * (precision != "float32") + " with XLA" * self.compiles_steps
+        workers = f" of {self.workers} workers" if self.workers > 1 else ""
+        precision = "" if self.execution.precision == "float32" else f" in {self.execution.precision}"
+        return where + workers + precision + (" with XLA" if self.compiles_steps else "")
 
     @property
     def replicas(self) -> int:
-        return self.imagined_replicas or self.strategy.num_replicas_in_sync
+        return self.assumed_replicas or self.strategy.num_replicas_in_sync
 
     @property
     def is_tpu(self) -> bool:
@@ -42,24 +41,33 @@ class Devices:
 
     @property
     def compiles_steps(self) -> bool:
-        """Whether steps need asking to be compiled. TPUStrategy does it unasked."""
+        """Whether we must ask XLA to compile the steps. TPUStrategy compiles them by itself."""
         return self.execution.static_shapes and not self.is_tpu
 
     @property
     def positions(self) -> int:
         return _POSITIONS[self.kind]
 
+    def bytes_per_position(self, config: BertConfig, length: int) -> int:
+        """Estimates the size of the activations that are kept for the backward pass."""
+        size = 4 if self.execution.precision == "float32" else 2
+        # The layer's input, query, key, value, attention's result, and the inputs and outputs of LayerNorm and GELU.
+        numbers = 8 * config.hidden_size + 2 * config.intermediate_size
+        numbers += 2 * config.num_attention_heads * length  # The attention weights, before and after dropout.
+        numbers += sum(variant.extra_activations(config.hidden_size, length) for variant in config.variants)
+        if self.execution.recomputes:
+            return size * (config.num_hidden_layers * config.hidden_size + 2 * numbers)
+        return size * (config.num_hidden_layers + 1) * numbers  # The heads and the gradients count as one layer.
+
     def accumulation(self, config: BertConfig, length: int, micro_batches: int | None = None) -> Accumulation:
-        positions, each = self.positions, memory.bytes_per_position(config, length, self.execution)
+        positions, each = self.positions, self.bytes_per_position(config, length)
         while self.kind != "CPU" and positions * each > _ACTIVATION_BYTES and positions > length:
             positions //= 2
         return Accumulation(positions, micro_batches, self.execution.static_shapes)
 
     def check_batch_size(self, batch_size: int, flag: str) -> None:
-        if batch_size % self.replicas:
-            raise UserError(
-                f"--{flag}={batch_size} is the global batch, and does not divide among {self.replicas} replicas."
-            )
+        if batch_size % (count := self.replicas):
+            raise UserError(f"--{flag}={batch_size} is the global batch, and does not divide among {count} replicas.")
 
     def check_has_xla(self, purpose: str) -> None:
         if not self.has_xla and not self.is_tpu:
@@ -72,7 +80,7 @@ class Devices:
         return tf.function(function, jit_compile=True, autograph=False) if self.compiles_steps else function
 
     def on_replica(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function` for strategy.run, which would compile all the replicas as one if it saw a compiled function."""
+        """Wraps `function` for strategy.run, which would compile all replicas as one if it saw a compiled function."""
         compiled = self.compiled(function)
         # No step branches on a tensor, so AutoGraph would only spend seconds rewriting all the code that it calls.
         return tf.autograph.experimental.do_not_convert(lambda *arguments: compiled(*arguments))
@@ -82,16 +90,8 @@ class Devices:
         return isinstance(self.strategy, tf.distribute.MirroredStrategy | tf.distribute.MultiWorkerMirroredStrategy)
 
     @property
-    def summing(self) -> tf.distribute.experimental.CommunicationOptions | None:
-        """How gradients are added up. Between machines, GPUs use NCCL only if asked, and one buffer for all."""
-        if self.kind != "GPU" or self.workers == 1:
-            return None
-        nccl = tf.distribute.experimental.CommunicationImplementation.NCCL
-        return tf.distribute.experimental.CommunicationOptions(bytes_per_pack=64 << 20, implementation=nccl)
-
-    @property
     def workers(self) -> int:
-        """Processes, each of which runs this whole program."""
+        """The number of processes, each of which runs this whole program."""
         if not isinstance(self.strategy, tf.distribute.MultiWorkerMirroredStrategy):
             return 1
         return self.replicas // len(self.strategy.extended.worker_devices)
@@ -101,7 +101,7 @@ class Devices:
         return self.workers == 1 or self.strategy.extended.should_checkpoint
 
     def sum_over_workers(self, value: Any) -> np.ndarray:
-        """Every worker must call this at the same point."""
+        """Returns the sum of all the workers' values. Every worker must call this at the same point."""
         value = np.asarray(value)
         if self.workers == 1:
             return value
@@ -114,13 +114,13 @@ class Devices:
         return np.asarray(self.strategy.reduce("SUM", shares, axis=None))
 
     def concatenate_over_workers(self, rows: np.ndarray) -> np.ndarray:
-        """In the order of their replicas. Every worker must bring as many rows."""
+        """Joins the workers' rows in the order of their replicas. Every worker must have the same number of rows."""
         if self.workers == 1:
             return rows
         replicas = self.strategy.experimental_distribute_values_from_function(lambda at: at.replica_id_in_sync_group)
         worker = self.strategy.experimental_local_results(replicas)[0] * self.workers // self.replicas
-        micro_batches = [rows if other == worker else np.zeros_like(rows) for other in range(self.workers)]
-        return self.sum_over_workers(np.concatenate(micro_batches))
+        shares = [rows if other == worker else np.zeros_like(rows) for other in range(self.workers)]
+        return self.sum_over_workers(np.concatenate(shares))
 
     def from_chief(self, value: Any) -> np.ndarray:
         return self.sum_over_workers(value if self.is_chief else np.zeros_like(value))

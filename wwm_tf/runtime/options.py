@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Iterator
@@ -12,44 +13,31 @@ from wwm_tf.modeling.execution import PRECISIONS
 from wwm_tf.options import Need, uncompared_option
 
 MAX_BATCH = 1 << 18
-# Google's command lines name a TPU beside --use_tpu=false.
+# Command lines for Google's scripts may name a TPU together with --use_tpu=false.
 _TPU = Need("--use_tpu", lambda options: options.use_tpu is not None)
+_NO_TPU_NAME = Need("a command without --tpu_name", lambda options: not (options.use_tpu and options.tpu_name))
+_tpu_option = functools.partial(uncompared_option, None, needs=_TPU)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DeviceOptions:
-    use_tpu: bool | None = uncompared_option(
-        None, "Train on a TPU. Otherwise all local GPUs are used, or else the CPU."
-    )
-    tpu_name: str | None = uncompared_option(
-        None, "The TPU's name, its grpc:// address, or local on a TPU VM.", needs=_TPU
-    )
-    tpu_zone: str | None = uncompared_option(None, "The TPU's zone, if it is not this machine's.", needs=_TPU)
-    gcp_project: str | None = uncompared_option(None, "The TPU's project, if it is not this machine's.", needs=_TPU)
-    master: str | None = uncompared_option(
-        None,
-        "The address of the TPU's master, in place of --tpu_name.",
-        needs=[
-            _TPU,
-            Need("a command without --tpu_name", lambda options: not (options.use_tpu and options.tpu_name)),
-        ],
-    )
-    num_tpu_cores: int | None = uncompared_option(
-        None, "How many TPU cores to use. By default, all.", least=1, needs=_TPU
-    )
+    use_tpu: bool | None = uncompared_option(None, "Use a TPU. Otherwise all the GPUs are used, or else the CPU.")
+    tpu_name: str | None = _tpu_option("The TPU's name, its grpc:// address, or local on a TPU VM.")
+    tpu_zone: str | None = _tpu_option("The TPU's zone, if it is not the zone of this machine.")
+    gcp_project: str | None = _tpu_option("The TPU's project, if it is not the project of this machine.")
+    master: str | None = _tpu_option("The TPU master's address, in place of --tpu_name.", needs=[_TPU, _NO_TPU_NAME])
+    num_tpu_cores: int | None = _tpu_option("How many TPU cores to use. By default, all of them.", least=1)
     distribution_strategy: str | None = uncompared_option(
         None,
-        "By default all the GPUs: those of the workers in TF_CONFIG, or else this machine's.",
+        "Which GPUs to use. By default, all those of the workers in TF_CONFIG, or else all those of this machine.",
         choices=["one_device", "mirrored", "multi_worker_mirrored"],
     )
     precision: str | None = uncompared_option(
         None,
-        "Of the matrix products. By default float32 on a CPU and bfloat16 elsewhere, or float16 on older GPUs.",
+        "The type of matrix products. The default is float32 on a CPU, float16 on older GPUs, and otherwise bfloat16.",
         choices=PRECISIONS,
     )
-    use_xla: bool | None = uncompared_option(
-        None, "Compile whole steps, with static shapes. By default, except on a CPU."
-    )
+    use_xla: bool | None = uncompared_option(None, "Compile whole steps with XLA. By default it is off only on a CPU.")
 
     @property
     def tpu_address(self) -> str | None:
@@ -59,7 +47,7 @@ class DeviceOptions:
         if self.use_tpu and not address:
             raise FlagError("--use_tpu needs --tpu_name. On a TPU VM, pass --tpu_name=local.")
         if self.use_tpu and (self.distribution_strategy or self.use_xla is False or self.precision == "float16"):
-            raise FlagError("--use_tpu goes with none of --distribution_strategy, --nouse_xla and --precision=float16.")
+            raise FlagError("--use_tpu conflicts with --distribution_strategy, --nouse_xla or --precision=float16.")
         return address if self.use_tpu else None
 
     @contextlib.contextmanager

@@ -1,1 +1,1 @@
-"""The one trainer, its optimizers and its output folder."""
+"""The trainer, its optimizers and its output folder."""

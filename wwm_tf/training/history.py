@@ -1,4 +1,4 @@
-"""What a run measured: as TensorBoard events, as a table, and as a plot."""
+"""Records a run's metrics as TensorBoard events, as a table and as a plot."""
 
 import io
 import re
@@ -20,13 +20,13 @@ class History:
         self._writers: dict[str, tf.summary.SummaryWriter] = {}
         self._values: dict[tuple[int, str, str], float] = {}  # By step, split and metric.
         if resumed_step and folder.is_chief and files.exists(folder.file(HISTORY_FILE)):
-            # Any line that is not a row is passed over: this file must never keep a run from resuming.
+            # Any line that is not a row is skipped, because this file must never prevent a run from resuming.
             for step, split, metric, value in _ROW.findall(files.read_text(folder.file(HISTORY_FILE))):
                 if int(step) <= resumed_step:
                     self._values[int(step), split, metric] = float(value)
 
     def lacks_evaluation(self, step: int) -> bool:
-        """Whether the run was stopped after it saved this step, but before it had scored it."""
+        """Returns whether the run was stopped after it saved this step, but before it evaluated it."""
         scored = [at for at, split, _ in self._values if split == "eval"]
         return bool(scored) and step not in scored
 
@@ -34,7 +34,7 @@ class History:
         """`split` is "train" or "eval"."""
         if not self._folder.is_chief:
             return
-        if split not in self._writers:  # Where Google's scripts put them.
+        if split not in self._writers:  # The events go where Google's scripts put them.
             path = self._folder.path if split == "train" else self._folder.file(split)
             self._writers[split] = tf.summary.create_file_writer(path)
         with self._writers[split].as_default(step):
@@ -47,16 +47,12 @@ class History:
             return
         for writer in self._writers.values():
             writer.flush()
-        rows = "".join(
-            f"{step}\t{split}\t{metric}\t{value:.8g}\n" for (step, split, metric), value in self._values.items()
-        )
-        staging.write(self._folder.file(HISTORY_FILE), _HEADER + rows)
+        rows = (f"{step}\t{split}\t{metric}\t{value:.8g}\n" for (step, split, metric), value in self._values.items())
+        staging.write(self._folder.file(HISTORY_FILE), _HEADER + "".join(rows))
 
     def save_plot(self) -> None:
-        if self._values:
-            staging.write(self._folder.file(PLOT_FILE), self._plot())
-
-    def _plot(self) -> bytes:
+        if not self._values:
+            return
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(7, 4), layout="constrained")
@@ -68,6 +64,5 @@ class History:
         axes.set(xlabel="step", ylabel="loss")
         axes.grid(alpha=0.3)
         axes.legend()
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=120)
-        return image.getvalue()
+        figure.savefig(image := io.BytesIO(), format="png", dpi=120)
+        staging.write(self._folder.file(PLOT_FILE), image.getvalue())

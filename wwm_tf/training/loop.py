@@ -1,4 +1,4 @@
-"""Drives the trainer: progress, saving, evaluation, and stopping safely."""
+"""The training loop. It shows progress, saves, evaluates, and stops safely when it is interrupted."""
 
 import contextlib
 import dataclasses
@@ -14,35 +14,33 @@ import tqdm
 
 from wwm_tf.errors import UserError
 from wwm_tf.io import progress
-from wwm_tf.runtime.devices import Devices
 from wwm_tf.training.history import History
 from wwm_tf.training.optimizers import Schedule
+from wwm_tf.training.options import TrainingOptions
 from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.trainer import Trainer
 
-_SECONDS_A_CALL = 2.0  # Off a TPU, so that the progress bar and Ctrl-C stay alive.
-_SECONDS_A_LOG_LINE = 60.0
-_MIN_POINTS, _MAX_POINTS = 100, 10_000  # Of a run's loss curve.
+_SECONDS_PER_CALL = 2.0  # Except on a TPU, calls are this short so that the progress bar and Ctrl-C respond.
+_SECONDS_PER_LOG_LINE = 60.0
+_MIN_POINTS, _MAX_POINTS = 100, 10_000  # The number of points in a run's loss curve.
 
 _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """By default it comes before the first step and at each save."""
+    """By default, a run evaluates before its first step and at each save."""
 
-    score: Callable[[int], dict[str, float]]  # Is told the step.
-    steps: Sequence[int] = ()  # If given, it comes after these instead...
-    deciding_metric: str = ""  # ...and the checkpoint at which this is highest is kept as the model.
-    remark: str = ""  # Is shown beside every score.
+    score: Callable[[int], dict[str, float]]  # Takes the step, and returns the metrics.
+    steps: Sequence[int] = ()  # If these are given, it evaluates only after these steps.
+    deciding_metric: str = ""  # The checkpoint at which this metric is highest is kept as the model.
+    remark: str = ""  # It is shown beside every score.
 
-    def is_owed(self, step: int, is_regular_save: bool, folder: OutputFolder, devices: Devices) -> bool:
-        """Whether a run that starts at this step must score it first."""
+    def is_missing(self, step: int, is_regular_save: bool, folder: OutputFolder) -> bool:
+        """Returns whether a run that starts at this step must evaluate it first."""
         if self.steps:
-            is_owed = step in self.steps and step not in folder.scores()
-        else:
-            is_owed = step == 0 or (is_regular_save and History(folder, step).lacks_evaluation(step))
-        return bool(devices.from_chief(int(is_owed)))
+            return step in self.steps and step not in folder.scores()
+        return step == 0 or (is_regular_save and History(folder, step).lacks_evaluation(step))
 
 
 @dataclasses.dataclass
@@ -51,57 +49,51 @@ class TrainingLoop:
     variables: Mapping[str, tf.Variable]  # All that a checkpoint holds.
     folder: OutputFolder
     schedule: Schedule
-    save_every: int
-    max_steps_a_call: int
-    devices: Devices
+    options: TrainingOptions
     evaluation: Evaluation | None
-    stale_files: Sequence[str]  # The results of the model as it was. They go when it is first saved again.
+    stale_files: Sequence[str]  # The results of the earlier model. They are removed at the first save.
 
-    def run(self, step: int, owes_evaluation: bool) -> dict[str, float] | None:
+    def run(self, step: int, evaluates_first: bool) -> dict[str, float] | None:
         """Trains from `step` to the schedule's end, and returns the last evaluation."""
-        total = self.schedule.total_steps
-        history, metrics = History(self.folder, step), None
-        if owes_evaluation:
-            metrics = self._evaluate(step, history)
-        steps_a_call = self.max_steps_a_call if self.devices.is_tpu else 1
-        with _deferred_interrupts() as signals, _Display(step, total) as display:
+        total, devices, history = self.schedule.total_steps, self.trainer.devices, History(self.folder, step)
+        metrics = self._evaluate(step, history) if evaluates_first else None
+        steps_per_call = self.options.iterations_per_loop if devices.is_tpu else 1
+        with _deferred_interrupts() as signals, (display := _Display(step, total)).bar:
             while step < total:
                 next_save = self._next_save(step)
-                steps = min(steps_a_call, next_save - step)
+                steps = min(steps_per_call, next_save - step)
                 started = time.perf_counter()
                 result = self.trainer.train(steps)
                 seconds = time.perf_counter() - started
                 step += steps
-                # Workers must take the same turns: all stop if one is told to, and all go by the same clock.
-                interrupted, microseconds = self.devices.sum_over_workers(
-                    [len(signals), int(seconds * 1e6) + 1]
-                ).tolist()
-                seconds = microseconds / 1e6 / self.devices.workers
+                # The workers must act alike, so all stop if one is interrupted, and all use their mean time.
+                interrupted, microseconds = devices.sum_over_workers([len(signals), int(seconds * 1e6) + 1]).tolist()
+                seconds = microseconds / 1e6 / devices.workers
                 if not math.isfinite(result["loss"]):
                     raise self._diverged(f"The loss is {result['loss']} at step {step}")
                 rate = result["tokens"] / seconds
                 display.update(steps, result["loss"], seconds, rate)
                 if step * _MAX_POINTS // total > (step - steps) * _MAX_POINTS // total:
                     learning_rate = float(self.schedule(tf.constant(step - 1)))
-                    values = result | {"learning_rate": learning_rate, "tokens_per_second": rate}
-                    history.add(step, "train", values)
+                    history.add(step, "train", result | {"learning_rate": learning_rate, "tokens_per_second": rate})
                 if step == next_save or interrupted:
                     self._save(step, history)
                     metrics = None if interrupted else self._evaluate(step, history)
                     history.save_plot()
                 if interrupted:
-                    _log.info("Saved step %d. The same command goes on from there.", step)
+                    _log.info("Saved step %d. Run the same command to resume from there.", step)
                     raise KeyboardInterrupt
-                if not self.devices.is_tpu:
-                    affordable = int(_SECONDS_A_CALL * steps / seconds)
-                    steps_a_call = max(1, min(affordable, self.max_steps_a_call, total // _MIN_POINTS))
-        if self.devices.sum_over_workers(len(signals)):  # It came during the last save or evaluation.
+                if not devices.is_tpu:
+                    affordable = int(_SECONDS_PER_CALL * steps / seconds)
+                    steps_per_call = max(1, min(affordable, self.options.iterations_per_loop, total // _MIN_POINTS))
+        if devices.sum_over_workers(len(signals)):  # A signal came during the last save or evaluation.
             raise KeyboardInterrupt
         return metrics
 
     def _next_save(self, step: int) -> int:
         scored = (later for later in (self.evaluation.steps if self.evaluation else ()) if later > step)
-        return min(self.schedule.total_steps, (step // self.save_every + 1) * self.save_every, *scored)
+        interval = self.options.save_checkpoints_steps
+        return min(self.schedule.total_steps, (step // interval + 1) * interval, *scored)
 
     def _save(self, step: int, history: History) -> None:
         # The loss is from before the last update, which may be the one that overflowed.
@@ -131,40 +123,36 @@ class TrainingLoop:
         return UserError(
             f"{finding}: not a finite number, so training stopped without saving. Any checkpoint in "
             f"{self.folder.path} is intact. Try a --learning_rate below {self.schedule.peak:g} in a new "
-            "--output_dir. To go on from such a checkpoint, pass it as --init_checkpoint."
+            "--output_dir. To continue from such a checkpoint, pass it as --init_checkpoint."
         )
 
 
-class _Display(contextlib.AbstractContextManager["_Display"]):
-    """A bar on a terminal. A log gets a line at each tenth of the run, and at least one a minute."""
+class _Display:
+    """Shows a bar in a terminal or notebook. It logs a line at each tenth of the run, and without a bar each minute."""
 
     def __init__(self, step: int, total: int) -> None:
         self._step, self._total = step, total
-        self._bar = progress.bar("Training", total, "step", initial=step, disable=not progress.is_interactive())
+        self.bar = progress.bar("Training", total, "step", initial=step, disable=not progress.is_interactive())
         self._logged_step, self._seconds, self._losses = step, 0.0, 0.0  # The sums since the last line.
-
-    def __exit__(self, *exception: object) -> None:
-        self._bar.close()
 
     def update(self, steps: int, loss: float, seconds: float, tokens_per_second: float) -> None:
         self._step += steps
         self._losses += loss * steps
         self._seconds += seconds
-        self._bar.set_postfix_str(f"loss {loss:.3f}, {tokens_per_second:,.0f} tokens/s", refresh=False)
-        self._bar.update(steps)
-        is_due = self._bar.disable and self._seconds > _SECONDS_A_LOG_LINE
+        speed = f"{tokens_per_second:,.0f} tokens/s"
+        self.bar.set_postfix_str(f"loss {loss:.3f}, {speed}", refresh=False)
+        self.bar.update(steps)
+        is_due = self.bar.disable and self._seconds > _SECONDS_PER_LOG_LINE
         if is_due or 10 * self._step // self._total > 10 * self._logged_step // self._total:
             mean_loss = self._losses / (self._step - self._logged_step)
             left = tqdm.tqdm.format_interval((self._total - self._step) * seconds / steps)
-            _log.info(
-                f"step {self._step}/{self._total}: loss {mean_loss:.4f}, {tokens_per_second:,.0f} tokens/s, {left} left"
-            )
+            _log.info(f"step {self._step}/{self._total}: loss {mean_loss:.4f}, {speed}, {left} left")
             self._logged_step, self._seconds, self._losses = self._step, 0.0, 0.0
 
 
 @contextlib.contextmanager
 def _deferred_interrupts() -> Iterator[list[int]]:
-    """Notes the first Ctrl-C or SIGTERM in the list, so that the loop can save. A second acts at once."""
+    """Records the first Ctrl-C or SIGTERM in the list, so that the loop can save. A second one stops it at once."""
     received: list[int] = []
     signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
 

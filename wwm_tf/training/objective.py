@@ -1,4 +1,4 @@
-"""What the trainer needs to know about the thing that it optimises."""
+"""The interface between the trainer and what it optimises."""
 
 from typing import Protocol, runtime_checkable
 
@@ -10,7 +10,7 @@ from wwm_tf.modeling.encoder import Batch
 
 
 class Objective(Protocol):
-    """Each metric is a sum over a count, so micro-batches, replicas and batches add up exactly.
+    """Each metric is a sum divided by a count, so micro-batches, replicas and batches add up exactly.
 
     The loss is the total of the metrics whose names end in "_loss".
     """
@@ -19,17 +19,18 @@ class Objective(Protocol):
     def model(self) -> tf_keras.Model: ...
 
     def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
-        """Each metric's denominator, which does not depend on the model."""
+        """Returns each metric's denominator, which does not depend on the model."""
 
     def sums(self, batch: Batch, keys: DropoutKeys | None) -> dict[str, tf.Tensor]:
-        """Each metric's numerator. Dropout is on if there are keys."""
+        """Returns each metric's numerator. Dropout is on if there are keys."""
 
 
 @runtime_checkable
 class CoupledObjective(Objective, Protocol):
     """An objective whose loss compares examples with each other, as one with in-batch negatives does.
 
-    The trainer gives it the whole global batch, however many micro-batches and replicas there are.
+    The trainer gives it the whole global batch, however many micro-batches and replicas there are. It minimises
+    `coupled_loss` alone, and `sums` serves only for evaluation.
     """
 
     representation_size: int
@@ -42,6 +43,6 @@ class CoupledObjective(Objective, Protocol):
 
 
 def means(sums: dict[str, tf.Tensor], counts: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-    """The metrics, and their "loss". A metric with nothing to count is zero."""
+    """Returns the metrics and their total "loss". A metric with nothing to count is zero."""
     metrics = {name: tf.math.divide_no_nan(sums[name], counts[name]) for name in sums}
     return metrics | {"loss": tf.add_n([value for name, value in metrics.items() if name.endswith("_loss")])}

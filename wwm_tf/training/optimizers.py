@@ -1,4 +1,4 @@
-"""BERT's AdamW and the two LAMBs: one update rule with three settings."""
+"""BERT's AdamW and two forms of LAMB, which are one update rule with different settings."""
 
 import dataclasses
 import math
@@ -8,20 +8,22 @@ from collections.abc import Callable, Mapping, Sequence
 import tensorflow as tf
 
 from wwm_tf.modeling.weights import name_of
-from wwm_tf.training import loss_scale
-from wwm_tf.training.loss_scale import LossScale
 
 BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-6
 WEIGHT_DECAY = 0.01
 _NOT_DECAYED = re.compile("LayerNorm|layer_norm|bias")
+# In float16, the loss is scaled up so that small gradients do not underflow. The scale halves at each overflow, and
+# doubles after this many steps without one.
+_STEPS_TO_DOUBLE = 2000
+LOSS_SCALE, _FIRST_EXPONENT, _HIGHEST_EXPONENT = "log2_loss_scale", 15.0, 24.0
 
 
 @dataclasses.dataclass(frozen=True)
 class UpdateRule:
-    slot_prefix: str  # The moments are saved as <variable>/<prefix>_m and <variable>/<prefix>_v.
+    slot_prefix: str  # The optimizer state is saved as <variable>/<prefix>_m and <variable>/<prefix>_v.
     corrects_bias: bool
-    scales_decayed: bool  # Whether LAMB's trust ratio applies to the tensors that are decayed...
-    scales_undecayed: bool  # ...and to biases and LayerNorm.
+    scales_decayed: bool  # Whether LAMB's trust ratio applies to the tensors that have weight decay.
+    scales_undecayed: bool  # Whether it applies to biases and LayerNorm.
 
 
 RULES = {
@@ -33,7 +35,7 @@ RULES = {
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """Google's schedule. It rises from zero, then drops onto a line that falls from the peak at step 0."""
+    """Google's learning rate. It rises from zero, then follows a line from the peak at step 0 to zero at the end."""
 
     peak: float
     warmup_steps: int
@@ -46,91 +48,68 @@ class Schedule:
         return self.peak * tf.where(step < self.warmup_steps, rising, falling)
 
 
+@dataclasses.dataclass(eq=False)
 class BertOptimizer:
     """Takes dense gradients that are already summed over replicas and clipped. Create it in the strategy's scope.
 
     Every replica gets the same gradients and updates its own copy of each variable, so the copies stay equal.
     """
 
-    def __init__(
-        self,
-        name: str,
-        schedule: Callable[[tf.Tensor], tf.Tensor],
-        variables: Sequence[tf.Variable],
-        rate_multipliers: Mapping[str, float] | None = None,
-        scales_loss: bool = False,
-    ) -> None:
-        """The variables under each scope of `rate_multipliers` learn that many times as fast.
+    name: str
+    schedule: Callable[[tf.Tensor], tf.Tensor]
+    trained: Sequence[tf.Variable]
+    rate_multipliers: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By the variables' scope.
+    scales_loss: bool = False  # If so, NaN gradients mean an overflow. Such a step counts, but changes no weight.
 
-        With `scales_loss`, gradients that are NaN stand for an overflow: the step counts, but changes nothing.
-        """
-        self.name, self.rule, self.schedule = name, RULES[name], schedule
-        self.loss_scale = LossScale() if scales_loss else None
-        self.trained = tuple(variables)
-        self.iterations = tf.Variable(0, trainable=False, dtype=tf.int64)
-        self._rate_multipliers = rate_multipliers or {}
-        # The running means of each gradient and of its square.
-        self._state = {
-            name_of(variable): [tf.Variable(tf.zeros(variable.shape), trainable=False) for _ in "mv"]
-            for variable in variables
+    def __post_init__(self) -> None:
+        self.rule, self.iterations = RULES[self.name], tf.Variable(0, trainable=False, dtype=tf.int64)
+        self._exponent = tf.Variable(_FIRST_EXPONENT, trainable=False)
+        self._means = {  # The running means of each gradient and of its square.
+            name_of(variable): {suffix: tf.Variable(tf.zeros(variable.shape), trainable=False) for suffix in "mv"}
+            for variable in self.trained
         }
 
     def state(self) -> dict[str, tf.Variable]:
         """Returns the step count and the optimizer state, by their names in a checkpoint."""
         state = {"global_step": self.iterations}
-        for name, means in self._state.items():
-            state |= {
-                f"{name}/{self.rule.slot_prefix}_{suffix}": mean for suffix, mean in zip("mv", means, strict=True)
-            }
-        return state | ({loss_scale.NAME: self.loss_scale.exponent} if self.loss_scale else {})
+        for name, means in self._means.items():
+            state |= {f"{name}/{self.rule.slot_prefix}_{suffix}": mean for suffix, mean in means.items()}
+        return state | ({LOSS_SCALE: self._exponent} if self.scales_loss else {})
+
+    def loss_scale(self) -> tf.Tensor | None:
+        return 2.0 ** tf.floor(self._exponent) if self.scales_loss else None
 
     def apply(self, gradients: Sequence[tf.Tensor]) -> None:
         """Takes one step. There is a gradient for each of the `trained` variables."""
         step = tf.convert_to_tensor(self.iterations)
         rate, count = self.schedule(step), tf.cast(step + 1, tf.float32)
-        for (name, means), variable, gradient in zip(self._state.items(), self.trained, gradients, strict=True):
-            is_decayed, targets = not _NOT_DECAYED.search(name), (variable, *means)
-            # It takes values, so it is compiled once for each shape, and is not tied to one device's variables.
-            updated = _updated(
-                *map(tf.convert_to_tensor, targets),
-                gradient,
-                rate * math.prod(factor for scope, factor in self._rate_multipliers.items() if name.startswith(scope)),
-                count,
-                corrects_bias=self.rule.corrects_bias,
-                is_decayed=is_decayed,
-                is_scaled=self.rule.scales_decayed if is_decayed else self.rule.scales_undecayed,
-                skips_overflow=self.loss_scale is not None,
-            )
-            for target, value in zip(targets, updated, strict=True):
+        for (name, means), variable, gradient in zip(self._means.items(), self.trained, gradients, strict=True):
+            factor = math.prod(factor for scope, factor in self.rate_multipliers.items() if name.startswith(scope))
+            targets, is_decayed = (variable, *means.values()), not _NOT_DECAYED.search(name)
+            # It gets values, so it is compiled once for each shape, and is not tied to one device's variables.
+            values = [*map(tf.convert_to_tensor, targets), gradient, rate * factor, count]
+            for target, value in zip(targets, _updated(values, self.rule, is_decayed, self.scales_loss), strict=True):
                 target.assign(value, read_value=False)
         self.iterations.assign(step + 1, read_value=False)
+        if self.scales_loss:  # After an overflow, clipping has made every gradient NaN.
+            change = tf.where(tf.math.is_nan(tf.reduce_sum(gradients[0])), -1.0, 1 / _STEPS_TO_DOUBLE)
+            self._exponent.assign(tf.minimum(self._exponent + change, _HIGHEST_EXPONENT), read_value=False)
 
 
 @tf.function(jit_compile=True, autograph=False)
-def _updated(
-    weight: tf.Tensor,
-    mean: tf.Tensor,
-    square: tf.Tensor,
-    gradient: tf.Tensor,
-    rate: tf.Tensor,
-    count: tf.Tensor,
-    corrects_bias: bool,
-    is_decayed: bool,
-    is_scaled: bool,
-    skips_overflow: bool,
-) -> tuple[tf.Tensor, ...]:
-    """The weight and both moments after one step."""
-    before = (weight, mean, square)
+def _updated(values: list[tf.Tensor], rule: UpdateRule, is_decayed: bool, skips_overflow: bool) -> list[tf.Tensor]:
+    """Returns a weight and its two running means after one step."""
+    weight, mean, square, gradient, rate, count = values
     mean = BETA_1 * mean + (1 - BETA_1) * gradient
     square = BETA_2 * square + (1 - BETA_2) * tf.square(gradient)
-    mean_scale, square_scale = (1 - BETA_1**count, 1 - BETA_2**count) if corrects_bias else (1.0, 1.0)
+    mean_scale, square_scale = (1 - BETA_1**count, 1 - BETA_2**count) if rule.corrects_bias else (1.0, 1.0)
     update = mean / mean_scale / (tf.sqrt(square / square_scale) + EPSILON)
     if is_decayed:
         update += WEIGHT_DECAY * weight
-    if is_scaled:
+    if rule.scales_decayed if is_decayed else rule.scales_undecayed:
         weight_norm, update_norm = tf.norm(weight), tf.norm(update)
         rate *= tf.where((weight_norm > 0) & (update_norm > 0), weight_norm / update_norm, 1.0)
-    after = (weight - rate * update, mean, square)
+    after = [weight - rate * update, mean, square]
     if skips_overflow:
-        return tuple(tf.where(tf.math.is_nan(gradient), *pair) for pair in zip(before, after, strict=True))
+        return [tf.where(tf.math.is_nan(gradient), old, new) for old, new in zip(values[:3], after, strict=True)]
     return after

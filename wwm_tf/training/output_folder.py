@@ -1,13 +1,12 @@
-"""A training run's folder: its checkpoints, and the record that tells its own run from any other."""
+"""A training run's folder: its checkpoints, and the record that identifies the run."""
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import math
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -22,25 +21,16 @@ from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats, staging
 
 _TRAINED_CHECKPOINT = re.compile(r"model\.ckpt-\d+")
-_WAY_OUT = "Nothing was changed. Choose another --output_dir; to start from this model, pass it as --init_checkpoint."
+_ADVICE = "Nothing was changed. Choose another --output_dir; to start from this model, pass it as --init_checkpoint."
 
 _log = logging.getLogger(__name__)
-
-
-def _by_the_chief(method: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(method)
-    def guarded(folder: "OutputFolder", *arguments: Any) -> None:
-        if folder.is_chief:
-            method(folder, *arguments)
-
-    return guarded
 
 
 @dataclasses.dataclass(frozen=True)
 class OutputFolder:
     path: str
     is_chief: bool = True  # Of several workers, only the chief changes anything.
-    kept_checkpoints: int = 5  # The newest, besides the one with the best score.
+    kept_checkpoints: int = 5  # This many of the newest are kept, besides the one with the best score.
 
     def __post_init__(self) -> None:
         if files.exists(self.path) and not files.is_folder(self.path):
@@ -49,11 +39,15 @@ class OutputFolder:
     def file(self, name: str) -> str:
         return os.path.join(self.path, name)
 
+    def contains(self, path: str) -> bool:
+        """Returns whether the path is this folder, one of its checkpoints, or one of its runs."""
+        return f"{files.canonical(path)}/".startswith(f"{files.canonical(self.path)}/")
+
     def read_run(self) -> dict[str, Any]:
         return formats.read(self.file(RUN_FILE)) if files.exists(self.file(RUN_FILE)) else {}
 
     def refusal(self, reason: str) -> UserError:
-        return UserError(f"{self.path}: {reason}. {_WAY_OUT}")
+        return UserError(f"{self.path}: {reason}. {_ADVICE}")
 
     def checkpoint_to_resume(self) -> locations.WeightsPath | None:
         if exported := set(EXPORTED_WEIGHTS).intersection(files.names_in(self.path)):
@@ -68,12 +62,13 @@ class OutputFolder:
         return weights
 
     def scores(self) -> dict[int, float]:
-        """The deciding metric at each step that was scored."""
+        """Returns the deciding metric at each step that was evaluated."""
         return {int(step): score for step, score in self.read_run().get("scores", {}).items()}
 
-    @_by_the_chief
     def add_score(self, step: int, score: float) -> None:
-        """The score is recorded after the model is named, so that a run killed in between scores the step again."""
+        """The score is recorded after the model is named, so a run killed in between evaluates the step again."""
+        if not self.is_chief:
+            return
         scores = self.scores() | {step: score}
         kept = self._name_best(step, scores)
         formats.write(self.file(RUN_FILE), self.read_run() | {"scores": {str(at): scores[at] for at in scores}})
@@ -82,13 +77,13 @@ class OutputFolder:
     def check_same_run(self, description: Description, identity: Mapping[str, Any]) -> None:
         """Refuses to train in a folder that holds another model or another run."""
         if not self.checkpoint_to_resume() and files.exists(self.file(locations.SETTINGS_FILE)):
-            return  # An earlier start that saved nothing.
+            return  # An earlier run started here, but saved nothing.
         if differences := self._differences(description):
             raise self.refusal(f"holds {next(iter(differences.values()))}")
         self.check_identity(identity)
 
     def check_identity(self, identity: Mapping[str, Any]) -> None:
-        """`identity` maps the flags that decide which run this is to their values. None matches any value."""
+        """`identity` maps the flags that identify the run to their values. None matches any value."""
         run = self.read_run()
         # Pre-training runs of versions up to 0.3.0 have their rate in the schedule only.
         recorded = {"learning_rate": run["schedule"]["peak"]} if "schedule" in run else {}
@@ -103,11 +98,9 @@ class OutputFolder:
             raise self.refusal(f"holds a run with another --{flag}{or_flags}")
 
     def check_started_from(self, init_checkpoint: str | None) -> None:
-        """Without training, the folder's model is used. Refuses an --init_checkpoint that has nothing to do with it."""
-        if not (init_checkpoint and (own := locations.weights_in(self.path))):
+        """Without training, the folder's model is used, so this refuses an --init_checkpoint that is unrelated."""
+        if not init_checkpoint or not (own := locations.weights_in(self.path)) or self.contains(init_checkpoint):
             return
-        if f"{files.canonical(init_checkpoint)}/".startswith(f"{files.canonical(self.path)}/"):
-            return  # It names one of the folder's checkpoints, or one of its runs.
         initial, run = locations.find_weights(init_checkpoint), OutputFolder(own.folder).read_run()
         if initial.fingerprint() in (own.fingerprint(), run.get("identity", {}).get("init_checkpoint")):
             return
@@ -120,7 +113,7 @@ class OutputFolder:
             )
 
     def _differences(self, description: Description) -> dict[str, str]:
-        """For each file of the folder that describes another model, says how."""
+        """Returns what differs, for each file in the folder that describes another model."""
         found: dict[str, str] = {}
         if files.exists(self.file(locations.GOOGLE_CONFIG_FILE)):
             present = Description.read(self.path, locations.WeightsPath(self.file("model.ckpt"), is_pytorch=False))
@@ -136,10 +129,8 @@ class OutputFolder:
         return found
 
     @contextlib.contextmanager
-    def claimed(
-        self, description: Description, run: dict[str, Any], extra_files: Mapping[str, bytes]
-    ) -> Iterator[None]:
-        """Describes the model and the run, and keeps other runs out for as long as this one trains."""
+    def claimed(self, description: Description, run: dict[str, Any], extras: Mapping[str, bytes]) -> Iterator[None]:
+        """Writes the model's description, the run's record and any extra files. Locks the folder against other runs."""
         if not self.is_chief:
             yield
             return
@@ -150,12 +141,12 @@ class OutputFolder:
                 run = run | {"foreign_steps": steps}
             self._describe(description)
             formats.write(self.file(RUN_FILE), run)
-            for name, content in extra_files.items():
+            for name, content in extras.items():
                 staging.write(self.file(name), content)
             yield
 
     def _describe(self, description: Description) -> None:
-        """A config or vocabulary that already says the same stays as it is, because it may be the user's input."""
+        """Leaves an equivalent config or vocabulary as it is, because it may be the user's input file."""
         kept = {locations.GOOGLE_CONFIG_FILE, locations.VOCAB_FILE}.intersection(files.names_in(self.path))
         kept -= self._differences(description).keys()
         with staging.folder_for(self.file("description")) as staged:
@@ -164,11 +155,11 @@ class OutputFolder:
             for name in sorted(set(os.listdir(staged)) - kept, key=lambda name: name != locations.SETTINGS_FILE):
                 staging.publish(os.path.join(staged, name), self.file(name))
 
-    @_by_the_chief
     def save(self, step: int, variables: Mapping[str, tf.Tensor]) -> None:
-        """Older checkpoints are removed only once the new one is whole and named in the state file."""
-        google_format.write(self.file(f"model.ckpt-{step}"), variables)
-        self._remove_others(step, self._name_best(step, self.scores()))
+        """Older checkpoints are removed only after the new one is complete and named in the state file."""
+        if self.is_chief:
+            google_format.write(self.file(f"model.ckpt-{step}"), variables)
+            self._remove_others(step, self._name_best(step, self.scores()))
 
     def _name_best(self, step: int, scores: Mapping[int, float]) -> set[int]:
         """The state file names the best checkpoint, or the newest if none was scored. Returns the steps to keep."""
@@ -180,7 +171,7 @@ class OutputFolder:
 
     def _remove_others(self, step: int, kept: set[int]) -> None:
         kept = kept | set(self.read_run().get("foreign_steps", ()))
-        for name in reversed(files.names_in(self.path)):  # Each index goes before its data.
+        for name in reversed(files.names_in(self.path)):  # Each index is removed before its data.
             saved = re.fullmatch(r"model\.ckpt-(\d+)\.(index|meta|data-\d+-of-\d+)(\.tempstate\d+)?", name)
             if saved and (saved[3] or (int(saved[1]) < step and int(saved[1]) not in kept)):
                 files.remove(self.file(name))
@@ -189,20 +180,19 @@ class OutputFolder:
         lines = [f'model_checkpoint_path: "{model}"\n', *(f'all_model_checkpoint_paths: "{name}"\n' for name in kept)]
         self.write(locations.STATE_FILE, "".join(lines))
 
-    @_by_the_chief
     def remove_files(self, paths: Sequence[str]) -> None:
-        for path in filter(files.exists, paths):
+        for path in filter(files.exists, paths) if self.is_chief else ():
             files.remove(path)
 
-    @_by_the_chief
     def write(self, name: str, text: str | Iterable[str]) -> None:
-        """A large file's text may come in parts."""
-        files.make_folder(self.path)
-        with staging.new_file(self.file(name)) as stream:
-            stream.writelines(part.encode() for part in ([text] if isinstance(text, str) else text))
+        """The text of a large file may be given in pieces."""
+        if self.is_chief:
+            files.make_folder(self.path)
+            with staging.new_file(self.file(name)) as stream:
+                stream.writelines(piece.encode() for piece in ([text] if isinstance(text, str) else text))
 
     def report(self, metrics: Mapping[str, float], name: str = "eval_results.txt") -> None:
-        """Writes and shows them in Google's format."""
+        """Writes and logs the metrics in Google's format."""
         values = {metric: f"{value:.8g}" if value % 1 else str(value) for metric, value in metrics.items()}
         text = "".join(f"{metric} = {value}\n" for metric, value in sorted(values.items()))
         self.write(name, text)

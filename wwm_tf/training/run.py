@@ -1,8 +1,11 @@
-"""Trains any task in an output folder: from its starting point, or from where it stopped."""
+"""Trains any objective in an output folder, from its starting point or from where it stopped. Also does dry runs."""
 
 import dataclasses
 import functools
 import logging
+import math
+import os
+import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,10 +14,9 @@ import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
+from wwm_tf.io import files
 from wwm_tf.modeling import weights
-from wwm_tf.runtime.accumulation import Accumulation
 from wwm_tf.runtime.devices import Devices
-from wwm_tf.training import dry_run
 from wwm_tf.training.loop import Evaluation, TrainingLoop
 from wwm_tf.training.objective import Objective
 from wwm_tf.training.optimizers import BertOptimizer, Schedule
@@ -23,8 +25,10 @@ from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.starting_point import StartingPoint
 from wwm_tf.training.trainer import Trainer
 
-# The batch size, the seed, the first step and the worker -> that worker's endless batches.
+# It takes the batch size, the seed, the first step and the worker, and returns that worker's endless batches.
 Batches = Callable[[int, int, int, tf.distribute.InputContext], tf.data.Dataset]
+
+BYTES_PER_PARAMETER = 4 * 5  # In float32: the weight, two running means, its gradient, and the sum of the gradients.
 
 _log = logging.getLogger(__name__)
 
@@ -32,21 +36,21 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class TrainingPlan:
     objective: Objective
-    description: Description  # Of the model that is to be trained.
+    description: Description  # It describes the model to train.
     batches: Batches
     batch_size: int
     optimizer: str
     schedule: Schedule
-    identity: Mapping[str, Any]  # By flag, what the task's defaults and files come to. It overrides the options'.
+    identity: Mapping[str, Any]  # The actual value of each flag that has a default or names a file.
     length_flag: str  # The flag that makes the run longer.
     warmup_flag: str
     stale_files: Sequence[str]  # The paths of results that further training would make out of date.
     evaluation: Evaluation | None = None
     rate_multipliers: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By scope.
-    is_trained: Callable[[str], bool] = bool  # By name. The other weights stay as they are, and have no moments.
+    is_trained: Callable[[str], bool] = bool  # By name. Other weights are frozen, and have no optimizer state.
     unsaved_scopes: tuple[str, ...] = ()
-    notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # For run.json.
-    extra_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # For the folder, by name.
+    notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # They go into run.json.
+    extra_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # Their contents by name.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +60,7 @@ class TrainingRun:
     devices: Devices
 
     def train(self, plan: TrainingPlan, start: StartingPoint) -> tuple[int, dict[str, float] | None]:
-        """Call it in the strategy's scope. Returns the last step, and its evaluation if this call made one."""
+        """Returns the last step, and its evaluation if this call made one. Call it in the strategy's scope."""
         options, model, total = self.options, plan.objective.model, plan.schedule.total_steps
         self.devices.check_batch_size(plan.batch_size, "train_batch_size")
         identity = {
@@ -78,39 +82,29 @@ class TrainingRun:
         self._check_workers_agree(plan, identity)
         self.devices.share(variables.values())
         step = int(optimizer.iterations.numpy())
+        batches = functools.partial(plan.batches, plan.batch_size, options.random_seed, step)
         if options.dry_run:
-            self._dry_run(plan, optimizer, step)
+            _check_writable(self.folder.path)
+            dataset = batches(tf.distribute.InputContext(num_replicas_in_sync=self.devices.replicas))
+            _report_dry_run(self._trainer(plan, optimizer, dataset), plan.description)
             return step, None
         is_regular_save = step == total or step % options.save_checkpoints_steps == 0
-        is_owed = bool(plan.evaluation and plan.evaluation.is_owed(step, is_regular_save, self.folder, self.devices))
+        evaluates = bool(plan.evaluation and plan.evaluation.is_missing(step, is_regular_save, self.folder))
+        evaluates = bool(self.devices.from_chief(int(evaluates)))
         if step >= total:
-            _log.info(
-                "Nothing is left to do: the run is at step %d. A larger --%s continues it.", step, plan.length_flag
-            )
-            if not is_owed:
+            _log.info(f"Nothing is left to do: the run is at step {step}. A larger --{plan.length_flag} continues it.")
+            if not evaluates:
                 return step, None
-
-        dataset = self.devices.strategy.distribute_datasets_from_function(
-            functools.partial(plan.batches, plan.batch_size, options.random_seed, step)
-        )
-        loop = TrainingLoop(
-            Trainer(plan.objective, optimizer, dataset, self._accumulation(plan), options.random_seed, self.devices),
-            {name: variable for name, variable in variables.items() if not name.startswith(plan.unsaved_scopes)},
-            self.folder,
-            plan.schedule,
-            save_every=options.save_checkpoints_steps,
-            max_steps_a_call=options.iterations_per_loop,
-            devices=self.devices,
-            evaluation=plan.evaluation,
-            # In a folder where no run has been, files of these names are somebody else's.
-            stale_files=plan.stale_files if start.is_own or self.folder.read_run() else (),
-        )
+        trainer = self._trainer(plan, optimizer, self.devices.strategy.distribute_datasets_from_function(batches))
+        saved = {name: variable for name, variable in variables.items() if not name.startswith(plan.unsaved_scopes)}
+        # If no run has used the folder, files with these names belong to someone else.
+        stale_files = plan.stale_files if start.is_own or self.folder.read_run() else ()
+        loop = TrainingLoop(trainer, saved, self.folder, plan.schedule, options, plan.evaluation, stale_files)
         with self.folder.claimed(plan.description, self._record(plan, identity, start), plan.extra_files):
-            metrics = loop.run(step, is_owed)
-        return max(step, total), metrics
+            return max(step, total), loop.run(step, evaluates)
 
     def _check_schedule(self, plan: TrainingPlan, step: int) -> None:
-        """A run may get another length if that leaves steps to do. Only then may its warm-up change too."""
+        """A run may get another number of steps if some are then left to do. Only then may its warm-up change."""
         wanted, earlier = plan.schedule, self.folder.read_run().get("schedule", {})
         is_same_length = earlier.get("total_steps", wanted.total_steps) == wanted.total_steps
         if step > wanted.total_steps or (step == wanted.total_steps and not is_same_length):
@@ -132,7 +126,7 @@ class TrainingRun:
         return {**earlier, **plan.notes, "identity": {**identity, **earlier.get("identity", {})}, "schedule": schedule}
 
     def _check_workers_agree(self, plan: TrainingPlan, identity: Mapping[str, Any]) -> None:
-        """Workers that differ would wait for each other forever, or add up gradients of different data."""
+        """Refuses workers that differ. They would wait for each other forever, or add up gradients of different data."""
         options = self.options
         pace = (options.gradient_accumulation_steps, options.save_checkpoints_steps, options.iterations_per_loop)
         shared = ({**identity, "init_checkpoint": None}, plan.description.config, plan.schedule, pace)
@@ -140,15 +134,45 @@ class TrainingRun:
         if self.devices.sum_over_workers(int(digest != self.devices.from_chief(digest))):
             raise UserError("The workers differ in their data, their model or their flags. Give each the same.")
 
-    def _accumulation(self, plan: TrainingPlan) -> Accumulation:
+    def _trainer(self, plan: TrainingPlan, optimizer: BertOptimizer, dataset: Any) -> Trainer:
         config, length = plan.description.config, plan.description.settings.max_seq_length
         assert length
-        return self.devices.accumulation(config, length, self.options.gradient_accumulation_steps)
+        accumulation = self.devices.accumulation(config, length, self.options.gradient_accumulation_steps)
+        return Trainer(plan.objective, optimizer, dataset, accumulation, self.options.random_seed, self.devices)
 
-    def _dry_run(self, plan: TrainingPlan, optimizer: BertOptimizer, step: int) -> None:
-        dry_run.check_writable(self.folder.path)
-        seed, accumulation = self.options.random_seed, self._accumulation(plan)
-        context = tf.distribute.InputContext(num_replicas_in_sync=self.devices.replicas)
-        dataset = plan.batches(plan.batch_size, seed, step, context)
-        trainer = Trainer(plan.objective, optimizer, dataset, accumulation, seed, self.devices)
-        dry_run.report(trainer, next(iter(dataset)), plan.objective.model, plan.description, accumulation, self.devices)
+
+def _check_writable(folder: str) -> None:
+    if files.is_remote(folder):  # The only way to find out about a bucket is to try.
+        with files.gfile().GFile(probe := os.path.join(folder, ".wwm_tf-dry_run"), "w") as stream:
+            stream.write("\n")
+        files.remove(probe)
+        return
+    nearest = os.path.abspath(folder)
+    while not os.path.exists(nearest):
+        nearest = os.path.dirname(nearest)
+    if not (os.path.isdir(nearest) and os.access(nearest, os.W_OK)):
+        raise UserError(f"{folder}: cannot be written, because {nearest} is not a folder that you may write to.")
+
+
+def _report_dry_run(trainer: Trainer, description: Description) -> None:
+    """Builds one replica's step without running it, and logs what it would need."""
+    batch, devices, started = next(iter(trainer.batches)), trainer.devices, time.perf_counter()
+    compiles = devices.execution.static_shapes and devices.has_xla
+    step = tf.function(trainer.replica_step, jit_compile=compiles, autograph=False)
+    if compiles:
+        step.experimental_get_compiler_ir(batch)(stage="hlo")  # The later stages depend on the device.
+        outcome = "compiles for XLA"
+    else:
+        step.get_concrete_function(batch)
+        outcome = "is traced" if devices.has_xla else "is traced, and only the TPU can compile it"
+    examples, *group, length = batch["input_mask"].shape
+    group_size, parameters = math.prod(group), sum(math.prod(item.shape) for item in trainer.objective.model.weights)
+    rows = trainer.accumulation.rows_per_micro_batch(examples, group_size * length) * group_size
+    state = parameters * BYTES_PER_PARAMETER / 1e9
+    activations = rows * length * devices.bytes_per_position(description.config, length) / 1e9
+    _log.info(
+        f"{parameters:,} parameters. Each device takes {examples * group_size:,} rows a step, {rows:,} at a time.\n"
+        f"Estimated memory per device: {state + activations:.1f} GB ({state:.1f} for weights, gradients and the "
+        f"optimizer; {activations:.1f} for activations).\n"
+        f"The step {outcome} ({time.perf_counter() - started:.0f} s). This was a dry run: nothing was trained or saved."
+    )

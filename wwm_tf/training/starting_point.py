@@ -5,7 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Collection, Mapping
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import tensorflow as tf
@@ -18,8 +18,7 @@ from wwm_tf.checkpoints.opening import open_model, read_tensors
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import files
 from wwm_tf.modeling import weights
-from wwm_tf.training import loss_scale
-from wwm_tf.training.optimizers import BertOptimizer
+from wwm_tf.training.optimizers import LOSS_SCALE, BertOptimizer
 from wwm_tf.training.options import TrainingOptions
 from wwm_tf.training.output_folder import OutputFolder
 
@@ -27,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 class Addition(Protocol):
-    """New parts for a plain BERT, which turn it into a variant without spoiling what it has learnt."""
+    """New parts for a plain BERT, which turn it into a variant and keep what it has learnt."""
 
     @property
     def tensor_names(self) -> re.Pattern[str]: ...
@@ -35,7 +34,7 @@ class Addition(Protocol):
     def describe(self, plain: Description) -> Description: ...
 
     def fill(self, variables: Mapping[str, tf.Variable], description: Description, is_pretrained: bool) -> None:
-        """Sets those of the new weights that are not to be random."""
+        """Sets the new weights that must not be random."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,14 +42,12 @@ class StartingPoint:
     description: Description
     name: str
     tensors: Mapping[str, np.ndarray] | None  # None stands for random weights.
-    is_own: bool  # Whether they are the output folder's, so that their step count holds.
-    fingerprint: str | None  # Of what the run was asked to start from, if it was told.
-    addition: Addition | None = None  # The parts that the description has, and the first weights lack.
+    is_own: bool  # Whether the tensors are from the output folder, so that training resumes at their step.
+    fingerprint: str | None  # The fingerprint of --init_checkpoint, if it was given.
+    addition: Addition | None = None  # The parts that are in the description, but not in the tensors.
 
     @classmethod
-    def for_training(
-        cls, options: TrainingOptions, folder: OutputFolder, new_model: Description | None = None
-    ) -> "StartingPoint":
+    def for_training(cls, options: TrainingOptions, folder: OutputFolder, new_model: Description | None = None) -> Self:
         """`new_model` is what to start from if the flags name nothing."""
         own, init_checkpoint = folder.checkpoint_to_resume(), options.init_checkpoint
         # Users of Google's scripts resume by naming the run's own checkpoint.
@@ -60,12 +57,12 @@ class StartingPoint:
         if not (initial or own or options.bert_config_file):
             if new_model:
                 return cls(new_model, new_model.name, None, False, None)
-            raise UserError("Pass --init_checkpoint to go on from a model, or --bert_config_file to start anew.")
+            raise UserError("Pass --init_checkpoint to continue from a model, or --bert_config_file for a new model.")
         name = init_checkpoint or options.bert_config_file or folder.path
-        # Google's checkpoints do not name their labels, so only a declared head is one to go on training.
+        # Google's checkpoints do not name their labels, so only a declared head can be trained further.
         description = initial.encoder_description if initial else Description.read(name, own, options)
         if not description.vocabulary and (path := locations.vocabulary_in(folder.path)):
-            # It will lie beside the weights, so it is checked like any other.
+            # It will be saved beside the weights, so it is checked like any other.
             description = dataclasses.replace(description, vocabulary=settings.read_vocabulary(path))
         fingerprint = initial.weights.fingerprint() if initial else None
         if own:
@@ -73,28 +70,22 @@ class StartingPoint:
         return cls(description, name, initial.tensors if initial else None, False, fingerprint)
 
     @classmethod
-    def for_prediction(cls, options: TrainingOptions, folder: OutputFolder) -> "StartingPoint":
-        if own := locations.weights_in(folder.path):
-            # It may name one of the folder's checkpoints, or one of its runs.
-            if options.init_checkpoint and f"{files.canonical(options.init_checkpoint)}/".startswith(
-                f"{files.canonical(folder.path)}/"
-            ):
-                own = locations.find_weights(options.init_checkpoint)
-            name = own.path
-        elif options.init_checkpoint:
-            name = options.init_checkpoint
-        else:
+    def for_prediction(cls, options: TrainingOptions, folder: OutputFolder) -> Self:
+        own, name = locations.weights_in(folder.path), options.init_checkpoint
+        if own:
+            name = (locations.find_weights(name) if name and folder.contains(name) else own).path
+        if not name:
             raise UserError(f"{folder.path}: holds no model. Pass --do_train, or --init_checkpoint.")
         stored = open_model(name, options)
-        description = stored.description
+        start = cls(stored.description, name, stored.tensors, bool(own), None)
         _log.info("Using the model in %s: %s.", "--output_dir" if own else "--init_checkpoint", name)
-        return cls(description, name, stored.tensors, bool(own), None)
+        return start
 
-    def with_addition(self, addition: Addition) -> "StartingPoint":
+    def with_addition(self, addition: Addition) -> Self:
         description = addition.describe(self.description)
         return dataclasses.replace(self, description=description, addition=None if self.is_own else addition)
 
-    def after_training(self, folder: OutputFolder) -> "StartingPoint":
+    def after_training(self, folder: OutputFolder) -> Self:
         best = locations.find_weights(folder.path)
         _log.info("The model is %s.", best.path)
         return dataclasses.replace(self, name=best.path, tensors=read_tensors(best), is_own=True)
@@ -105,7 +96,7 @@ class StartingPoint:
 
     @property
     def optimizer(self) -> str | None:
-        """The one whose moments a TF1 script left. Of those scripts, only BERT-wwm's has lamb_m."""
+        """Returns the optimizer whose state a TF1 script saved. Of those scripts, only BERT-wwm's saves lamb_m."""
         endings = {name.rpartition("/")[2] for name in self.tensors or ()} if self.is_own else ()
         return "adamw" if "adam_m" in endings else "lamb_wwm" if "lamb_m" in endings else None
 
@@ -135,7 +126,7 @@ class StartingPoint:
         loaded = loading.load(model, self.tensors, self.name, ignored_heads=ignored, new=new)
         if self.is_own:
             state = {name: value for name, value in optimizer.state().items() if name in self.tensors}
-            if missing := optimizer.state().keys() - state.keys() - {loss_scale.NAME}:  # The precision may change.
+            if missing := optimizer.state().keys() - state.keys() - {LOSS_SCALE}:  # The precision may change.
                 raise UserError(
                     f"{self.name}: lacks {some_of(missing, 1)}, so --optimizer={optimizer.name} cannot resume "
                     "it. Choose another --output_dir, and pass this one as --init_checkpoint."
@@ -145,13 +136,13 @@ class StartingPoint:
             _log.info("Resuming from %s.", self.name)
             return
         if isinstance(self.tensors, dict):
-            self.tensors.clear()  # PyTorch's weights were read whole, and a second copy must not outlast this.
+            self.tensors.clear()  # PyTorch's weights were read whole, and this second copy would waste memory.
         _log.info("Starting from %s.", self.name)
         for scope in loaded.missing_heads:
             _log.info("It has no %s; a new one starts from random weights.", names.heads()[scope])
             new |= {name for name in weights.by_name(model) if name.startswith(scope)}
         weights.randomize(model, seed, self.description.config.initializer_range, new.__contains__)
-        # That fine-tuning leaves another task's head behind is no news.
+        # Fine-tuning is expected to leave another task's head behind, so that needs no warning.
         if unused := [name for name in loaded.unused if not (head and name.startswith(tuple(names.heads())))]:
             _log.warning("Not used, because this model has no place for them: %s.", some_of(unused))
 
