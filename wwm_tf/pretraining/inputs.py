@@ -1,4 +1,4 @@
-"""Fits records and a model to each other, and refuses a mismatch before the first step."""
+"""Checks before the first step that the records, the model and the recipe suit each other."""
 
 import collections
 import dataclasses
@@ -16,13 +16,6 @@ from wwm_tf.pretraining.records.record_files import DEFAULT_MASKED_LM_PROB, Reco
 from wwm_tf.text.vocabulary import Vocabulary
 
 _log = logging.getLogger(__name__)
-
-
-def check_lengths(records: RecordSet, max_seq_length: int | None, max_predictions_per_seq: int | None) -> None:
-    """Lengths come from the records. Given anyway, they must agree."""
-    for name, given in (("max_seq_length", max_seq_length), ("max_predictions_per_seq", max_predictions_per_seq)):
-        if given not in (None, actual := getattr(records.format, name)):
-            raise UserError(f"--{name}={given}, but {records.name} was made with {actual}. Leave the flag out.")
 
 
 def check_fit(records: RecordSet, description: Description, recipe: str | None = None) -> None:
@@ -43,9 +36,9 @@ def check_fit(records: RecordSet, description: Description, recipe: str | None =
 
 
 def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
-    """Refuses records that pass for held out but are not, and says so where that cannot be told."""
+    """Refuses "held-out" records whose text is trained on, and warns where it may be."""
     if scored.format.next_sentence != training.format.next_sentence:
-        raise UserError(f"Only one of {training.name} and {scored.name} holds sentence pairs. Make them alike.")
+        raise UserError(f"Only one of {training.name} and {scored.name} holds sentence pairs. Create both alike.")
     for variant, other in zip(training.format.variants, scored.format.variants, strict=True):
         variant.check_alike(other, f"{training.name} and {scored.name}")
     if {file.fingerprint for file in training.files} & {file.fingerprint for file in scored.files}:
@@ -56,12 +49,11 @@ def check_evaluation(training: RecordSet, scored: RecordSet) -> None:
         held_out_by_corpus[file.info.corpus_digest].add(file.info.held_out_digest)
     for file in (file for file in scored.files if file.info.corpus_digest):
         same_corpus = held_out_by_corpus[file.info.corpus_digest]
-        if not file.info.is_held_out:
-            if same_corpus:
-                _log.warning("Evaluation scores training text: %s comes from the same corpus.", file.path)
-        elif not same_corpus:
+        if not file.info.is_held_out and same_corpus:
+            _log.warning("Evaluation scores training text: %s comes from the same corpus.", file.path)
+        elif file.info.is_held_out and not same_corpus:
             _log.warning("%s was held out from another corpus than %s; they may overlap.", file.path, training.name)
-        elif same_corpus != {file.info.held_out_digest}:
+        elif file.info.is_held_out and same_corpus != {file.info.held_out_digest}:
             raise UserError(
                 f"{file.path}: its text is also in {training.name}, which was made from the same corpus without "
                 "holding it out. Make both in one command, with --eval_output_file."
@@ -77,9 +69,9 @@ def check_vocabulary(records: RecordSet, vocabulary: Vocabulary, origin: str) ->
 
 
 def vocabulary_of(records: RecordSet) -> Vocabulary | None:
-    """The vocabulary that the records were made with, if it still lies where it did."""
+    """Returns the vocabulary that the records were made with, if it is still at the same path."""
     path = records.files[0].info.vocab_file
-    # Only a flag may make this program reach for a URL, never a file's content.
+    # Only a flag may make this program open a URL. A file's content must never do that.
     if not path or files.is_remote(path) or not files.exists(path):
         return None
     try:
@@ -90,18 +82,12 @@ def vocabulary_of(records: RecordSet) -> Vocabulary | None:
 
 
 def trained_on(records: RecordSet, description: Description) -> Description:
-    """A model takes over from its records how its text is prepared."""
-    vocabulary = description.vocabulary or vocabulary_of(records)
-    do_lower_case = records.format.do_lower_case
+    """Returns the model as training leaves it: from then on, it prepares text as these records did."""
+    vocabulary, do_lower_case = description.vocabulary or vocabulary_of(records), records.format.do_lower_case
     if do_lower_case is None and vocabulary:
         do_lower_case = description.settings.lower_cases(vocabulary)
-    settings = Settings(
-        do_lower_case,
-        records.files[0].info.segmenter,
-        records.format.max_seq_length,
-        variants=description.settings.variants,
-        pooling=description.settings.pooling,
-    )
+    segmenter, length, kept = records.files[0].info.segmenter, records.format.max_seq_length, description.settings
+    settings = Settings(do_lower_case, segmenter, length, variants=kept.variants, pooling=kept.pooling)
     description = dataclasses.replace(description, vocabulary=vocabulary, settings=settings)
     for variant in records.format.variants:
         description = variant.trained(description)
@@ -109,25 +95,22 @@ def trained_on(records: RecordSet, description: Description) -> Description:
 
 
 def masking_for(records: RecordSet, vocabulary: Vocabulary | None) -> Masking | None:
-    """None for records that are masked already."""
+    """Returns the dynamic masking for the records, or None if they are masked already."""
     if records.format.is_masked:
         return None
     if not vocabulary:
         raise UserError(f"{records.name}: is masked during training, which needs the vocabulary. Pass --vocab_file.")
-    held = records.format
-    share, whole = held.masked_lm_prob or DEFAULT_MASKED_LM_PROB, held.whole_word_prob
-    steps = (variant.masking_step(vocabulary) for variant in held.variants)
-    return Masking.of(vocabulary, share, held.max_predictions_per_seq, 1.0 if whole is None else whole, steps)
+    stored = records.format
+    share, whole = stored.masked_lm_prob or DEFAULT_MASKED_LM_PROB, stored.whole_word_prob
+    steps = (variant.masking_step(vocabulary) for variant in stored.variants)
+    return Masking(vocabulary, share, stored.max_predictions_per_seq, 1.0 if whole is None else whole, steps)
 
 
 def check_recipe(options: PretrainingOptions, records: RecordSet) -> None:
     """Refuses the records of another recipe or of the other phase."""
     length = records.format.max_seq_length
-    if (
-        options.phase_length not in (None, length)
-        and length in recipes.PHASE_LENGTHS.values()
-        and not options.max_seq_length
-    ):
+    is_other_phase = length in recipes.PHASE_LENGTHS.values() and options.phase_length not in (None, length)
+    if is_other_phase and not options.max_seq_length:
         raise UserError(
             f"{records.name}: has length {length}, but this phase is at {options.phase_length}. Give both commands "
             f"the same --recipe and --phase, or confirm it with --max_seq_length={length}."

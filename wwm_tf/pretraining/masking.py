@@ -4,8 +4,7 @@ Data creation runs it on NumPy, so that its workers need not import TensorFlow. 
 the input pipeline, where no Python may run. Given the same noise, both give the same masks.
 """
 
-import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,21 +13,19 @@ from wwm_tf.text.vocabulary import MASK, Vocabulary
 
 MAX_SEQ_LENGTH = 4096  # A position and a word's random rank share one int32, so that one sort orders both.
 NOISE_RANGE = 1 << 30
-_SPARE_CANDIDATES = 32  # Tokens looked at beyond the budget, to find short words that fill it.
+_SPARE_CANDIDATES = 32  # This many tokens beyond the budget are examined, to find short words that fill it.
 _FILLING_ROUNDS = 4
 
 Array = Any  # An int32 or boolean np.ndarray or tf.Tensor, [batch, columns].
-
-
 # A variant's last step of masking. It takes the original ids, the masked features to change, and the operations.
 type MaskingStep = Callable[[Array, dict[str, Array], Any], None]
 
 
 class NumpyOperations:
-    """What masking needs beyond arithmetic, along each row. `TensorFlowOperations` has the same methods."""
+    """The row-wise operations that masking needs besides arithmetic. `TensorFlowOperations` has the same methods."""
 
     def where(self, condition: Array, if_true: Array, if_false: Array) -> Array:
-        return if_false + (if_true - if_false) * condition.astype(np.int32)  # np.where stalls on random bits.
+        return if_false + (if_true - if_false) * condition.astype(np.int32)  # np.where is slow on random bits.
 
     def sort(self, values: Array) -> Array:
         return np.sort(values)
@@ -40,7 +37,7 @@ class NumpyOperations:
         return condition.sum(axis=1, keepdims=True, dtype=np.int32)
 
     def count_each(self, values: Array, size: int) -> Array:
-        """How often each of range(size) occurs."""
+        """Returns how often each number below `size` occurs in each row."""
         counts = np.bincount(self._flat(values, size).ravel(), minlength=len(values) * size)
         return counts.reshape(-1, size).astype(np.int32)
 
@@ -62,28 +59,19 @@ class NumpyOperations:
         return columns + np.arange(len(columns))[:, None] * width
 
 
-@dataclasses.dataclass(frozen=True)
 class Masking:
-    masked_lm_prob: float
-    max_predictions: int
-    mask_id: int
-    replacement_ids: np.ndarray  # What a token may be swapped for: never a special token.
-    whole_word_prob: float = 1.0  # In the other rows, each token is chosen by itself.
-    steps: Sequence[MaskingStep] = ()
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         vocabulary: Vocabulary,
         masked_lm_prob: float,
         max_predictions: int,
-        whole_word_prob: float = 1.0,
+        whole_word_prob: float = 1.0,  # In the other rows, single tokens are masked.
         steps: Iterable[MaskingStep | None] = (),
-    ) -> "Masking":
-        swaps = vocabulary.ordinary_ids.astype(np.int32)
-        return cls(
-            masked_lm_prob, max_predictions, vocabulary.ids[MASK], swaps, whole_word_prob, list(filter(None, steps))
-        )
+    ) -> None:
+        self.masked_lm_prob, self.max_predictions = masked_lm_prob, max_predictions
+        self.whole_word_prob, self.steps = whole_word_prob, list(filter(None, steps))
+        self.mask_id = vocabulary.ids[MASK]
+        self.replacement_ids = vocabulary.ordinary_ids.astype(np.int32)  # A random token is never a special one.
 
     def noise_width(self, length: int) -> int:
         return length + 2 * self.max_predictions
@@ -94,9 +82,8 @@ class Masking:
         `word_ids` numbers a row's words from 1 and is 0 for special tokens and padding. `noise` is
         [batch, noise_width], uniform below NOISE_RANGE.
         """
-        ids = batch["input_ids"]
+        ids, word_ids = batch["input_ids"], batch["word_ids"]
         length, slots = ids.shape[1], self.max_predictions
-        word_ids = batch["word_ids"]
         if self.whole_word_prob < 1:  # The first column of noise is free, because there is no word 0 to rank.
             is_by_token = noise[:, :1] >= int(self.whole_word_prob * NOISE_RANGE)
             word_ids = ops.where(is_by_token & (word_ids > 0), np.arange(length, dtype=np.int32), word_ids)
@@ -104,7 +91,7 @@ class Masking:
         is_used = chosen < length
         positions = ops.where(is_used, chosen, 0)
         originals = ops.take(ids, positions)
-        # Each token of a chosen word draws its own fate, as in BERT-wwm: 80% [MASK], 10% random, 10% kept.
+        # As in BERT-wwm, each token of a chosen word has its own draw: 80% [MASK], 10% random, 10% kept.
         tenth = noise[:, length : length + slots] // (NOISE_RANGE // 10 + 1)
         swaps = ops.look_up(self.replacement_ids, noise[:, length + slots :] % len(self.replacement_ids))
         shown = ops.where(is_used & (tenth < 9), ops.where(tenth < 8, self.mask_id, swaps), originals)
@@ -121,7 +108,7 @@ class Masking:
     def _choose(self, word_ids: Array, input_mask: Array, noise: Array, ops: NumpyOperations) -> Array:
         """Takes words in random order and skips any that would overflow the budget.
 
-        Returns their positions, ascending, [batch, max_predictions]; unused slots hold the length.
+        Returns their positions in ascending order, as [batch, max_predictions]. Unused slots hold the length.
         """
         length = word_ids.shape[1]
         budgets = np.clip(np.round(np.arange(length + 1) * self.masked_lm_prob), 1, self.max_predictions)
@@ -131,7 +118,7 @@ class Masking:
         word_ranks = noise // MAX_SEQ_LENGTH * MAX_SEQ_LENGTH
         word_ranks = ops.where((word_sizes <= budget) & (columns > 0), word_ranks, NOISE_RANGE)
 
-        # The tokens of the first words in that order. Each word's tokens stay side by side.
+        # The candidates are the tokens of the first words in that order. Each word's tokens stay together.
         candidates = min(self.max_predictions + _SPARE_CANDIDATES, length)
         ranked = ops.sort(ops.take(word_ranks, word_ids) + columns)[:, :candidates]
         positions = ranked - ranked // MAX_SEQ_LENGTH * MAX_SEQ_LENGTH

@@ -22,7 +22,7 @@ class PretrainingObjective:
     ) -> None:
         self.model = BertPretrainer(config, execution, extra_heads)
         self._next_sentence = next_sentence
-        # Without pairs these get no gradient, and weight decay must not wear them down.
+        # Without pairs, these layers get no gradient, and weight decay must not shrink them.
         self.model.pooler.trainable = self.model.next_sentence.trainable = next_sentence
 
     def counts(self, batch: Batch) -> dict[str, tf.Tensor]:

@@ -1,6 +1,7 @@
 """The options of pre-training. An option that is not given comes from the recipe, or else from the records."""
 
 import dataclasses
+import functools
 
 from wwm_tf.checkpoints import folder_layout
 from wwm_tf.errors import FlagError
@@ -10,12 +11,14 @@ from wwm_tf.runtime.options import MAX_BATCH
 from wwm_tf.training.options import OPTIMIZER_HELP, OPTIMIZERS, TRAINING, TrainingOptions
 
 _DEFAULT_BATCH_SIZE = 32
+_FROM_RECORDS = "This is read from the records. If you give it, it is checked against them."
 _EVALUATION = Need("--do_eval or --eval_file", lambda options: options.eval_file or options.do_eval is not None)
-_TRAINING_OR_NO_EVAL_FILE = Need(
-    "--do_train, because only --eval_file is scored",
-    lambda options: not options.eval_file or TRAINING.is_met(options),
+_READS_INPUT = Need(
+    "--do_train, because only --eval_file is scored", lambda options: not options.eval_file or TRAINING.is_met(options)
 )
 _USES_RECIPE = Need("--do_train", lambda options: not isinstance(options, TrainingOptions) or TRAINING.is_met(options))
+
+share_option = functools.partial(option, least=0, most=1)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,7 +27,7 @@ class RecipeOptions:
         None, "Take the defaults from one of the papers' models.", choices=recipes.by_name, needs=_USES_RECIPE
     )
     phase: int | None = uncompared_option(
-        None, "1 is at length 128, and 2 at 512. By default, the recipe's first.", least=1, most=2, needs=_USES_RECIPE
+        None, "Phase 1 has length 128, and 2 has 512. By default, the first one.", least=1, most=2, needs=_USES_RECIPE
     )
 
     @property
@@ -39,41 +42,31 @@ class RecipeOptions:
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class PretrainingOptions(TrainingOptions, RecipeOptions):
     input_file: str | None = uncompared_option(
-        None, "Records to train on: files, folders or globs, separated by commas.", needs=_TRAINING_OR_NO_EVAL_FILE
+        None, "The records to train on: files, folders or globs, separated by commas.", needs=_READS_INPUT
     )
-    eval_file: str | None = uncompared_option(None, "Held-out records, scored at the start and at each save.")
-    do_train: bool | None = uncompared_option(None, "Train.")
-    do_eval: bool | None = uncompared_option(
-        None, "Write eval_results.txt, from --eval_file or else from --input_file."
-    )
+    eval_file: str | None = uncompared_option(None, "Held-out records. They are scored at the start and at each save.")
+    do_train: bool | None = uncompared_option(None, "Train the model.")
+    do_eval: bool | None = uncompared_option(None, "Score --eval_file, or else --input_file, into eval_results.txt.")
 
     optimizer: str | None = option(None, f"By default lamb. {OPTIMIZER_HELP}", choices=OPTIMIZERS, needs=TRAINING)
     learning_rate: float | None = option(
-        None, "The peak rate. By default it suits the optimizer.", least=0, needs=TRAINING
+        None, "The peak learning rate. The default depends on the optimizer.", least=0, needs=TRAINING
     )
     train_batch_size: int | None = option(
-        None, "Records in a step, over all devices. By default 32.", least=1, most=MAX_BATCH, needs=TRAINING
+        None, "The batch size in records, over all devices. By default 32.", least=1, most=MAX_BATCH, needs=TRAINING
     )
     num_train_steps: int | None = uncompared_option(
-        None, "Steps in all. By default, one pass over the records.", least=1, needs=TRAINING
+        None, "The total number of steps. By default, one pass over the records.", least=1, needs=TRAINING
     )
     num_warmup_steps: int | None = uncompared_option(
-        None, "Steps of rising learning rate. By default, a tenth.", least=0, needs=TRAINING
+        None, "The number of warm-up steps. By default, a tenth of all steps.", least=0, needs=TRAINING
     )
     eval_batch_size: int | None = uncompared_option(
-        None,
-        "Records in an evaluation step, over all devices. By default 8, or one a device.",
-        least=1,
-        most=MAX_BATCH,
-        needs=_EVALUATION,
+        None, "The batch size over all devices. By default 8 or more.", least=1, most=MAX_BATCH, needs=_EVALUATION
     )
-    max_eval_steps: int = uncompared_option(100, "The most steps in one evaluation.", least=1, needs=_EVALUATION)
-    max_seq_length: int | None = uncompared_option(
-        None, "Read from the records. If given, it is checked against them.", least=1
-    )
-    max_predictions_per_seq: int | None = uncompared_option(
-        None, "Read from the records, and checked against them.", least=1
-    )
+    max_eval_steps: int = uncompared_option(100, "The limit on steps per evaluation.", least=1, needs=_EVALUATION)
+    max_seq_length: int | None = uncompared_option(None, _FROM_RECORDS, least=1)
+    max_predictions_per_seq: int | None = uncompared_option(None, _FROM_RECORDS, least=1)
 
     def __post_init__(self) -> None:
         if not (self.do_train or self.do_eval):

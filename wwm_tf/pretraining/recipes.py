@@ -1,4 +1,4 @@
-"""The papers' models, as settings of data creation and training. Needs no TensorFlow."""
+"""Recipes: the settings of data creation and training for each of the papers' models."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from wwm_tf import catalog
 
 PHASE_LENGTHS = {1: 128, 2: 512}
 CHINESE_BERT = "google-bert/bert-base-chinese"
-DUPE_FACTOR = 5  # The authors gave it for BERT-wwm alone, like the rate and the warm-up. Other recipes take it over.
+DUPE_FACTOR = 5  # The authors gave this, the learning rate and the warm-up only for BERT-wwm. Others reuse them.
 WARMUP_SHARE = 0.1
 
 
@@ -36,7 +36,7 @@ class PretrainingRecipe:
         return min(self.phases)
 
     def phase(self, number: int | None) -> Phase:
-        """A phase that the paper did not have takes the steps and the batch of the one that it had."""
+        """Returns this phase. If the paper did not have it, returns the phase that the paper had."""
         return self.phases.get(number or self.first_phase, self.phases[self.first_phase])
 
 

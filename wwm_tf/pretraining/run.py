@@ -1,4 +1,4 @@
-"""A pre-training run from start to end: train, evaluate, or both."""
+"""Runs pre-training, its evaluation, or both."""
 
 import contextlib
 import dataclasses
@@ -10,6 +10,7 @@ from collections.abc import Callable
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.folder_layout import PRETRAINING_RESULTS, RUN_FILE
+from wwm_tf.errors import UserError
 from wwm_tf.pretraining import inputs, recipes
 from wwm_tf.pretraining.objective import PretrainingObjective
 from wwm_tf.pretraining.options import PretrainingOptions
@@ -26,7 +27,7 @@ from wwm_tf.training.trainer import Evaluator
 
 _EVAL_BATCH_SIZE = 8
 # LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
-# docs/measurements.md has the runs that chose these.
+# docs/measurements.md has the experiments that chose these rates.
 _DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 2e-5}
 
 _log = logging.getLogger(__name__)
@@ -60,12 +61,12 @@ class PretrainingRun:
             self.folder.report(metrics | {"global_step": step})
 
     def _open(self, paths: list[str], is_for_training: bool = False) -> RecordSet:
-        counted = {
-            fingerprint: metadata.RecordInfo.of(info, self.folder.file(RUN_FILE))
-            for fingerprint, info in self.folder.read_run().get("counted", {}).items()
-        }
+        earlier, origin = self.folder.read_run().get("counted", {}), self.folder.file(RUN_FILE)
+        counted = {fingerprint: metadata.RecordInfo.of(info, origin) for fingerprint, info in earlier.items()}
         records = RecordSet.open(paths, counted, is_for_training)
-        inputs.check_lengths(records, self.options.max_seq_length, self.options.max_predictions_per_seq)
+        for name in ("max_seq_length", "max_predictions_per_seq"):
+            if (given := getattr(self.options, name)) not in (None, actual := getattr(records.format, name)):
+                raise UserError(f"--{name}={given}, but {records.name} was made with {actual}. Leave the flag out.")
         return records
 
     def _evaluate_only(self, records: RecordSet) -> tuple[int, dict[str, float]]:
@@ -75,12 +76,8 @@ class PretrainingRun:
         description = inputs.trained_on(records, start.description)
         objective = self._objective(description, records)
         evaluate = self._evaluation(objective, records, description)
-        heads = (
-            names.heads()
-            if records.format.next_sentence
-            else names.heads().keys() - {names.POOLER, names.NEXT_SENTENCE}
-        )
-        start.restore_for_prediction(objective.model, heads)
+        unused_heads = () if records.format.next_sentence else (names.POOLER, names.NEXT_SENTENCE)
+        start.restore_for_prediction(objective.model, names.heads().keys() - unused_heads)
         self.devices.share(objective.model.weights)
         return start.step, evaluate()
 
@@ -88,20 +85,19 @@ class PretrainingRun:
         has_pairs = records.format.next_sentence
         inputs.check_recipe(self.options, records)
         start = starting_point(self.options, self.folder, records)
-        # Only a TF1 script leaves checkpoints with no run.json, and its users never named an optimizer.
+        # Only a TF1 script leaves checkpoints without a run.json. Its optimizer state tells which optimizer it used.
         found, recipe = None if self.folder.read_run() else start.optimizer, self.options.chosen_recipe
         optimizer = self.options.optimizer or found or (recipe.optimizer if recipe else "lamb")
         description = inputs.trained_on(records, start.description)
         inputs.check_fit(records, description, self.options.recipe)
         masking = inputs.masking_for(records, description.vocabulary)
         if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
-            _log.info("%s has no vocabulary, so it is taken to have that of the records.", start.name)
+            _log.info("%s has no vocabulary, so it is assumed to use that of the records.", start.name)
         objective = self._objective(description, records)
         evaluate = self._evaluation(objective, scored, description) if scored else None
         read = records.files + (scored.files if scored else [])
         counted = {file.fingerprint: file.info.to_dict() for file in read if not file.info.corpus_digest}
-        earlier_rate = self.folder.read_run().get("schedule", {}).get("peak") if start.is_own else None
-        schedule = _schedule(self.options, records, optimizer, self.devices, earlier_rate)
+        schedule = self._schedule(records, optimizer, is_resumed=start.is_own)
         plan = TrainingPlan(
             objective,
             description,
@@ -114,7 +110,7 @@ class PretrainingRun:
             warmup_flag="num_warmup_steps",
             stale_files=list(map(self.folder.file, PRETRAINING_RESULTS)),
             evaluation=Evaluation(lambda step: evaluate()) if evaluate and self.options.eval_file else None,
-            # A head that nothing trained is not passed on.
+            # A next-sentence head that was never trained is not saved.
             unsaved_scopes=() if has_pairs or start.has(names.NEXT_SENTENCE) else (names.NEXT_SENTENCE,),
             notes={"counted": counted},
         )
@@ -145,36 +141,25 @@ class PretrainingRun:
         dataset = self.devices.strategy.distribute_datasets_from_function(
             functools.partial(batches.evaluation_batches, records, masking, batch_size, count)
         )
-        evaluator = Evaluator(
-            objective,
-            dataset,
-            self.devices.accumulation(description.config, records.format.max_seq_length),
-            self.devices,
-        )
+        accumulation = self.devices.accumulation(description.config, records.format.max_seq_length)
+        evaluator = Evaluator(objective, dataset, accumulation, self.devices)
         return lambda: objective.summarize(evaluator.evaluate(math.ceil(count / batch_size)))
 
-
-def _schedule(
-    options: PretrainingOptions, records: RecordSet, optimizer: str, devices: Devices, earlier_rate: float | None
-) -> Schedule:
-    """A resumed run keeps its `earlier_rate`, unless a flag or a recipe says otherwise."""
-    batch_size, recipe = options.batch_size, options.chosen_recipe
-    steps = (
-        options.num_train_steps
-        or (recipe and recipe.phase(options.phase).steps)
-        or math.ceil(len(records) / batch_size)
-    )
-    share = recipe.warmup_share if recipe else recipes.WARMUP_SHARE
-    warmup = int(steps * share) if options.num_warmup_steps is None else options.num_warmup_steps
-    usual_rate = recipe.learning_rate if recipe else earlier_rate
-    rates = (options.learning_rate, usual_rate, _DEFAULT_LEARNING_RATES[optimizer])
-    rate = next(rate for rate in rates if rate is not None)
-    packed = ""
-    if records.format.is_packed:
-        packed = f" (about {batch_size * records.examples / len(records):,.0f} examples a step)"
-    _log.info(
-        f"{steps:,} steps of {batch_size} records{packed}: {steps * batch_size / len(records):,.2f} passes over "
-        f"{len(records):,} records of length {records.format.max_seq_length}, on {devices}.\n"
-        f"Optimizer {optimizer}, learning rate {rate:g}, {warmup:,} steps of warm-up."
-    )
-    return Schedule(rate, warmup, steps)
+    def _schedule(self, records: RecordSet, optimizer: str, is_resumed: bool) -> Schedule:
+        options, batch_size, recipe = self.options, self.options.batch_size, self.options.chosen_recipe
+        recipe_steps = recipe.phase(options.phase).steps if recipe else None
+        steps = options.num_train_steps or recipe_steps or math.ceil(len(records) / batch_size)
+        share = recipe.warmup_share if recipe else recipes.WARMUP_SHARE
+        warmup = int(steps * share) if options.num_warmup_steps is None else options.num_warmup_steps
+        # A resumed run keeps its earlier learning rate, unless a flag or a recipe sets one.
+        earlier = self.folder.read_run().get("schedule", {}).get("peak") if is_resumed else None
+        rates = (options.learning_rate, recipe.learning_rate if recipe else earlier, _DEFAULT_LEARNING_RATES[optimizer])
+        rate = next(rate for rate in rates if rate is not None)
+        examples = batch_size * records.examples / len(records)
+        packed = f" (about {examples:,.0f} examples a step)" if records.format.is_packed else ""
+        _log.info(
+            f"{steps:,} steps of {batch_size} records{packed}: {steps * batch_size / len(records):,.2f} passes over "
+            f"{len(records):,} records of length {records.format.max_seq_length}, on {self.devices}.\n"
+            f"Optimizer {optimizer}, learning rate {rate:g}, {warmup:,} steps of warm-up."
+        )
+        return Schedule(rate, warmup, steps)

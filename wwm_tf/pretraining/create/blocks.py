@@ -1,4 +1,4 @@
-"""Turns a stream of lines into blocks of tokens, each coded together with what begins at it."""
+"""Turns a stream of lines into blocks of tokens, and records where words, sentences and documents begin."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from wwm_tf.text.vocabulary import Vocabulary
 
 BLOCK_CHARACTERS = 200_000  # A block ends with the first document past this size, or at twice this size.
 
-# A token's code is its id shifted left, over one of these levels. Each implies those below it.
+# A token's code has its id in the high bits. The low bits hold its level: the largest unit that begins at the token.
 INSIDE_WORD, WORD, SENTENCE, DOCUMENT = range(4)
 LEVEL_BITS = 2
 
@@ -32,16 +32,16 @@ def levels_of(codes: np.ndarray) -> np.ndarray:
 class TextSettings:
     vocabulary: Vocabulary
     do_lower_case: bool
-    segmenter: str | None  # None makes every token a word of its own.
+    segmenter: str | None  # With None, every token is a word of its own.
     ltp_model_file: str | None = None
-    # Each takes the vocabulary and do_lower_case. Annotators are built in the process that uses them.
+    # These take the vocabulary and do_lower_case, and build an annotator in the process that uses it.
     annotators: tuple[Callable[[Vocabulary, bool], Annotator | None], ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class TextBlock:
     text: str
-    document_starts: list[int]  # Empty if the whole block goes on with the document before it.
+    document_starts: list[int]  # It is empty if the whole block continues the previous document.
 
 
 def text_blocks(lines: Iterable[str]) -> Iterator[TextBlock]:
@@ -79,8 +79,8 @@ def code_tokens(settings: TextSettings, block: TextBlock) -> dict[str, np.ndarra
     """Returns the block's "codes", and the features that variants add. Each is [tokens]."""
     tokenizer, segmenter = _load(settings)
     tokens = tokenizer.tokenize(block.text)
-    # Offsets, not strings: a segmenter may drop spaces that the tokenizer splits on. A boundary inside a
-    # token moves to the next token, and no word begins at a ## piece.
+    # Words are matched to tokens by character offset, because a segmenter may drop spaces that the tokenizer splits
+    # on. A boundary inside a token moves to the next token, and no word begins at a ## piece.
     heads = np.flatnonzero(~tokens.is_suffix)
     head_offsets = np.zeros(len(block.text) + 1, np.int32)
     head_offsets[tokens.spans[heads, 0] + 1] = 1
@@ -96,9 +96,8 @@ def code_tokens(settings: TextSettings, block: TextBlock) -> dict[str, np.ndarra
     return {"codes": tokens.ids << LEVEL_BITS | levels[:-1], **tokens.features}
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=1)  # Each process loads them only once.
 def _load(settings: TextSettings) -> tuple[Tokenizer, segmenters.Segmenter | None]:
-    """Once in each process."""
     segmenter = segmenters.load(settings.segmenter, settings.ltp_model_file) if settings.segmenter else None
     annotators = (build(settings.vocabulary, settings.do_lower_case) for build in settings.annotators)
     return Tokenizer(settings.vocabulary, settings.do_lower_case, annotators), segmenter

@@ -12,8 +12,7 @@ class DiskShuffle:
     """Deals rows at random into piles that fit in memory, then shuffles each. Every order is equally likely."""
 
     def __init__(self, path: str, dtype: np.dtype) -> None:
-        self._path = path
-        self._dtype = dtype
+        self._path, self._dtype = path, dtype
         self.count = 0
 
     def add(self, rows: np.ndarray) -> None:
@@ -37,4 +36,4 @@ class DiskShuffle:
 
 def _append(path: str, rows: np.ndarray) -> None:
     with open(path, "ab") as stream:
-        stream.write(rows.tobytes())  # Not tofile(), whose error hides that the disk is full.
+        stream.write(rows.tobytes())  # The error from tofile() would not say that the disk is full.

@@ -1,4 +1,4 @@
-"""Lays instances out as BERT's input features, and counts what they hold."""
+"""Turns instances into BERT's input features, and computes statistics of those."""
 
 import collections
 from collections.abc import Iterable, Mapping
@@ -7,11 +7,11 @@ import numpy as np
 
 from wwm_tf.pretraining.create import blocks
 from wwm_tf.pretraining.create.token_store import TokenStore
-from wwm_tf.pretraining.records.variant_hooks import RecordHooks
+from wwm_tf.pretraining.records.variant_hooks import Features, RecordHooks
 
 Statistics = collections.Counter[str]
 MASK_FEATURES = ("masked_lm_positions", "masked_lm_ids", "masked_lm_weights")
-_ADDED = "added "  # It begins the names of the variants' statistics.
+_ADDED = "added "  # This is the prefix of the statistics that variants add.
 
 
 def token_features(features: Mapping[str, np.ndarray]) -> list[str]:
@@ -19,10 +19,8 @@ def token_features(features: Mapping[str, np.ndarray]) -> list[str]:
     return [name for name in features if name not in (*MASK_FEATURES, "next_sentence_labels")]
 
 
-def build_features(
-    store: TokenStore, instances: np.ndarray, length: int, cls_id: int, sep_id: int
-) -> dict[str, np.ndarray]:
-    """Unmasked rows of [CLS] A [SEP] B [SEP], or of [CLS] A [SEP] where B is empty."""
+def build_features(store: TokenStore, instances: np.ndarray, length: int, cls_id: int, sep_id: int) -> Features:
+    """Returns unmasked rows of [CLS] A [SEP] B [SEP], or of [CLS] A [SEP] where B is empty."""
     sizes = instances["lengths"].astype(np.int32)
     first_sep = 1 + sizes[:, :1]  # [batch, 1]
     last_sep = first_sep + np.where(sizes[:, 1:] > 0, sizes[:, 1:] + 1, 0)
@@ -47,7 +45,7 @@ def build_features(
     }
 
 
-def count(features: dict[str, np.ndarray], variants: Iterable[RecordHooks] = ()) -> Statistics:
+def count(features: Features, variants: Iterable[RecordHooks] = ()) -> Statistics:
     is_real = features["input_mask"] > 0
     is_start = is_real & (features["position_ids"] == 0) if "position_ids" in features else is_real[:, 0]
     return collections.Counter(
@@ -63,16 +61,11 @@ def count(features: dict[str, np.ndarray], variants: Iterable[RecordHooks] = ())
 
 def describe(statistics: Statistics, is_masked: bool, next_sentence: bool) -> str:
     records, examples, tokens = statistics["records"], statistics["examples"], statistics["tokens"]
-    return ", ".join(
-        [
-            f"{records:,} records of {examples:,} examples" if examples > records else f"{records:,} records",
-            f"{tokens / statistics['positions']:.0%} full",
-            f"{statistics['masked'] / tokens:.1%} of tokens masked" if is_masked else "masked during training",
-            f"{statistics['random_pairs'] / examples:.1%} random pairs" if next_sentence else "no pairs",
-            *(
-                f"{count:,} {name.removeprefix(_ADDED)}"
-                for name, count in statistics.items()
-                if name.startswith(_ADDED) and count
-            ),
-        ]
-    )
+    facts = [
+        f"{records:,} records of {examples:,} examples" if examples > records else f"{records:,} records",
+        f"{tokens / statistics['positions']:.0%} full",
+        f"{statistics['masked'] / tokens:.1%} of tokens masked" if is_masked else "masked during training",
+        f"{statistics['random_pairs'] / examples:.1%} random pairs" if next_sentence else "no pairs",
+    ]
+    added = [name for name, count in statistics.items() if name.startswith(_ADDED) and count]
+    return ", ".join(facts + [f"{statistics[name]:,} {name.removeprefix(_ADDED)}" for name in added])

@@ -1,6 +1,6 @@
-"""Chooses the text that is kept back for evaluation.
+"""Chooses the text that is held out for evaluation.
 
-The corpus is cut into passages of whole sentences. Both the cuts and the choice depend on the words alone, so
+The corpus is cut into passages of whole sentences. Both the cuts and the choice depend only on the tokens, so
 every copy of a document loses the same passages. A held-out sentence that recurs elsewhere is dropped there.
 """
 
@@ -15,8 +15,8 @@ from wwm_tf.pretraining.create import blocks
 from wwm_tf.pretraining.create.token_store import TokenStore
 from wwm_tf.pretraining.create.workers import Workers
 
-_PASSAGE_TOKENS = 256  # On average.
-_SHORTEST_LEAK = 8  # A sentence of fewer tokens is a stock phrase, and gives nothing away by recurring.
+_PASSAGE_TOKENS = 256  # This is the average.
+_SHORTEST_LEAK = 8  # A sentence of fewer tokens is a common phrase, and leaks nothing if training has it too.
 _SAMPLED_BLOCKS = 16
 
 
@@ -24,7 +24,7 @@ _SAMPLED_BLOCKS = 16
 class _Sentences:
     sizes: np.ndarray
     hashes: np.ndarray
-    passage_hashes: np.ndarray  # Of the passage that each lies in.
+    passage_hashes: np.ndarray  # For each sentence, this is the hash of its passage.
 
     @classmethod
     def of(cls, block: np.ndarray, seed: int, passage_tokens: int) -> "_Sentences":
@@ -43,8 +43,8 @@ class HeldOut:
     seed: int
     passage_tokens: int
     threshold: int  # Passages whose hash is no greater are held out.
-    sentences_path: str  # The sorted hashes of their sentences.
-    digest: str  # The same for two runs that hold out the same text.
+    sentences_path: str  # This file has the sorted hashes of the held-out sentences.
+    digest: str  # It is the same for two commands that hold out the same text.
 
     @classmethod
     def choose(cls, store: TokenStore, share: float, seed: int, workers: Workers) -> "HeldOut":
@@ -57,7 +57,7 @@ class HeldOut:
         return cls(seed, passage_tokens, threshold, path, hashlib.sha256(hashes).hexdigest()[:16])
 
     def split(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each token of the block is for training, and whether it is for evaluation."""
+        """Returns whether each token of the block is for training, and whether it is for evaluation."""
         sentences = _Sentences.of(block, self.seed, self.passage_tokens)
         is_held_out = sentences.passage_hashes <= np.uint64(self.threshold)
         known = np.memmap(self.sentences_path, np.uint64, "r")
@@ -67,10 +67,8 @@ class HeldOut:
 
 
 def _calibrate(store: TokenStore, share: float, seed: int) -> tuple[int, int]:
-    """The passage size and the threshold at which a sample of the corpus loses `share` of its tokens."""
-    indexes = np.linspace(0, store.blocks - 1, min(store.blocks, _SAMPLED_BLOCKS)).astype(int)
-    sample = np.concatenate([store.block(index) for index in indexes])
-    passage_tokens = _PASSAGE_TOKENS
+    """Returns the passage size and the threshold at which a sample of the corpus loses `share` of its tokens."""
+    sample, passage_tokens = np.concatenate(store.sample(_SAMPLED_BLOCKS)), _PASSAGE_TOKENS
     while True:
         sentences = _Sentences.of(sample, seed, passage_tokens)
         # A sentence leaves training with the first passage that holds a copy of it.
@@ -79,13 +77,13 @@ def _calibrate(store: TokenStore, share: float, seed: int) -> tuple[int, int]:
         np.minimum.at(first_passages, copy_of, sentences.passage_hashes)
         leaves_at = np.where(sentences.sizes >= _SHORTEST_LEAK, first_passages[copy_of], sentences.passage_hashes)
         thresholds, which = np.unique(leaves_at, return_inverse=True)
-        shares = np.cumsum(np.bincount(which, sentences.sizes))[:-1] / len(sample)  # The last would take all.
+        shares = np.cumsum(np.bincount(which, sentences.sizes))[:-1] / len(sample)  # The last takes everything.
         if shares.size:
             best = np.abs(shares - share).argmin()
             if abs(shares[best] / share - 1) < 0.25 or passage_tokens == 1:
                 return passage_tokens, int(thresholds[best])
         elif passage_tokens == 1:
-            raise UserError("--eval_output_file: the corpus has only one distinct sentence; none can be held out.")
+            raise UserError("--eval_output_file: the corpus has only one distinct sentence, so none can be held out.")
         passage_tokens //= 2  # A small or repetitive corpus needs finer passages.
 
 
@@ -95,7 +93,7 @@ def _held_out_sentences(store: TokenStore, seed: int, passage_tokens: int, thres
 
 
 def _scramble(bits: np.ndarray) -> np.ndarray:
-    """SplitMix64's mix of 64 bits."""
+    """Hashes 64-bit integers with SplitMix64's mixing function."""
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(multiplier)
     return bits ^ (bits >> np.uint64(31))

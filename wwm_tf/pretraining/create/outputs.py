@@ -1,4 +1,4 @@
-"""The names that new records get, and what may be replaced to make room for them."""
+"""Names the files of new records, and decides which existing files they may replace."""
 
 import contextlib
 import dataclasses
@@ -30,7 +30,7 @@ def _holds_records(path: str) -> bool:
 class Outputs:
     training: list[str]
     held_out: list[str]
-    outdated: list[str]  # An earlier run's files under the same name, in another number of shards.
+    outdated: list[str]  # These are earlier records of the same name, with a different number of shards.
 
     @classmethod
     def plan(cls, output_file: str, eval_output_file: str | None, num_shards: int) -> "Outputs":
@@ -44,7 +44,7 @@ class Outputs:
                 raise UserError(f"{path}: is named twice among --output_file and --eval_output_file.")
             seen.add(key)
             if path.lower().endswith(".json"):
-                raise UserError(f"{path}: the ending .json is kept for side files. Use .tfrecord.")
+                raise UserError(f"{path}: the ending .json is reserved for metadata files. Use .tfrecord.")
             if path.endswith("/") or files.is_folder(path):
                 raise UserError(f"{path}: is a folder. Name a file, such as train.tfrecord.")
             if files.exists(path) and not (files.is_regular(path) and starts_like_records(path)):
@@ -60,7 +60,7 @@ class Outputs:
 
     @contextlib.contextmanager
     def staged(self) -> Iterator[dict[str, str]]:
-        """Gives each output a hidden path on its own disk. If all goes well, they then get their names."""
+        """Yields a hidden path on the same disk for each output. After success, the files get their real names."""
         with contextlib.ExitStack() as cleanup:
             stagings: dict[str, str] = {}
             staged = {}
@@ -69,7 +69,7 @@ class Outputs:
                     stagings[folder] = cleanup.enter_context(staging.folder_for(path))
                 staged[path] = os.path.join(stagings[folder], f"records-{index}")
             yield staged
-            # Everything old goes first. Old records beside new ones could put held-out text into training.
+            # All old files are removed first. Old records beside new ones could put held-out text into training.
             for path in filter(files.exists, self.all_paths()):
                 files.remove(path)
             for path, staged_path in staged.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 from wwm_tf.pretraining.create.examples import MASK_FEATURES, token_features
 
-_MIN_EXAMPLES, _TOKENS_AN_EXAMPLE = 4, 16
+_MIN_EXAMPLES, _TOKENS_PER_EXAMPLE = 4, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,21 +18,21 @@ class Packing:
 
     @classmethod
     def of(cls, length: int, masked_lm_prob: float) -> "Packing":
-        """Each example keeps its own masks, and rounding may add one to its share."""
-        max_examples = max(length // _TOKENS_AN_EXAMPLE, _MIN_EXAMPLES)
+        max_examples = max(length // _TOKENS_PER_EXAMPLE, _MIN_EXAMPLES)
+        # Each example keeps its own masks, and rounding may add one mask to its share.
         return cls(max_examples, min(math.ceil(length * masked_lm_prob) + max_examples, length))
 
     def apply(self, features: dict[str, np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
-        """From an example a row to a record a row, in random order, with position_ids added."""
+        """Takes one example per row. Returns one record per row, in random order, with position_ids added."""
         is_real = features["input_mask"] > 0
         lengths, length = is_real.sum(axis=1), is_real.shape[1]
         records = self._best_fit(lengths.tolist(), length)
         records = random.permutation(records.max() + 1)[records]
-        order = np.argsort(records, kind="stable")  # Record by record; within one, as they came.
+        order = np.argsort(records, kind="stable")  # Within a record, the examples keep their order.
         features, is_real = {name: rows[order] for name, rows in features.items()}, is_real[order]
         records, lengths = records[order], lengths[order]
         offsets = (np.cumsum(lengths) - lengths).astype(np.int32)
-        offsets = (offsets - offsets[records.searchsorted(records)])[:, None]  # Within each example's record.
+        offsets = (offsets - offsets[records.searchsorted(records)])[:, None]  # These count from the record's start.
 
         def joined(rows: np.ndarray, is_used: np.ndarray, width: int) -> np.ndarray:
             totals = np.bincount(records, is_used.sum(axis=1))
@@ -46,7 +46,7 @@ class Packing:
             "position_ids": joined(positions, is_real, length),
             "next_sentence_labels": joined(labels, np.ones(labels.shape, bool), self.max_examples),
         }
-        if "word_ids" in features:  # Words of different examples must differ in number.
+        if "word_ids" in features:  # Words of different examples must have different numbers.
             features["word_ids"] += offsets * (features["word_ids"] > 0)
         else:
             features["masked_lm_positions"] += offsets
@@ -55,10 +55,10 @@ class Packing:
         return packed | {name: joined(features[name], is_real, length) for name in token_features(features)}
 
     def _best_fit(self, lengths: list[int], length: int) -> np.ndarray:
-        """Each example's record. The longest goes first, into the fullest record that has room for it."""
+        """Returns each example's record. Examples are placed longest first, in the fullest record that has room."""
         records = np.zeros(len(lengths), np.int64)
         counts: list[int] = []
-        open_records: list[tuple[int, int]] = []  # Their room and their number, in order.
+        open_records: list[tuple[int, int]] = []  # This is a sorted list of (free positions, record).
         for example in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
             index = bisect.bisect_left(open_records, (lengths[example], 0))
             if index < len(open_records):
@@ -74,7 +74,7 @@ class Packing:
 
 
 def unpack(record: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
-    """One masked record's examples, without padding. A record that is not packed is its own only example."""
+    """Returns the examples of one masked record, without padding. A record that is not packed has one example."""
     length = int(record["input_mask"].sum())
     starts = np.flatnonzero(record["position_ids"][:length] == 0).tolist() if "position_ids" in record else [0]
     examples = []

@@ -15,8 +15,8 @@ from wwm_tf.pretraining.create.blocks import ids_of
 class TokenStore:
     path: str
     block_starts: np.ndarray  # [blocks + 1]
-    digest: str  # Of the ids.
-    columns: tuple[str, ...]  # "codes", and then the features that variants add.
+    digest: str  # It covers only the token ids.
+    columns: tuple[str, ...]  # The first is "codes". The others are the features that variants add.
 
     @classmethod
     def write(cls, path: str, blocks: Iterable[Mapping[str, np.ndarray]]) -> "TokenStore":
@@ -33,20 +33,18 @@ class TokenStore:
     def blocks(self) -> int:
         return len(self.block_starts) - 1
 
-    @property
-    def tokens(self) -> int:
-        return int(self.block_starts[-1])
-
     def block(self, index: int) -> np.ndarray:
         bounds = self.block_starts[index : index + 2]
         return self.read(bounds[:1], np.diff(bounds))["codes"]
 
+    def sample(self, count: int) -> list[np.ndarray]:
+        """Returns the codes of at most `count` blocks, evenly spread over the corpus."""
+        return [self.block(index) for index in np.linspace(0, self.blocks - 1, min(self.blocks, count)).astype(int)]
+
     def read(self, starts: np.ndarray, lengths: np.ndarray) -> dict[str, np.ndarray]:
-        """Returns each column of these ranges, end to end. A memory map would grow with the corpus; this does not."""
-        firsts = np.flatnonzero(starts != np.append(-1, (starts + lengths)[:-1]))  # One read takes ranges that abut.
-        sizes, offsets = (
-            (part * 4 * len(self.columns)).tolist() for part in (np.add.reduceat(lengths, firsts), starts[firsts])
-        )
+        """Returns each column of these ranges, concatenated. With a memory map, memory would grow with the corpus."""
+        firsts = np.flatnonzero(starts != np.append(-1, (starts + lengths)[:-1]))  # Adjacent ranges share one read.
+        sizes, offsets = (np.stack([np.add.reduceat(lengths, firsts), starts[firsts]]) * 4 * len(self.columns)).tolist()
         with open(self.path, "rb") as stream:
             content = b"".join(map(os.pread, itertools.repeat(stream.fileno()), sizes, offsets))
         return dict(zip(self.columns, np.frombuffer(content, np.int32).reshape(-1, len(self.columns)).T, strict=True))

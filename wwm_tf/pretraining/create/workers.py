@@ -26,11 +26,10 @@ class Workers:
     """A pool that leaves no process behind. With one worker, everything runs in this process."""
 
     def __init__(self, count: int, scratch: str) -> None:
-        self._scratch = scratch
-        self._ahead = 3 * count
-        # Spawned, not forked: the caller may have TensorFlow's threads running.
+        self._scratch, self._ahead = scratch, 3 * count
+        # Workers are spawned and not forked, because the caller may have TensorFlow's threads running.
         context = multiprocessing.get_context("spawn")
-        self._pool = concurrent.futures.ProcessPoolExecutor(count, context, _start) if count > 1 else None
+        self._pool = concurrent.futures.ProcessPoolExecutor(count, context, _exit_with_parent) if count > 1 else None
 
     def __enter__(self) -> "Workers":
         return self
@@ -60,8 +59,8 @@ class Workers:
 
 @contextlib.contextmanager
 def _starting_a_worker() -> Iterator[None]:
-    """The pool may start a process at any submission."""
-    # The process inherits this mask, so Ctrl-C reaches only its parent, even while it starts up.
+    """Wraps each submission, because the pool may start a process at any of them."""
+    # The process inherits this signal mask, so Ctrl-C reaches only its parent, even while it starts up.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     # Otherwise the process would run the caller's script again, which may have no `if __name__ == "__main__"`.
     script, sys.modules["__main__"] = sys.modules["__main__"], types.ModuleType("__main__")
@@ -73,7 +72,7 @@ def _starting_a_worker() -> Iterator[None]:
 
 
 def _call(function_path: str, item: object) -> str:
-    """The result goes back in a file. A pipe would wake both processes for every 64 kB of it."""
+    """Returns the path of a file with the result. A pipe would wake both processes for every 64 kB of it."""
     return _stored(_function_at(function_path)(item), os.path.dirname(function_path))
 
 
@@ -95,12 +94,9 @@ def _function_at(path: str) -> Callable[[object], Any]:
         return pickle.load(stream)
 
 
-def _start() -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
 def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
+    def watch(parent: multiprocessing.process.BaseProcess) -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, args=[multiprocessing.parent_process()], daemon=True).start()

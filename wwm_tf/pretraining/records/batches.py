@@ -1,4 +1,4 @@
-"""Parses records into each replica's batches, and masks them if they are not masked yet. No Python runs here."""
+"""Parses records into each replica's batches, and masks them if they are not masked yet. It is all TensorFlow ops."""
 
 import numpy as np
 import tensorflow as tf
@@ -54,7 +54,7 @@ def training_batches(
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """Step t's global batch and its masks depend only on the seed, t and the files."""
+    """Returns endless batches. A step's global batch and masks depend only on the seed, the step and the files."""
     serialized = shuffled_records(records, seed, first_step * batch_size).batch(batch_size)
     return _replica_batches(serialized.enumerate(first_step), records, masking, batch_size, seed, context)
 
@@ -62,7 +62,7 @@ def training_batches(
 def evaluation_batches(
     records: RecordSet, masking: Masking | None, batch_size: int, count: int, context: tf.distribute.InputContext
 ) -> tf.data.Dataset:
-    """`count` records, each once, drawn from many files in turn. Empty rows fill up the last batch."""
+    """Returns batches of `count` distinct records, taken from many files in turn. Empty rows fill the last batch."""
     paths = [file.path for file in records.files]
     in_turn = tf.data.Dataset.from_tensor_slices(paths).interleave(
         lambda path: read(path, _EVALUATION_BUFFER_BYTES), cycle_length=min(len(paths), 64)
@@ -79,7 +79,7 @@ def _replica_batches(
     seed: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """Every worker reads the same global batches, and parses only the rows of its own replicas."""
+    """Parses only the rows of this worker's replicas. Every worker reads the same global batches."""
     rows = batch_size // context.num_input_pipelines
     own_rows = slice(context.input_pipeline_id * rows, (context.input_pipeline_id + 1) * rows)
     replica_rows = context.get_per_replica_batch_size(batch_size)
@@ -89,10 +89,10 @@ def _replica_batches(
         for name, feature in tf.io.parse_example(serialized[own_rows], feature_spec(records.format)).items():
             filled = tf.pad(feature, [[0, rows - tf.shape(feature)[0]], [0, 0]])
             filled = tf.ensure_shape(filled, [rows, feature.shape[1]])
-            batch[name] = tf.cast(filled, tf.int32) if feature.dtype == tf.int64 else filled  # For TPUs.
+            batch[name] = tf.cast(filled, tf.int32) if feature.dtype == tf.int64 else filled  # TPUs need int32.
         if masking:
             shape = [batch_size, masking.noise_width(records.format.max_seq_length)]
-            key = tf.stack([tf.constant(seed, tf.int64), -1 - step])  # The record order uses the keys from 0.
+            key = tf.stack([tf.constant(seed, tf.int64), -1 - step])  # The record order uses the keys from 0 up.
             noise = tf.random.stateless_uniform(shape, key, 0, NOISE_RANGE, tf.int32)
             batch = masking.apply(batch, noise[own_rows], TensorFlowOperations())
             batch["masked_lm_weights"] = tf.cast(batch["masked_lm_weights"], tf.float32)

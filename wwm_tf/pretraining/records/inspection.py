@@ -20,7 +20,7 @@ _BATCH_SIZE = 500
 
 
 def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, shown: int) -> Iterator[str]:
-    """The first few examples, then statistics. Unmasked records get one draw of the masks."""
+    """Yields the lines that show the first examples, and then statistics. Unmasked records are masked once."""
     sampled = min(len(records), max(_SAMPLED_RECORDS, shown))
     statistics: examples.Statistics = collections.Counter()
     dataset = batches.evaluation_batches(records, masking, _BATCH_SIZE, sampled, tf.distribute.InputContext())
@@ -30,20 +30,16 @@ def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, 
         numbered = enumerate(itertools.chain.from_iterable(map(packing.unpack, rows)), statistics["examples"] + 1)
         for number, example in itertools.islice(numbered, max(shown - statistics["examples"], 0)):
             kind = "random pair" if example["next_sentence_labels"][0] else "true continuation"
-            title = f"Example {number}"
-            yield f"{title}, {kind}" if records.format.next_sentence else title
+            yield f"Example {number}, {kind}" if records.format.next_sentence else f"Example {number}"
             yield from (f"  {line}" for line in _render(example, vocabulary, records.format.variants))
             yield ""
         statistics.update(examples.count(batch, records.format.variants))
         statistics.update(_count_outcomes(batch, vocabulary))
 
-    record_format = records.format
-    yield (
-        f"{records.name}: {len(records):,} records of length {record_format.max_seq_length}, at most "
-        f"{record_format.max_predictions_per_seq} masks each"
-        + ("." if record_format.is_masked else ", drawn anew during training.")
-    )
-    yield f"Read {examples.describe(statistics, True, record_format.next_sentence)}."
+    length, slots = records.format.max_seq_length, records.format.max_predictions_per_seq
+    when = "" if records.format.is_masked else ", drawn anew during training"
+    yield f"{records.name}: {len(records):,} records of length {length}, at most {slots} masks each{when}."
+    yield f"Read {examples.describe(statistics, True, records.format.next_sentence)}."
     hidden, kept = (statistics[name] / max(statistics["masked"], 1) for name in ("hidden", "kept"))
     yield (
         f"Of the masked tokens, {hidden:.1%} show {MASK}, {1 - hidden - kept:.1%} a random token and "
@@ -63,7 +59,7 @@ def _count_outcomes(batch: dict[str, np.ndarray], vocabulary: Vocabulary) -> dic
 
 
 def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, variants: Sequence[RecordHooks]) -> Iterator[str]:
-    """The text before masking with each run of masked tokens in brackets, and what the model sees."""
+    """Yields the original text, with the masked tokens in brackets, and then the input that the model sees."""
     seen, positions = example["input_ids"], example["masked_lm_positions"]
     original, is_masked = seen.copy(), np.zeros(len(seen), bool)
     original[positions], is_masked[positions] = example["masked_lm_ids"], True
@@ -72,8 +68,8 @@ def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, variants: Se
     def written(ids: Iterable[int]) -> str:
         return "".join(signs.get(token) or _spaced(token) for token in map(vocabulary.token, ids))
 
-    runs = itertools.groupby(zip(original, is_masked, strict=True), lambda pair: pair[1])
-    texts = ((masked, written(index for index, _ in run)) for masked, run in runs)
+    groups = itertools.groupby(range(len(seen)), is_masked.__getitem__)
+    texts = ((masked, written(original[list(group)])) for masked, group in groups)
     yield f"text:  {_tidy(''.join(f'⟦{text}⟧' if masked else text for masked, text in texts))}"
     yield f"input: {_tidy(written(seen))}"
     for variant in variants:

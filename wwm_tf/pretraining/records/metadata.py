@@ -1,4 +1,4 @@
-"""The small JSON file that describes a file of records."""
+"""Reads and writes the metadata file: a small JSON file that describes a file of records."""
 
 import dataclasses
 import functools
@@ -18,7 +18,7 @@ _FINGERPRINT_BYTES = 1 << 16
 
 @dataclasses.dataclass(frozen=True)
 class RecordFormat:
-    """What files must share to be trained on together. None is for what Google's records do not tell."""
+    """What files must have in common to be read together. None means unknown, as in Google's records."""
 
     max_seq_length: int
     max_predictions_per_seq: int
@@ -27,9 +27,9 @@ class RecordFormat:
     masked_lm_prob: float | None = None
     vocab_digest: str | None = None
     do_lower_case: bool | None = None
-    max_examples_per_seq: int = 1  # More in packed records.
-    whole_word_prob: float | None = None  # For masks that are drawn in training. None is for always.
-    variants: tuple[RecordHooks, ...] = ()  # One for each variant. In the file, their fields are further keys.
+    max_examples_per_seq: int = 1  # It is larger in packed records.
+    whole_word_prob: float | None = None  # It is for dynamic masking. None means 1.
+    variants: tuple[RecordHooks, ...] = ()  # Each variant has one. In the file, their fields are further keys.
 
     @classmethod
     def of(cls, values: Any, origin: str) -> "RecordFormat":
@@ -54,11 +54,11 @@ class RecordInfo:
     largest_id: int  # No id in the file is greater.
     is_held_out: bool = False
     corpus_digest: str | None = None
-    held_out_digest: str | None = None  # Shared by training records and those that were held out from them.
+    held_out_digest: str | None = None  # Training records and the records held out from them have the same one.
     segmenter: str | None = None
-    vocab_file: str | None = None  # Where the vocabulary was when the records were made.
-    examples: int | None = None  # None stands for one a record.
-    fingerprint: str | None = None  # Saves reading the records' first bytes. Files from before 0.4.0 lack it.
+    vocab_file: str | None = None  # This is where the vocabulary was when the records were made.
+    examples: int | None = None  # None means one per record.
+    fingerprint: str | None = None  # It saves reading the records' first bytes. Files from before 0.4.0 lack it.
 
     @classmethod
     def of(cls, values: dict[str, Any], origin: str) -> "RecordInfo":
@@ -68,20 +68,18 @@ class RecordInfo:
         values = dataclasses.asdict(self)
         return values | {"format": functools.reduce(operator.or_, values["format"].pop("variants"), values["format"])}
 
+    def write(self, records_path: str) -> None:
+        formats.write(path_for(records_path), self.to_dict())
+
 
 def path_for(records_path: str) -> str:
-    """train.tfrecord has train_tfrecord.info.json, which neither *.tfrecord* nor train.tfrecord* matches."""
+    """Returns train_tfrecord.info.json for train.tfrecord. Neither *.tfrecord* nor train.tfrecord* matches that."""
     folder, name = os.path.split(records_path)
     return os.path.join(folder, name.replace(".", "_") + ENDING)
 
 
-def write(records_path: str, info: RecordInfo) -> None:
-    formats.write(path_for(records_path), info.to_dict() | {"fingerprint": fingerprint(records_path)})
-
-
 def read(records_path: str) -> RecordInfo | None:
-    path = path_for(records_path)
-    if not files.exists(path):
+    if not files.exists(path := path_for(records_path)):
         return None
     info = RecordInfo.of(formats.read(path), path)
     if (size := files.size(records_path)) != info.bytes:
@@ -93,7 +91,7 @@ def read(records_path: str) -> RecordInfo | None:
 
 
 def fingerprint(records_path: str) -> str:
-    """Tells files of records apart by their size and first bytes, so it stays the same when a file is moved."""
+    """Returns a hash of the file's size and first bytes, which stays the same when the file is moved."""
     with files.open_binary(records_path) as stream:
         head = stream.read(_FINGERPRINT_BYTES)
     if not head:

@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class RecordFile:
     path: str
-    fingerprint: str  # Stays the same when the file is moved.
+    fingerprint: str
     info: RecordInfo
 
 
@@ -42,7 +42,7 @@ class RecordSet:
     def open(
         cls, paths: list[str], counted: Mapping[str, RecordInfo] | None = None, is_for_training: bool = False
     ) -> "RecordSet":
-        """A file with no metadata file is read through, unless `counted` knows its fingerprint.
+        """Describes the files. One without a metadata file is read in full, unless `counted` has its fingerprint.
 
         Training leaves out the held-out records that a glob such as *.tfrecord also catches.
         """
@@ -53,19 +53,7 @@ class RecordSet:
         for path in paths:
             fingerprint, info = described[path]
             found.append(RecordFile(path, fingerprint, info or (counted or {}).get(fingerprint) or _scan(path)))
-        shared = {}
-        flat_formats = {file.path: file.info.format.flat() for file in found}
-        for name in flat_formats[paths[0]]:
-            values = {flat[name]: path for path, flat in flat_formats.items()}
-            values.pop(None, None)
-            if len(values) > 1:
-                (first, first_path), (second, second_path), *_ = values.items()
-                raise UserError(
-                    f"{first_path} has {name} {first}, but {second_path} has {second}. "
-                    "Files that are read together must be made alike."
-                )
-            shared[name] = next(iter(values), None)
-        return cls(found, RecordFormat.of(shared, paths[0]))
+        return cls(found, _common_format(found))
 
     def __len__(self) -> int:
         return sum(file.info.records for file in self.files)
@@ -84,7 +72,7 @@ class RecordSet:
 
     @contextlib.contextmanager
     def naming_damaged_files(self) -> Iterator[None]:
-        """Finds the file behind a reading error, which TensorFlow does not name."""
+        """Names the file that caused a reading error, which TensorFlow does not do."""
         try:
             yield
         except tf.errors.DataLossError:
@@ -94,7 +82,7 @@ class RecordSet:
 
 
 def find(patterns: str) -> list[str]:
-    """The records among comma-separated paths, folders and globs. A name also stands for its shards."""
+    """Returns the files of records among comma-separated paths, folders and globs. A name also means its shards."""
     found: dict[str, str] = {}
     for pattern in files.split_list(patterns) or [patterns]:
         records = files.matching(pattern, ignored_ending=".json") or _all_shards(pattern)
@@ -111,17 +99,16 @@ def find_for_training(patterns: str, eval_paths: list[str]) -> list[str]:
 
 
 def read(path: str | tf.Tensor, buffer_bytes: int = _BUFFER_BYTES) -> tf.data.Dataset:
-    """Returns a file's serialised records. Left to itself, a TPU build would buffer 127 MiB of each gs:// file."""
+    """Returns a file's serialised records. By default, a TPU build would buffer 127 MiB of each gs:// file."""
     return tf.data.TFRecordDataset(path, buffer_size=buffer_bytes)
 
 
 def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature]:
     length, slots = record_format.max_seq_length, record_format.max_predictions_per_seq
-    widths = {"input_ids": length, "input_mask": length, "segment_ids": length}
+    widths = dict.fromkeys(["input_ids", "input_mask", "segment_ids", *_added_features(record_format)], length)
     widths |= {"next_sentence_labels": record_format.max_examples_per_seq}
     if record_format.is_packed:
         widths |= {"position_ids": length}
-    widths |= dict.fromkeys(_added_features(record_format), length)
     if record_format.is_masked:
         widths |= {"masked_lm_positions": slots, "masked_lm_ids": slots, "masked_lm_weights": slots}
     else:
@@ -133,9 +120,22 @@ def feature_spec(record_format: RecordFormat) -> dict[str, tf.io.FixedLenFeature
 
 
 def _added_features(record_format: RecordFormat) -> dict[str, int]:
-    return dict(
-        item for variant in record_format.variants for item in variant.features(record_format.is_masked).items()
-    )
+    added = (variant.features(record_format.is_masked) for variant in record_format.variants)
+    return {name: limit for features in added for name, limit in features.items()}
+
+
+def _common_format(found: list[RecordFile]) -> RecordFormat:
+    common, by_path = {}, {file.path: file.info.format.flat() for file in found}
+    for name in by_path[found[0].path]:
+        values = {flat[name]: path for path, flat in by_path.items() if flat[name] is not None}
+        if len(values) > 1:
+            (first, first_path), (second, second_path), *_ = values.items()
+            raise UserError(
+                f"{first_path} has {name} {first}, but {second_path} has {second}. "
+                "Files that are read together must be made alike."
+            )
+        common[name] = next(iter(values), None)
+    return RecordFormat.of(common, found[0].path)
 
 
 def _all_shards(name: str) -> list[str]:
@@ -197,14 +197,9 @@ def _format_of(path: str, serialized: bytes) -> RecordFormat:
     widths = {name: len(feature.int64_list.value) for name, feature in features.items()}
     if "input_ids" not in widths or not widths.keys() & {"masked_lm_ids", "word_ids"}:
         raise UserError(f"{path}: not pre-training records; its features are {some_of(widths, 8) or 'none'}.")
-    length = widths["input_ids"]
+    length, is_masked = widths["input_ids"], "masked_lm_ids" in widths
     slots = widths.get("masked_lm_ids", math.ceil(length * DEFAULT_MASKED_LM_PROB))
-    max_examples = widths.get("next_sentence_labels", 1) if "position_ids" in widths else 1
-    return RecordFormat(
-        length,
-        slots,
-        is_masked="masked_lm_ids" in widths,
-        next_sentence=True,
-        max_examples_per_seq=max_examples,
-        variants=tuple(kind.for_features(widths) for kind in record_hook_types()),
-    )
+    per_record = widths.get("next_sentence_labels", 1) if "position_ids" in widths else 1
+    variants = tuple(kind.for_features(widths) for kind in record_hook_types())
+    # Whether there are pairs is known only after all the records have been read.
+    return RecordFormat(length, slots, is_masked, False, max_examples_per_seq=per_record, variants=variants)

@@ -1,8 +1,8 @@
 """The order in which training reads records. It depends only on the seed and the files.
 
-An epoch takes the files in a seeded order, a few at a time. Each such group is read in windows that draw on
-its files in proportion to their sizes, and each window is shuffled whole. So memory is bounded, and finding
-a late position skips whole groups unread.
+An epoch takes the files in a seeded order, in groups of a few. A group is read in windows, which take records from
+its files in proportion to their sizes, and each window is shuffled. So memory is bounded, and a resumed run skips
+whole groups without reading them.
 """
 
 import numpy as np
@@ -16,11 +16,11 @@ WINDOW_RECORDS = 20_000
 
 
 def shuffled_records(records: RecordSet, seed: int, start: int) -> tf.data.Dataset:
-    """The endless stream of serialised records, from the `start`-th on."""
+    """Returns the endless stream of serialised records, without the first `start` of them."""
     paths = tf.constant([file.path for file in records.files])
     counts = tf.constant([file.info.records for file in records.files], tf.int64)
     first_epoch, first_record = divmod(start, len(records))
-    spare = -len(records.files) % FILES_AT_ONCE  # The last group is filled up with files of no records.
+    spare = -len(records.files) % FILES_AT_ONCE  # The last group is padded with files that count as empty.
 
     def read_epoch(epoch: tf.Tensor) -> tf.data.Dataset:
         key = tf.stack([tf.constant(seed, tf.int64), epoch])
@@ -29,7 +29,7 @@ def shuffled_records(records: RecordSet, seed: int, start: int) -> tf.data.Datas
         group_counts = tf.reshape(tf.pad(tf.gather(counts, order), [[0, spare]]), [-1, FILES_AT_ONCE])
 
         def read_group(group: tf.Tensor) -> tf.data.Dataset:
-            return _read_group(group_paths[group], group_counts[group], _fold(key, group))
+            return _read_group(group_paths[group], group_counts[group], tf.random.fold_in(key, group))
 
         skipped = tf.where(epoch == first_epoch, tf.constant(first_record, tf.int64), 0)
         sizes = tf.reduce_sum(group_counts, axis=1)
@@ -48,13 +48,9 @@ def _read_group(paths: tf.Tensor, counts: tf.Tensor, key: tf.Tensor) -> tf.data.
         return tf.repeat(tf.range(FILES_AT_ONCE, dtype=tf.int64), shares)
 
     def shuffle(window: tf.Tensor, serialized: tf.Tensor) -> tf.Tensor:
-        return tf.gather(serialized, permutation(tf.size(serialized), _fold(key, window)))
+        return tf.gather(serialized, permutation(tf.size(serialized), tf.random.fold_in(key, window)))
 
     readers = [read(path) for path in tf.unstack(paths)]
     sources = tf.data.Dataset.range(windows).map(sources_of).unbatch()
     mixed = tf.data.Dataset.choose_from_datasets(readers, sources, stop_on_empty_dataset=False)
     return mixed.batch(WINDOW_RECORDS).enumerate().map(shuffle).unbatch()
-
-
-def _fold(key: tf.Tensor, coordinate: tf.Tensor) -> tf.Tensor:
-    return tf.random.experimental.stateless_fold_in(key, coordinate)

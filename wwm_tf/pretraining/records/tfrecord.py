@@ -1,6 +1,6 @@
 """Serialises a whole batch of tf.train.Examples as TFRecords at once, without TensorFlow.
 
-Each record is laid out in a row of bytes wide enough for the longest possible, with a mask of the bytes that
+Each record is written into a row of bytes that is wide enough for the longest record, with a mask of the bytes that
 it uses. One boolean index then packs the batch. The result is what protobuf's deterministic mode writes.
 """
 
@@ -27,7 +27,7 @@ class _Bytes:
 
 
 def serialize(features: dict[str, np.ndarray]) -> bytes:
-    """`features` are [batch, width]: float32, or integers that are not negative."""
+    """Returns one record per row. Each feature is [batch, width], and holds float32 or non-negative integers."""
     entries = _constant(b"")
     for name in sorted(features):
         values = features[name]
@@ -41,7 +41,7 @@ def serialize(features: dict[str, np.ndarray]) -> bytes:
 
 
 def starts_like_records(path: str) -> bool:
-    """Whether a file is empty or begins with a record's header."""
+    """Returns whether a file is empty or begins with a record's header."""
     with files.open_binary(path) as stream:
         header = stream.read(_HEADER_BYTES)
     return not header or header[8:] == _checksums([header[:8]]).tobytes()
@@ -52,12 +52,12 @@ def _constant(content: bytes) -> _Bytes:
 
 
 def _field(number: int, content: _Bytes) -> _Bytes:
-    """A length-delimited protobuf field."""
+    """Returns a length-delimited protobuf field."""
     return _constant(bytes([number << 3 | 2])) + _varints(np.reshape(content.sizes, (-1, 1))) + content
 
 
 def _varints(values: np.ndarray) -> _Bytes:
-    """Seven bits a byte, the lowest first; the high bit says that more follow."""
+    """Encodes integers with seven bits per byte, the lowest first. The high bit says that more bytes follow."""
     rows, count = values.shape
     width = -(-int(values.max()).bit_length() // 7)
     if width <= 1:
@@ -97,6 +97,6 @@ def _frame(payloads: _Bytes, rows: int) -> bytes:
 
 
 def _checksums(contents: list[bytes]) -> np.ndarray:
-    """TFRecord's masked CRC-32C of each, [count, 4] bytes."""
+    """Returns TFRecord's masked CRC-32C of each byte string, as [count, 4] bytes."""
     crc = np.fromiter(map(google_crc32c.value, contents), "<u4", len(contents))
     return ((crc >> 15 | crc << 17) + np.uint32(0xA282EAD8)).astype("<u4")[:, None].view(np.uint8)

@@ -47,17 +47,20 @@ class RecordHooks:
         return {}
 
     def count(self, features: Features) -> dict[str, int]:
-        """Returns counts for the summary, by what to call them."""
+        """Returns counts for the summary. Each key is the text that follows its count there."""
         return {}
 
     @property
     def token_signs(self) -> Mapping[str, str]:
-        """How `wwm-tf inspect` shows the tokens that the variant inserts."""
+        """The signs with which `wwm-tf inspect` shows the markers that the variant inserts, by token."""
         return {}
 
     def describe(self, example: Features, text_before: Callable[[int], str]) -> Iterator[str]:
         """Yields further lines for `wwm-tf inspect`. `text_before` returns the example's text up to a position."""
         yield from ()
+
+    def check_combined(self, others: Collection["RecordHooks"]) -> None:
+        """Refuses new records that cannot also have these other variants. It runs before the corpus is read."""
 
     def check_fit(self, records_name: str, description: Description, recipe: str | None) -> None:
         """Refuses records that do not suit the model or the recipe."""

@@ -1,4 +1,4 @@
-"""The config/ folder that a released ChineseBERT has beside its weights."""
+"""Reads and writes the config/ folder that a released ChineseBERT has beside its weights."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from wwm_tf.variants.chinesebert.layout import GLYPH_FONTS, GLYPH_PIXELS, GLYPHS
 
 
 def read_spellings(folder: str) -> np.ndarray:
-    """The fonts there are not read: the weights hold the glyphs, as trained and in the order that was used."""
+    """Returns the table of pinyin spellings. The fonts are not read, because the weights hold the trained glyphs."""
     # A zip's files are unpacked side by side.
     place = folder if files.exists(os.path.join(folder, PINYIN_FILES[0])) else os.path.join(folder, PINYIN_FOLDER)
     symbols, listed = (files.read_json(os.path.join(place, name)) for name in PINYIN_FILES)
@@ -30,7 +30,7 @@ def read_spellings(folder: str) -> np.ndarray:
 def write(folder: str, tensors: Mapping[str, np.ndarray], vocabulary: Vocabulary) -> None:
     os.mkdir(place := os.path.join(folder, PINYIN_FOLDER))
     spelled = tensors[SPELLINGS].astype(int).tolist()
-    # Only where it differs from the plain spelling need a syllable that no character has be listed.
+    # A syllable that no character has is listed only if it differs from its plain spelling.
     odd = np.flatnonzero((tensors[SPELLINGS] != pinyin.spellings({})).any(axis=1)).tolist()
     tables = (
         {"idx2char": list(pinyin.SYMBOLS), "char2idx": {symbol: index for index, symbol in enumerate(pinyin.SYMBOLS)}},

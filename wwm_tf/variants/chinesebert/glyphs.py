@@ -1,4 +1,4 @@
-"""ChineseBERT's pictures of a vocabulary's characters, from the released .npy files or from fonts."""
+"""Makes the glyph images of a vocabulary's characters, from the released .npy files or from fonts."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ from wwm_tf.text import characters
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.variants.chinesebert.layout import GLYPH_FONTS, GLYPH_PIXELS
 
-# Through a new glyph_map, this gives states as large as BERT's word embeddings. Raw pixels would drown those.
+# With this standard deviation, a new glyph_map's outputs match BERT's word embeddings. Raw pixels would dominate.
 _DEVIATION = 0.05
 _SIMPLIFIED_FACE = re.compile(r"\b(SC|CN|GB)\b")
 
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 def read(paths: Sequence[str], vocabulary: Vocabulary, rows: int) -> np.ndarray:
-    """[rows, fonts * 24 * 24], font by font. A token with no picture has zeros."""
+    """Returns the glyph table, [rows, fonts * 24 * 24], font by font. A token without an image has zeros."""
     if len(paths) != GLYPH_FONTS:
         raise UserError(f"--glyph_files takes {GLYPH_FONTS} fonts or .npy files, not {len(paths)}.")
     tokens = [vocabulary.token(index).removeprefix("##") for index in range(rows)]
@@ -30,7 +30,7 @@ def read(paths: Sequence[str], vocabulary: Vocabulary, rows: int) -> np.ndarray:
         is_drawn = pixels.any(axis=1)
         centered = pixels[is_drawn] - pixels[is_drawn].mean(axis=0) if is_drawn.any() else pixels[:0]
         if not centered.any():
-            raise UserError(f"{path}: has no pictures of the vocabulary's characters.")
+            raise UserError(f"{path}: has no images of the vocabulary's characters.")
         pixels[is_drawn] = centered * (_DEVIATION / centered.std())
         fonts.append(pixels)
     return np.concatenate(fonts, axis=1)
@@ -40,7 +40,7 @@ def _loaded(path: str, rows: int) -> np.ndarray:
     shape = (rows, GLYPH_PIXELS, GLYPH_PIXELS)
     try:
         with files.local_copy(path) as local:
-            pixels = np.lib.format.open_memmap(local, "r")  # Never unpickles, and tells the shape unread.
+            pixels = np.lib.format.open_memmap(local, "r")  # It never unpickles, and reads only the header.
             if pixels.shape != shape:
                 raise UserError(f"{path}: has shape {list(pixels.shape)}, but this vocabulary needs {list(shape)}.")
             return np.array(pixels, np.float32)

@@ -25,6 +25,6 @@ RECIPES = {
 class GlyphOptions(PretrainingOptions):
     glyph_files: str | None = option(
         None,
-        "For a new ChineseBERT: three fonts or .npy files, separated by commas.",
+        "Three fonts or .npy files for a new ChineseBERT, separated by commas.",
         needs=Need("--recipe=chinesebert", lambda options: options.recipe in RECIPES),
     )

@@ -11,7 +11,7 @@ from wwm_tf.text.tokens import Annotator, Tokens
 
 @dataclasses.dataclass(frozen=True)
 class PinyinReader(Annotator):
-    marks_phrases: bool = False  # Records need to know the phrases, for masking.
+    marks_phrases: bool = False  # Masking needs to know the phrases that the readings came from.
 
     def annotate(self, text: str, tokens: Tokens) -> Tokens:
         syllables, continues = pinyin.read(text)
@@ -23,7 +23,7 @@ class PinyinReader(Annotator):
 
 
 def after_masking(first_readings: np.ndarray, original_ids: Any, masked: dict[str, Any], ops: Any) -> None:
-    """A phrase that lost a character is read one character at a time. In [MASK]行, háng would give 银 away."""
+    """Gives the characters of a partly masked phrase their commonest readings. In [MASK]行, háng would reveal 银."""
     phrases = ops.cumsum(1 - masked.pop("phrase_mask")) - 1
     changes = ops.count_each(ops.where(masked["input_ids"] != original_ids, phrases, 0), original_ids.shape[1])
     alone = ops.look_up(first_readings, masked["input_ids"])

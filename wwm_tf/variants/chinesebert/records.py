@@ -48,9 +48,7 @@ class PinyinRecords(RecordHooks):
 
     def check_fit(self, records_name: str, description: Description, recipe: str | None) -> None:
         if description.variant(ChineseBert) and not self.has_pinyin:
-            raise UserError(
-                f"{records_name}: has no pinyin, which ChineseBERT reads. Make it with --recipe=chinesebert."
-            )
+            raise UserError(f"{records_name}: has no pinyin for ChineseBERT. Make it with --recipe=chinesebert.")
 
 
 HOOKS = PinyinRecords

@@ -11,7 +11,7 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
 from wwm_tf.pretraining.records.record_files import RecordSet
-from wwm_tf.pretraining.start import TrainingHooks
+from wwm_tf.pretraining.start import TrainingHooks, plain_starting_point
 from wwm_tf.training.output_folder import OutputFolder
 from wwm_tf.training.starting_point import StartingPoint
 from wwm_tf.variants.chinesebert import glyphs
@@ -21,18 +21,14 @@ from wwm_tf.variants.chinesebert.variant import ChineseBert
 
 
 class ChineseBertTraining(TrainingHooks):
-    def starting_point(
-        self, options: Any, folder: OutputFolder, records: RecordSet, new_model: Description | None
-    ) -> StartingPoint | None:
+    def starting_point(self, options: Any, folder: OutputFolder, records: RecordSet) -> StartingPoint | None:
         if options.recipe not in RECIPES:
             return None
-        start = StartingPoint.for_training(options, folder, new_model)
+        start = plain_starting_point(options, folder, records)
         if not start.description.variant(ChineseBert):
             return start.with_addition(_NewGlyphs(files.split_list(options.glyph_files or "")))
         if options.glyph_files and start.fingerprint and not start.is_own:
-            raise UserError(
-                f"--glyph_files has no effect, because {start.name} has glyphs already. Leave the flag out."
-            )
+            raise UserError(f"--glyph_files has no effect: {start.name} has glyphs already. Leave the flag out.")
         return start
 
 
@@ -52,5 +48,5 @@ class _NewGlyphs:
             raise UserError("A new ChineseBERT needs --glyph_files: three fonts, or the three released .npy files.")
         table, fusion = variables[GLYPHS], variables["bert/embeddings/map_fc/kernel"]
         table.assign(glyphs.read(self.glyph_files, description.known_vocabulary, table.shape[0]))
-        if is_pretrained:  # The character's embedding passes through, so the states are BERT's.
+        if is_pretrained:  # Only the character's embedding passes at first, so the hidden states are BERT's.
             fusion.assign(tf.eye(*fusion.shape))

@@ -1,4 +1,4 @@
-"""What makes a model a ChineseBERT."""
+"""ChineseBERT's hooks for a model: its config, its embeddings and its bundle."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True)
 class ChineseBert(Variant):
-    glyph_size: int = 0  # The pixels of a token, in all fonts together.
+    glyph_size: int = 0  # This is the number of pixels per token, in all fonts together.
 
     name = "ChineseBERT"
     changes_encoder = True

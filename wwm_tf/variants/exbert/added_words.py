@@ -1,4 +1,4 @@
-"""Makes one token of each Chinese word in a vocabulary. BERT's own rules would cut them all into characters."""
+"""Makes one token of each Chinese word in a vocabulary. BERT's own rules would split these words into characters."""
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class WordJoiner(Annotator):
         words, starts, ends = self._matcher(characters.folded(text) if self._do_lower_case else text).T
         firsts = tokens.spans[:, 0].searchsorted(starts).clip(max=len(tokens) - 1)
         lasts = np.subtract(tokens.spans[:, 0].searchsorted(ends), 1)
-        # T恤 is not in GPT恤: a word with letters must not begin or end inside a run of them.
+        # A word must not begin or end between two letters, so "T恤" is not found in "GPT恤".
         is_inside = np.append(tokens.is_suffix, False)
         fits = (tokens.spans[firsts, 0] == starts) & (tokens.spans[lasts, 1] == ends)
         fits &= ~is_inside[firsts] & ~is_inside[lasts + 1]

@@ -13,7 +13,7 @@ from wwm_tf.modeling.layers import Dense, ScopedLayer
 from wwm_tf.modeling.layout import Layout
 from wwm_tf.modeling.transformer import DROPOUT_SITES, TransformerLayer
 
-# The base starts with a weight of 95%. An even gate would undo much of what it has learnt.
+# The gate first gives the base layer a weight of 95%. Equal weights would undo much of what the base has learnt.
 _FIRST_GATE_BIAS = 3.0
 
 
@@ -38,7 +38,7 @@ class AddedEmbeddings(EmbeddingStep):
 
 
 class ExtendedLayer(ScopedLayer):
-    """A narrower layer beside the base's, and a gate that weighs the two for each token."""
+    """The base layer, a narrower extension module beside it, and a gate that mixes their outputs for each token."""
 
     def __init__(self, config: BertConfig, scope: str, sizes: tuple[int, int, int]) -> None:
         super().__init__(config, scope)
@@ -49,12 +49,12 @@ class ExtendedLayer(ScopedLayer):
     def draw_keys(self, keys: DropoutKeys | None) -> list[tf.Tensor | None]:
         return self.base.draw_keys(keys) + self.extension.draw_keys(keys)
 
-    def call(self, readers: tf.Tensor, *rest: Any) -> tf.Tensor:
-        """Takes what a TransformerLayer does."""
+    def call(self, queries: tf.Tensor, *rest: Any) -> tf.Tensor:
+        """Takes the same arguments as a TransformerLayer."""
         *shared, dropout_keys, fuse = rest
-        base = self.base(readers, *shared, dropout_keys[:DROPOUT_SITES], fuse)
-        extension = self.extension(readers, *shared, dropout_keys[DROPOUT_SITES:], fuse)
-        return fusion.run(_gated, fuse)(self.gate(readers), base, extension)
+        base = self.base(queries, *shared, dropout_keys[:DROPOUT_SITES], fuse)
+        extension = self.extension(queries, *shared, dropout_keys[DROPOUT_SITES:], fuse)
+        return fusion.run(_gated, fuse)(self.gate(queries), base, extension)
 
 
 def _gated(logits: tf.Tensor, base: tf.Tensor, extension: tf.Tensor) -> tf.Tensor:

@@ -17,7 +17,7 @@ from wwm_tf.variants.exbert.variant import ExBert
 
 @dataclasses.dataclass(frozen=True)
 class JoinedRecords(RecordHooks):
-    joins_words: bool | None = None  # None if the vocabulary has no Chinese words.
+    joins_words: bool | None = None  # It is None if the vocabulary has no Chinese words.
 
     @classmethod
     def for_creation(cls, options: Any, vocabulary: Vocabulary, config: BertConfig | None) -> Self:

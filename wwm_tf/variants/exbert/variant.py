@@ -1,4 +1,4 @@
-"""What makes a model an exBERT."""
+"""exBERT's hooks for a model: its config, its layers and its bundle."""
 
 import dataclasses
 import os
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SUFFIX = "_ADD"  # It is in the name of each of the extension's tensors.
 _CONFIG_FILE = "bert_config_ex.json"
-# Our names for the keys of that second config.
+# This maps our names to the keys of that second config.
 _CONFIG_KEYS = {
     "added_vocab_size": "vocab_size",
     "extension_hidden_size": "hidden_size",
@@ -29,11 +29,11 @@ _CONFIG_KEYS = {
 
 @dataclasses.dataclass(frozen=True)
 class ExBert(Variant):
-    added_vocab_size: int = 0  # The added tokens, whose ids follow the base's.
+    added_vocab_size: int = 0  # The ids of the added tokens follow those of the base.
     extension_hidden_size: int = 0  # The width of attention in the extension module.
     extension_intermediate_size: int = 0
     extension_attention_heads: int = 0
-    has_exbert_quirks: bool = False  # The quirks of the original's embeddings, which its weights depend on.
+    has_exbert_quirks: bool = False  # The original code's embeddings have quirks, which its weights depend on.
 
     name = "exBERT"
     changes_encoder = True
@@ -49,16 +49,14 @@ class ExBert(Variant):
     def __post_init__(self) -> None:
         width, inner, heads = self._sizes
         if width and not (heads and inner and width % heads == 0):
-            raise UserError(
-                f"the extension's width {width} needs an inner size, and a number of heads that divides it."
-            )
+            raise UserError(f"an extension {width} wide needs an intermediate size, and heads that divide its width.")
 
     def __bool__(self) -> bool:
         return bool(self.added_vocab_size or self.extension_hidden_size)
 
     @property
     def joins_words(self) -> bool:
-        """The original exBERT cut its added words by BERT's rules, so it never saw a Chinese word as one token."""
+        """Whether an added Chinese word is one token. The original exBERT split such words by BERT's rules."""
         return self.added_vocab_size > 0 and not self.has_exbert_quirks
 
     @property
@@ -73,7 +71,7 @@ class ExBert(Variant):
         if not (path := getattr(options, "extension_config_file", None)):
             return self
         sizes = read_extension_sizes(path)
-        if not self:  # Our own exBERTs describe their extension, so one that needs this file is the original program's.
+        if not self:  # Our own models describe their extension, so one that needs this file is from the original code.
             return type(self)(**sizes, has_exbert_quirks=True)
         # When an extension is made here, the vocabulary decides how many tokens it adds.
         if type(self)(**sizes)._sizes != self._sizes:
@@ -110,9 +108,8 @@ class ExBert(Variant):
         sizes = {theirs: getattr(self, ours) for ours, theirs in _CONFIG_KEYS.items()}
         staging.write_json(os.path.join(folder, _CONFIG_FILE), config | sizes)
         remark = "transformers has no class for exBERT. The bundle has the names and configs of cgmhaicenter/exBERT."
-        if self.has_exbert_quirks:
-            return remark
-        return f"{remark} This model was not trained with the quirks that the embeddings have in that code."
+        warning = " This model was not trained with the quirks that the embeddings have in that code."
+        return remark if self.has_exbert_quirks else remark + warning
 
 
 VARIANT = ExBert

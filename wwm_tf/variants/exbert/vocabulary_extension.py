@@ -16,21 +16,21 @@ from wwm_tf.text.vocabulary import UNK, Vocabulary
 from wwm_tf.variants.exbert.added_words import WordJoiner
 
 MIN_COUNT = 5  # A rarer token's embedding would stay nearly untrained.
-_SAMPLED_BLOCKS = 50  # Ten million characters.
+_SAMPLED_BLOCKS = 50  # These have ten million characters.
 _MAX_CHINESE_LENGTH = 8
-_WORD_START = "\u2581"  # As sentencepiece writes it.
+_WORD_START = "\u2581"  # sentencepiece marks the start of a word with this.
 _RUN = re.compile(r"([\u3400-\u9fff\U00020000-\U0002ceaf]{2,500})|([^\W\d_\u3400-\u9fff\U00020000-\U0002ceaf]{2,50})")
 
 
 class Extender:
     def __init__(self, base: Vocabulary, base_size: int, do_lower_case: bool) -> None:
-        """`base_size` is the model's number of rows, after which the new ids must begin."""
+        """`base_size` is the number of rows in the model's embedding table. The new ids begin there."""
         entries = base.entries[: base.largest_id + 1]
         self._base_entries = entries + ("",) * (base_size - len(entries))
         self._base = Tokenizer(base, do_lower_case)
 
     def learn(self, corpus: Corpus, count: int, seed: int) -> list[str]:
-        """The entries that shorten a sample of the corpus most, best first."""
+        """Returns the entries that shorten a sample of the corpus most, the best first."""
         texts = _sample(corpus, seed)
         unknown = {text[start:end] for text in texts for start, end in self._unknown_spans(text) if end == start + 1}
         pieces = _learn_pieces([self._normalized(text) for text in texts], count)
@@ -45,11 +45,11 @@ class Extender:
         return self.usable(sorted(savings, key=savings.__getitem__, reverse=True)[:count])
 
     def usable(self, words: Iterable[str]) -> list[str]:
-        """As the tokenizer spells them. Left out are those that the base has, and those that no text would give."""
+        """Returns the words as vocabulary entries, except those that the base has or that no text could produce."""
         entries = [entry for entry in dict.fromkeys(map(self._normalized, words)) if entry.split() == [entry]]
         entries = [entry for entry in entries if entry not in self._base.vocabulary.ids]
         tokenizer = self.tokenizer(entries)
-        # A ## piece needs something before it, and no entry begins with a digit and goes on in letters.
+        # A ## piece needs a prefix. A digit is safe, because no entry is a digit followed by letters.
         probes = tokenizer.tokenize_each(f"9{entry[2:]}" if entry.startswith("##") else entry for entry in entries)
         return [
             entry
@@ -62,7 +62,7 @@ class Extender:
         return Tokenizer(vocabulary, self._base.do_lower_case, [WordJoiner(vocabulary, self._base.do_lower_case)])
 
     def token_counts(self, corpus: Corpus, extended: Tokenizer) -> tuple[int, int]:
-        """Of the whole corpus, before and after."""
+        """Returns the number of tokens in the whole corpus, with the base vocabulary and with the extended one."""
         before = after = 0
         for block in blocks.text_blocks(corpus.read()):
             before += len(self._base.tokenize(block.text))
@@ -78,7 +78,7 @@ class Extender:
 
 
 def _sample(corpus: Corpus, seed: int) -> list[str]:
-    """Blocks drawn evenly from a corpus of any size, in one pass."""
+    """Returns a uniform sample of the corpus's blocks, by reservoir sampling."""
     generator, texts = random.Random(seed), []
     for index, block in enumerate(blocks.text_blocks(corpus.read())):
         if index < _SAMPLED_BLOCKS:
@@ -89,7 +89,7 @@ def _sample(corpus: Corpus, seed: int) -> list[str]:
 
 
 def _learn_pieces(texts: list[str], count: int) -> Iterator[str]:
-    """In WordPiece's spelling. Chinese is given uncut, so that words which no segmenter knows can be found."""
+    """Yields pieces in WordPiece's form. Chinese is not segmented, so words that no segmenter knows can be found."""
     import sentencepiece
 
     runs = [chinese or _WORD_START + letters for text in texts for chinese, letters in _RUN.findall(text)]
@@ -98,7 +98,7 @@ def _learn_pieces(texts: list[str], count: int) -> Iterator[str]:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(runs),
             model_writer=model,
-            vocab_size=len(set().union(*runs)) + 2 * count + 8,  # Room for those that will be left out.
+            vocab_size=len(set().union(*runs)) + 2 * count + 8,  # Some pieces will be left out later.
             hard_vocab_limit=False,
             character_coverage=1.0,
             add_dummy_prefix=False,

@@ -34,7 +34,7 @@ class ReplacedWordHead(ExtraHead):
         return sums
 
     def summarize(self, metrics: dict[str, float]) -> dict[str, float]:
-        """Balanced accuracy is the mean recall of the classes that occur, so always guessing one cannot look good."""
+        """Adds the balanced accuracy, the mean recall of the classes that occur. Always guessing one scores badly."""
         recalls = {f"{name}_recall": metrics[f"{name}_recall"] for name in CLASSES if metrics.get(f"{name}_share")}
         rest = {name: value for name, value in metrics.items() if not name.startswith(CLASSES)}
         balanced = {"replaced_word_balanced_accuracy": statistics.fmean(recalls.values())} if len(recalls) > 1 else {}

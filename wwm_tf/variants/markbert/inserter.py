@@ -9,8 +9,7 @@ from wwm_tf.text import characters, segmenters
 from wwm_tf.text.matcher import Matcher, ranges
 from wwm_tf.text.tokens import Annotator, Tokens
 from wwm_tf.text.vocabulary import Vocabulary
-from wwm_tf.variants.markbert import parts_of_speech
-from wwm_tf.variants.markbert.markers import TAG_MARKERS, Markers
+from wwm_tf.variants.markbert.markers import TAG_MARKERS, Markers, treebank_tags
 
 _NO_MARKER = -1
 _is_letter = characters.CharacterTable(lambda character: character.isalpha() and not characters.is_ideograph(character))
@@ -18,11 +17,11 @@ _is_letter = characters.CharacterTable(lambda character: character.isalpha() and
 
 class MarkerInserter(Annotator):
     def __init__(self, markers: Markers, vocabulary: Vocabulary) -> None:
-        self._markers = markers
+        self._segmenter = markers.segmenter
         self._ids = dict(zip([None, *TAG_MARKERS], markers.ids(vocabulary.ids), strict=False))
         if markers.ltp_model and not os.path.exists(markers.ltp_model):
             raise UserError(
-                f"{markers.ltp_model}: the LTP model that placed the markers is gone. Put it back, or "
+                f"{markers.ltp_model}: the LTP model that placed the markers is gone. Restore it, or "
                 f"fine-tune with --markers={markers.kind} to have jieba place them."
             )
         ltp_model = markers.ltp_model or segmenters.PUBLISHED_LTP_MODEL
@@ -32,9 +31,11 @@ class MarkerInserter(Annotator):
         self._listed = Matcher(map(characters.folded, markers.words)) if markers.words else None
 
     def annotate(self, text: str, tokens: Tokens) -> Tokens:
-        """A marker has the span of the token before it, so that spans stay in order and lead to real tokens first."""
+        """Gives a marker the span of the token before it, so spans stay sorted and a search finds that token first."""
         starts, marker_ids = self._words(text)
-        heads = np.maximum.accumulate(np.where(tokens.is_suffix, 0, tokens.spans[:, 0]))  # No word ends inside these.
+        heads = np.maximum.accumulate(
+            np.where(tokens.is_suffix, 0, tokens.spans[:, 0])
+        )  # A ## piece stays in its word.
         words = np.searchsorted(starts, heads, side="right") - 1
         begins_word, ends_word = np.diff(words, prepend=-2) != 0, np.diff(words, append=-2) != 0
         is_marked = ends_word & (marker_ids[words] != _NO_MARKER)
@@ -49,22 +50,21 @@ class MarkerInserter(Annotator):
         )
 
     def _words(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """Where each word starts, and its marker."""
+        """Returns where each word starts, and the id of its marker."""
         visible = characters.VisibleText.of(text)
         if self._tag:
             tagged = self._tag(visible.text)
             words = [word for word, _ in tagged]
-            tags = parts_of_speech.treebank_tags(tagged, self._markers.segmenter)
-            marker_ids = np.array([self._ids[tag] for tag in tags], np.int64)
+            marker_ids = np.array([self._ids[tag] for tag in treebank_tags(tagged, self._segmenter)], np.int64)
         else:
             words = self._cut(visible.text)
             marker_ids = np.full(len(words), self._ids[None])
         starts = segmenters.starts_of(words, visible)
         if not self._listed or not words:
             return starts, marker_ids
-        # A listed word is one word, however the segmenter cut it. Its last part tells its class.
+        # A listed word is one word, however the segmenter cut it. Its last part decides its part of speech.
         _, firsts, ends = self._listed(characters.folded(text)).T
-        # AI is not in air: no word begins or ends between two letters.
+        # No word begins or ends between two letters, so "AI" is not found in "air".
         is_letter = np.pad(_is_letter(characters.to_codes(text)) > 0, 1)
         is_between = is_letter[:-1] & is_letter[1:]
         is_whole = ~is_between[firsts] & ~is_between[ends]

@@ -1,4 +1,4 @@
-"""Turns examples with a marker after each word into MarkBERT's mix: some unmarked, some with words replaced."""
+"""Makes MarkBERT's mix of examples: it removes the markers from some, and replaces words in the others."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from wwm_tf.pretraining.create.examples import token_features
 from wwm_tf.text.matcher import ranges
 from wwm_tf.variants.markbert import replacements
 
-NORMAL_SCORED_PROB = 0.15  # The rest would outnumber the replaced words many times.
+NORMAL_SCORED_PROB = 0.15  # If all normal words were scored, they would far outnumber the replaced ones.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,10 +17,10 @@ class MarkerMix:
     marker_ids: Sequence[int]
     unmarked_prob: float
     replaced_word_prob: float
-    tables: Sequence[replacements.Replacements] = ()  # Of each class after "normal". Empty for no detection.
+    tables: Sequence[replacements.Replacements]  # Each class but "normal" has one. Without them, no word is replaced.
 
     def apply(self, features: dict[str, np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
-        """With detection it adds marker_labels, [batch, length]: one more than the class at each scored marker."""
+        """Returns the mix. If words are replaced, marker_labels has the class plus 1 at each scored marker, else 0."""
         ids = features["input_ids"]
         is_unmarked = random.random((len(ids), 1)) < self.unmarked_prob
         features = _without(np.isin(ids, self.marker_ids) & is_unmarked, features)
@@ -37,13 +37,13 @@ class MarkerMix:
     def _replace_words(
         self, features: dict[str, np.ndarray], markers: np.ndarray, sizes: np.ndarray, random: np.random.Generator
     ) -> None:
-        """`markers` are places in the flattened batch, and `sizes` the tokens of the word before each."""
+        """Takes the markers' positions in the flattened batch, and the number of tokens in the word before each."""
         ids = features["input_ids"]
         classes, tried = np.zeros(len(markers), np.uint8), random.random(len(markers)) < self.replaced_word_prob
         starts = (markers - sizes)[tried]
         keys = replacements.keys_of(ids.ravel(), starts, sizes[tried])
         drawn = np.stack([table.draw(keys, random) for table in self.tables])  # [kinds, words]
-        kinds = np.argmax((1 + random.random(drawn.shape)) * (drawn > 0), axis=0)  # Any that the word has, evenly.
+        kinds = np.argmax((1 + random.random(drawn.shape)) * (drawn > 0), axis=0)  # Its kinds are equally likely.
         new_ids = replacements.ids_of(drawn[kinds, np.arange(len(keys))])
         ids.put((starts[:, None] + np.arange(replacements.MAX_WORD_LENGTH))[new_ids > 0], new_ids[new_ids > 0])
         classes[tried] = (kinds + 1) * drawn.any(axis=0)
@@ -51,12 +51,12 @@ class MarkerMix:
         is_scored = (classes > 0) | (random.random(len(markers)) < NORMAL_SCORED_PROB)
         features["marker_labels"] = np.zeros(ids.shape, np.uint8)
         features["marker_labels"].put(markers[is_scored], classes[is_scored] + 1)
-        # A wrong character must not be a target. Sparing the normal words too keeps a mask from telling the class.
+        # A wrong character must not be a target. Scored normal words are not masked either, or masks would leak labels.
         features["word_ids"].put(ranges((markers - sizes)[is_scored], sizes[is_scored] + 1), 0)
 
 
 def _without(is_dropped: np.ndarray, features: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Closes the gaps, and pads at the end."""
+    """Removes these tokens, closes the gaps, and pads each row at its end."""
     is_filled = np.arange(is_dropped.shape[1]) < (~is_dropped).sum(axis=1, keepdims=True)
     closed = {name: np.zeros_like(features[name]) for name in token_features(features)}
     for name, rows in closed.items():

@@ -6,6 +6,7 @@ from wwm_tf.checkpoints.options import TextOptions
 from wwm_tf.errors import FlagError
 from wwm_tf.options import Need, option, uncompared_option
 from wwm_tf.pretraining.create.options import CreationOptions
+from wwm_tf.pretraining.options import share_option
 from wwm_tf.pretraining.recipes import Phase, PretrainingRecipe
 
 # MarkBERT's pre-training code was not published, so the batch size and the learning rate are ours.
@@ -24,7 +25,7 @@ def _confusions(*kinds: str) -> list[Need]:
 class MarkerOptions(TextOptions):
     markers: str | None = uncompared_option(
         None,
-        "MarkBERT's token after each word. pos tells the part of speech. By default, the recipe's or model's.",
+        "The marker that MarkBERT puts after each word. pos gives the part of speech. The recipe or model may set it.",
         choices=["none", "plain", "pos"],
     )
     marked_words_file: str | None = uncompared_option(None, "A list of words. Only these get a marker.")
@@ -32,21 +33,17 @@ class MarkerOptions(TextOptions):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class MarkedRecordOptions(CreationOptions):
-    unmarked_prob: float | None = option(
-        None, "The share of examples that get no markers. By default 0.3.", least=0, most=1, needs=_MARKERS
+    unmarked_prob: float | None = share_option(
+        None, "The share of examples that get no markers. By default 0.3.", needs=_MARKERS
     )
     confusions: str | None = option(
         None,
-        "What replaces words, for the markers to detect. By default sound-alikes, and synonyms if a file gives them.",
+        "What replaces words for replaced word detection. By default sound-alikes, and synonyms if a file gives them.",
         choices=["none", "sound", "synonyms", "both"],
         needs=Need(_MARKERS.what, lambda options: options.has_markers or options.confusions == "none"),
     )
-    replaced_word_prob: float = option(
-        0.3,
-        "Of the words that could be replaced, the share that are.",
-        least=0,
-        most=1,
-        needs=_confusions("sound", "synonyms", "both"),
+    replaced_word_prob: float = share_option(
+        0.3, "The share of replaceable words that are replaced.", needs=_confusions("sound", "synonyms", "both")
     )
     synonyms_file: str | None = option(
         None, "An Open Wordnet's .tab file, Cilin, or word vectors as text.", needs=_confusions("synonyms", "both")

@@ -21,7 +21,7 @@ from wwm_tf.variants.markbert.inserter import MarkerInserter
 from wwm_tf.variants.markbert.marker_mix import MarkerMix
 from wwm_tf.variants.markbert.markers import PLAIN_MARKER, TAG_MARKERS, Markers
 from wwm_tf.variants.markbert.options import MARKERS_OF_RECIPES
-from wwm_tf.variants.markbert.replacements import CLASSES, ReplacementSources
+from wwm_tf.variants.markbert.replacements import CLASSES, check_word_files, replacement_tables
 from wwm_tf.variants.markbert.variant import MarkBert
 
 _UNMARKED_PROB = 0.3
@@ -42,7 +42,7 @@ class MarkedRecords(RecordHooks):
         if markers.kind == "pos" and options.segmenter == "whitespace":
             raise FlagError("Part-of-speech markers need --segmenter=jieba or ltp.")
         if options.confusions != "none":
-            _sources(options).check_files()
+            check_word_files(options)
         markers = dataclasses.replace(markers, segmenter=options.segmenter, ltp_model=_ltp_model(options))
         return cls(markers, options.confusions != "none")
 
@@ -59,9 +59,7 @@ class MarkedRecords(RecordHooks):
         ids = self.markers.ids(vocabulary.ids)
         if not any(np.isin(blocks.ids_of(store.block(index)), ids).any() for index in range(store.blocks)):
             raise UserError(f"{options.input_file}: holds no word of --marked_words_file, so it would get no marker.")
-        if self.has_marker_labels and len(store.columns) > 1:
-            raise FlagError("Pinyin would give the replaced words away. Pass --confusions=none.")
-        tables = _sources(options).tables(store, vocabulary, ids) if self.has_marker_labels else ()
+        tables = replacement_tables(options, store, vocabulary, ids) if self.has_marker_labels else ()
         unmarked_prob = _UNMARKED_PROB if options.unmarked_prob is None else options.unmarked_prob
         return MarkerMix(ids, unmarked_prob, options.replaced_word_prob, tables).apply
 
@@ -82,15 +80,19 @@ class MarkedRecords(RecordHooks):
                 words = (re.split(r"\||\[CLS\]|\[SEP\]", text_before(end))[-1] for end in ends)
                 yield f"scored as {name.replace('_', '-')}: {' '.join(words)}"
 
+    def check_combined(self, others: Collection[RecordHooks]) -> None:
+        if self.has_marker_labels and any("pinyin_ids" in other.features(is_masked=True) for other in others):
+            raise FlagError("Pinyin would give the replaced words away. Pass --confusions=none.")
+
     def check_fit(self, records_name: str, description: Description, recipe: str | None) -> None:
         if recipe in MARKERS_OF_RECIPES and not self.markers:
             raise UserError(f"{records_name}: has no markers. Make the records with --recipe={recipe} too.")
 
     def check_alike(self, other: Self, names: str) -> None:
         if self.markers != other.markers:
-            raise UserError(f"{names} differ in their markers. Make them alike.")
+            raise UserError(f"{names} differ in their markers. Create both alike.")
         if self.has_marker_labels != other.has_marker_labels:
-            raise UserError(f"Only one of {names} has replaced words. Make them alike.")
+            raise UserError(f"Only one of {names} has replaced words. Create both alike.")
 
     def trained(self, description: Description) -> Description:
         return description.with_variant(MarkBert(self.markers)) if self.markers else description
@@ -103,15 +105,10 @@ HOOKS = MarkedRecords
 
 
 def _ltp_model(options: Any) -> str | None:
-    """Returns what the model is to remember of its segmenter. A model's folder must never name a download."""
+    """Returns the path of the LTP model to save in the settings. A model's folder must never name a download."""
     name = options.ltp_model
     if options.segmenter != "ltp" or (name == segmenters.PUBLISHED_LTP_MODEL and hub.is_name(name)):
         return None
     if not files.exists(name):
-        raise FlagError("With markers, --ltp_model takes a local folder, or is left out.")
+        raise FlagError("With markers, --ltp_model must be a local folder, or be left out.")
     return files.canonical(name)
-
-
-def _sources(options: Any) -> ReplacementSources:
-    paths = (options.sound_alikes_file, options.synonyms_file)
-    return ReplacementSources(options.confusions != "synonyms", *(path and options.word_list(path) for path in paths))

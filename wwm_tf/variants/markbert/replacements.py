@@ -1,7 +1,7 @@
-"""The words that can stand in for a word, for MarkBERT's replaced word detection.
+"""Finds the words that can replace a word, for MarkBERT's replaced word detection.
 
-A word is known by a key that packs its characters' ids, so that a whole batch is looked up at once. A stand-in
-has its word's length: the record keeps its shape, and length is no clue.
+A word is represented by a 64-bit key that packs its characters' ids, so that a whole batch is looked up at once. A
+replacement is as long as its word. So the record keeps its shape, and the length does not reveal the label.
 """
 
 import collections
@@ -15,20 +15,20 @@ from wwm_tf.errors import UserError
 from wwm_tf.pretraining.create import blocks
 from wwm_tf.pretraining.create.token_store import TokenStore
 from wwm_tf.readers import synonyms, word_lists
-from wwm_tf.readers.data_file import DataFile
 from wwm_tf.text import characters, pinyin, segmenters
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.markbert.options import MarkedRecordOptions
 
 CLASSES = ("normal", "sound_alike", "synonym")
 MAX_WORD_LENGTH, _ID_BITS = 4, 16
-_SAMPLED_BLOCKS = 64  # Over ten million characters. A word that they lack is too rare to matter.
+_SAMPLED_BLOCKS = 64  # These have over ten million characters. A word that they lack is too rare to matter.
 _SHIFTS = np.arange(MAX_WORD_LENGTH, dtype=np.uint64) * np.uint64(_ID_BITS)
 
 _log = logging.getLogger(__name__)
 
 
 def keys_of(ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """For these ranges of the flat `ids`. Zero for one that no key can hold."""
+    """Returns the key for each of these ranges of the flat `ids`, or 0 if the range does not fit in a key."""
     offsets = np.arange(MAX_WORD_LENGTH)
     parts = ids.take(starts[:, None] + offsets, mode="clip").astype(np.uint64) * (offsets < sizes[:, None])
     fits = (sizes <= MAX_WORD_LENGTH) & (parts.max(axis=1, initial=0) < 1 << _ID_BITS)
@@ -36,65 +36,60 @@ def keys_of(ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarra
 
 
 def ids_of(keys: np.ndarray) -> np.ndarray:
-    """[keys, MAX_WORD_LENGTH], with zeros after each word."""
+    """Returns the token ids as [keys, MAX_WORD_LENGTH], with zeros after each word."""
     return (keys[:, None] >> _SHIFTS).astype(np.uint16)
 
 
 @dataclasses.dataclass(frozen=True)
 class Replacements:
-    """Pairs of keys, sorted by the first."""
+    """Pairs of a word's key and a replacement's key, sorted by the word's."""
 
     words: np.ndarray
     others: np.ndarray
     totals: np.ndarray  # [pairs + 1], the running sum of the others' weights
 
     def draw(self, keys: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """One for each key, or zero where there is none."""
+        """Returns a random replacement for each key, or 0 where there is none."""
         first, end = self.words.searchsorted(keys), self.words.searchsorted(keys, side="right")
         low, high = self.totals[first], self.totals[end]
         chosen = self.totals.searchsorted(low + (random.random(len(keys)) * (high - low)).astype(np.int64), "right") - 1
         return np.append(self.others, np.uint64(0))[np.where(end > first, chosen, -1)]
 
 
-@dataclasses.dataclass(frozen=True)
-class ReplacementSources:
-    uses_sound_alikes: bool
-    sound_alikes_file: DataFile | None  # Words to draw on besides the corpus's own.
-    synonyms_file: DataFile | None
+def check_word_files(options: MarkedRecordOptions) -> None:
+    """Refuses a bad file before the corpus is read, which may take an hour."""
+    if options.sound_alikes_file:
+        word_lists.filled_lines(options.word_list(options.sound_alikes_file))
+    if options.synonyms_file:
+        synonyms.read_synonyms(options.word_list(options.synonyms_file), ())
 
-    def check_files(self) -> None:
-        """Before the corpus is read, which may take an hour."""
-        if self.sound_alikes_file:
-            word_lists.filled_lines(self.sound_alikes_file)
-        if self.synonyms_file:
-            synonyms.read_synonyms(self.synonyms_file, ())
 
-    def tables(self, store: TokenStore, vocabulary: Vocabulary, marker_ids: Sequence[int]) -> list[Replacements]:
-        """Sound-alikes, then synonyms, for the corpus's marked words."""
-        spelling, (keys, frequencies) = _Spelling(vocabulary), _marked_keys(store, marker_ids)
-        words = spelling.words(keys)
-        listed = word_lists.read_word_list(self.sound_alikes_file).words if self.sound_alikes_file else []
-        pairs = [
-            spelling.table(_sound_alikes(words, listed) if self.uses_sound_alikes else ()),
-            spelling.table(synonyms.read_synonyms(self.synonyms_file, set(words)) if self.synonyms_file else ()),
-        ]
-        # Common words stand in more often. Otherwise a word's rarity alone would tell that it was put in.
-        weights = collections.Counter(dict(zip(keys.tolist(), frequencies.tolist(), strict=True)))
-        tables = [
-            Replacements(firsts, others, np.cumsum([0, *(weights[key] + 1 for key in others.tolist())]))
-            for firsts, others in pairs
-        ]
-        counts = [len(np.unique(table.words)) for table in tables]
-        if self.synonyms_file and not counts[1]:
-            raise UserError(f"{self.synonyms_file}: gives no word of the corpus a synonym of its own length.")
-        _log.info(f"Of {len(words):,} distinct words, {counts[0]:,} have a sound-alike and {counts[1]:,} a synonym.")
-        if not any(counts):
-            _log.warning("No word can be replaced, so detection has nothing to learn. Pass --sound_alikes_file.")
-        return tables
+def replacement_tables(
+    options: MarkedRecordOptions, store: TokenStore, vocabulary: Vocabulary, marker_ids: Sequence[int]
+) -> list[Replacements]:
+    """Returns the table of sound-alikes and the table of synonyms for the corpus's marked words."""
+    spelling, (keys, frequencies) = _Spelling(vocabulary), _marked_keys(store, marker_ids)
+    words, sounds_path, synonyms_path = spelling.words(keys), options.sound_alikes_file, options.synonyms_file
+    listed = word_lists.read_word_list(options.word_list(sounds_path)).words if sounds_path else []
+    by_sound = _sound_alikes(words, listed) if options.confusions != "synonyms" else ()
+    by_meaning = synonyms.read_synonyms(options.word_list(synonyms_path), set(words)) if synonyms_path else ()
+    # Common words are drawn more often. Otherwise a word's rarity alone would reveal that it is a replacement.
+    weights = collections.Counter(dict(zip(keys.tolist(), frequencies.tolist(), strict=True)))
+    tables = [
+        Replacements(firsts, others, np.cumsum([0, *(weights[key] + 1 for key in others.tolist())]))
+        for firsts, others in map(spelling.table, (by_sound, by_meaning))
+    ]
+    counts = [len(np.unique(table.words)) for table in tables]
+    if synonyms_path and not counts[1]:
+        raise UserError(f"{synonyms_path}: gives no word of the corpus a synonym of the same length.")
+    _log.info(f"Of {len(words):,} distinct words, {counts[0]:,} have a sound-alike and {counts[1]:,} a synonym.")
+    if not any(counts):
+        _log.warning("No word can be replaced, so detection has nothing to learn. Pass --sound_alikes_file.")
+    return tables
 
 
 class _Spelling:
-    """Between keys and words of Chinese characters that the vocabulary has."""
+    """Converts between keys and words, for the Chinese characters that the vocabulary has."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._ids = {
@@ -110,7 +105,7 @@ class _Spelling:
         return ["".join(map(self._characters.__getitem__, word)) for word in known.tolist()]
 
     def table(self, pairs: Iterable[tuple[str, str]]) -> np.ndarray:
-        """[2, pairs] keys, sorted. The same word in the other script is no error, and so no stand-in."""
+        """Returns sorted keys, [2, pairs]. A word's traditional or simplified form is correct, so it is left out."""
         known = "".join(self._ids)
         plain = str.maketrans(known, segmenters.simplified(known))
         alike = ((word, other) for word, other in pairs if len(word) == len(other))
@@ -124,10 +119,9 @@ class _Spelling:
 
 
 def _marked_keys(store: TokenStore, marker_ids: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct ones of a sample, and how often each occurs."""
+    """Returns the distinct keys of the marked words in a sample of the corpus, and how often each occurs."""
     found = []
-    for index in np.linspace(0, store.blocks - 1, min(store.blocks, _SAMPLED_BLOCKS)).astype(int):
-        block = store.block(index)
+    for block in store.sample(_SAMPLED_BLOCKS):
         ids, word_starts = blocks.ids_of(block), np.flatnonzero(blocks.levels_of(block))
         ends = np.flatnonzero(np.isin(ids, marker_ids))
         starts = word_starts[word_starts.searchsorted(ends) - 1]
@@ -136,7 +130,7 @@ def _marked_keys(store: TokenStore, marker_ids: Sequence[int]) -> tuple[np.ndarr
 
 
 def _sound_alikes(words: list[str], listed: list[str]) -> Iterable[tuple[str, str]]:
-    """Words of the same syllables, whatever their tones."""
+    """Returns pairs of words that have the same syllables, whatever their tones."""
     pool = list(dict.fromkeys([*words, *(word for word in listed if len(word) <= MAX_WORD_LENGTH)]))
     sounds = pinyin.without_tones(pinyin.read("\n".join(pool))[0]).tolist()
     by_sound, start = collections.defaultdict(list), 0

@@ -1,4 +1,4 @@
-"""What makes a model a MarkBERT. Its encoder is a plain BERT."""
+"""MarkBERT's hooks for a model. They change only the text, because its encoder is a plain BERT."""
 
 import dataclasses
 import os
@@ -52,7 +52,10 @@ class MarkBert(Variant):
     def annotator(self, vocabulary: "Vocabulary", do_lower_case: bool, may_join: bool) -> "Annotator | None":
         from wwm_tf.variants.markbert.inserter import MarkerInserter
 
-        return MarkerInserter(self.markers.for_raw_text(), vocabulary) if self.markers else None
+        markers = self.markers
+        if markers and markers.segmenter == "whitespace":  # Unlike the corpus, later text has no spaces between words.
+            markers = dataclasses.replace(markers, segmenter="jieba")
+        return MarkerInserter(markers, vocabulary) if markers else None
 
     def inserted_ids(self, vocabulary: "Vocabulary") -> list[int]:
         return self.markers.ids(vocabulary.ids) if self.markers else []
@@ -87,5 +90,5 @@ def _note_on(marking: Markers) -> str:
     )
     if marking.kind == "pos":
         listed = ", ".join(f"{tag} `{token}`" for tag, token in TAG_MARKERS.items())
-        note += f"\nThat marker is only for words of no other class. By Chinese Treebank tag, the rest are: {listed}.\n"
+        note += f"\nThese Chinese Treebank tags have their own markers, which replace that one: {listed}.\n"
     return note
