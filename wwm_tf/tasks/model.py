@@ -1,4 +1,4 @@
-"""The encoder with a task's head and loss. It is the trainer's `Objective`."""
+"""The base class of a task's model: the encoder with a head and a loss. It is the trainer's `Objective`."""
 
 import tensorflow as tf
 import tf_keras
@@ -27,7 +27,7 @@ class TaskModel(tf_keras.Model):
         return self.predictions(batch)
 
     def example_weights(self, batch: Batch) -> tf.Tensor:
-        """Returns what each example's loss counts for. The empty example that fills up a batch counts for nothing."""
+        """Returns the weight of each example's loss. The empty example that fills up a batch has weight zero."""
         mask = batch["input_mask"]
         return tf.cast(tf.reduce_max(mask, axis=list(range(1, mask.shape.rank))), tf.float32)
 

@@ -1,4 +1,4 @@
-"""Counts the scored examples that a model was also trained on. Needs no TensorFlow.
+"""Counts the scored examples that a model was also trained on.
 
 A run's folder keeps a digest of each training example, so a later evaluation can count them too.
 """

@@ -1,4 +1,4 @@
-"""The part of the converter's check that compares one task's results with those of a pipeline of transformers."""
+"""The base class of the converter's check, which compares a task's results with a pipeline of transformers."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -55,5 +55,5 @@ class PipelineCheck:
 
 
 def are_close(ours: Any, theirs: Any) -> bool:
-    """NaN is close to nothing."""
+    """Compares within a relative tolerance. NaN is not close to any value."""
     return bool(np.abs(np.subtract(ours, theirs)).max() <= _TOLERANCE * max(1.0, np.abs(theirs).max()))

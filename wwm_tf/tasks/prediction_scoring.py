@@ -1,4 +1,4 @@
-"""Scores a file of predictions that already exists. Needs no TensorFlow."""
+"""Scores a file of predictions that already exists."""
 
 import logging
 import os
@@ -22,6 +22,4 @@ def score(truth: DataFile, predicted: DataFile, given: dict[str, Any]) -> Scores
             if shared := overlap.count(os.path.dirname(predicted.path), examples):
                 _log.warning("%s", overlap.remark(truth.path, shared, len(examples)))
             return scores
-    raise UserError(
-        f"{predicted}: expected a predictions.json, a predictions.jsonl, or CJRC's list of ids and answers."
-    )
+    raise UserError(f"{predicted}: expected a predictions.json, a predictions.jsonl, or CJRC's list of answers.")

@@ -1,4 +1,4 @@
-"""How a task turns examples into a model's inputs, and its outputs into predictions. Needs only NumPy."""
+"""The base class that turns examples into a model's inputs, and its outputs into predictions, using only NumPy."""
 
 import abc
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ type Decoder[Prediction] = Callable[[Sequence[Outputs]], list[Prediction]]
 
 class Processor[Example, Prediction, Head](abc.ABC):
     may_join_words = True  # Whether a variant may make one token of a whole Chinese word.
-    takes_pairs: bool | None = False  # None if nobody recorded it.
+    takes_pairs: bool | None = False  # It is None if the model does not record this.
     classes: Sequence[str] = ()  # The labels that a file to predict may have beside its texts.
     # The keys of the input's texts and of the result, in the output of `wwm-tf predict`.
     text_keys: tuple[str, ...] = ("text", "text_b")
@@ -31,7 +31,7 @@ class Processor[Example, Prediction, Head](abc.ABC):
 
     @property
     def input_features(self) -> list[str]:
-        """The features that the model reads in order to predict."""
+        """Returns the features that the model reads in order to predict."""
         return self.description.input_features
 
     @abc.abstractmethod

@@ -1,4 +1,4 @@
-"""The settings that a data set's name stands for. Needs no TensorFlow."""
+"""The default training settings of a data set."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """The first four are the defaults of the flags of the same names."""
+    """The first four fields are the defaults of the options with the same names."""
 
     max_seq_length: int
     num_train_epochs: float
     learning_rate: float
     train_batch_size: int = 32
-    # The files of the download that their names would not give away, by split.
+    # For each split, the names of the data set's files, where --data_dir could not tell them from the usual words.
     file_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)

@@ -1,8 +1,10 @@
-"""What scoring a data set gives, and the precision and recall of classes. Needs no TensorFlow."""
+"""Holds the scores of a data set, and formats reports and predictions."""
 
 import collections
 import dataclasses
 import json
+import math
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,12 +13,12 @@ from typing import Any
 @dataclasses.dataclass(frozen=True)
 class Scores:
     metrics: dict[str, float]
-    report: str  # The details, for people.
+    report: str  # The detailed report, as text.
 
 
 @dataclasses.dataclass(frozen=True)
 class Tally:
-    """How often each class was wanted, was predicted, and both."""
+    """Counts how often each class is the true one, the predicted one, and both."""
 
     wanted: collections.Counter[str]
     predicted: collections.Counter[str]
@@ -27,10 +29,9 @@ class Tally:
         return in_label_order(self.wanted | self.predicted)
 
     def rates(self, name: str | None = None) -> tuple[float, float, float]:
-        """Precision, recall and F1 of one class, or of all together. Each is 0 where it has nothing to count."""
-        wanted, predicted, right = (
-            counts.total() if name is None else counts[name] for counts in (self.wanted, self.predicted, self.right)
-        )
+        """Returns precision, recall and F1 of one class, or of all together. A rate with nothing to count is 0."""
+        tallies = (self.wanted, self.predicted, self.right)
+        wanted, predicted, right = (counts.total() if name is None else counts[name] for counts in tallies)
         return right / max(predicted, 1), right / max(wanted, 1), 2 * right / max(wanted + predicted, 1)
 
     def table(self, title: str) -> str:
@@ -40,12 +41,12 @@ class Tally:
 
 
 def in_label_order(labels: Iterable[str]) -> list[str]:
-    """Whole numbers by value, then the rest by code point."""
-    return sorted(labels, key=lambda label: (0, int(label), label) if _is_number(label) else (1, 0, label))
+    """Sorts whole numbers by value, and then the other labels by code point."""
+    return sorted(labels, key=lambda label: (int(label) if re.fullmatch(r"-?\d{1,19}", label) else math.inf, label))
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> str:
-    """A table for a fixed-width font, in which a Chinese character takes two cells."""
+    """Formats a table for a fixed-width font, in which a Chinese character takes two cells."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     lines = []
@@ -56,12 +57,8 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
-    """With Chinese left readable. Half a surrogate pair, which UTF-8 cannot hold, stays an escape."""
+    """Returns a line of JSON with readable Chinese. A lone surrogate, which UTF-8 cannot hold, stays escaped."""
     return json.dumps(value, ensure_ascii=False, indent=indent).encode(errors="backslashreplace").decode() + "\n"
-
-
-def _is_number(label: str) -> bool:
-    return len(label) < 20 and label.removeprefix("-").isdecimal()
 
 
 def _width(text: str) -> int:

@@ -1,4 +1,4 @@
-"""What fine-tuning needs to know about a task's files. Needs no TensorFlow."""
+"""The base class through which fine-tuning reads, scores and writes a task's files. It needs no TensorFlow."""
 
 import abc
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,15 +26,15 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
 
     @abc.abstractmethod
     def read(self, file: DataFile, head: Head | None, needs_labels: bool) -> list[Example]:
-        """`head` is None for the training file, which decides it."""
+        """Returns a file's examples. `head` is None for the training file, from which the head is made."""
 
     @abc.abstractmethod
     def new_head(self, training: Sequence[Example], description: Description) -> Head:
-        """The head to train over the model that `description` describes."""
+        """Returns the head to train over the model that `description` describes."""
 
     @abc.abstractmethod
     def stored_head(self, head: Head) -> Head:
-        """A trained model's head, with what the flags add to it."""
+        """Returns a trained model's head, with the changes that the options make to it."""
 
     def configure(self, processor: Any) -> None:
         """Applies the options that change predictions, but are not saved with the model."""
@@ -44,7 +44,7 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
     def score_file(
         cls, truth: DataFile, predicted: DataFile, values: list[Any], given: dict[str, Any]
     ) -> tuple[Scores, Sequence[Example]] | None:
-        """For `wwm-tf score`. Returns None unless the JSON `values` of `predicted` are this task's predictions.
+        """Scores the JSON `values` of `predicted` for `wwm-tf score`, or returns None if they are for another task.
 
         `given` holds --task_name and the options for reading `truth`.
         """
@@ -52,7 +52,7 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
 
     @abc.abstractmethod
     def score(self, examples: Sequence[Example], predictions: Sequence[Prediction]) -> Scores | None:
-        """None if the examples have no labels to be scored by."""
+        """Returns the scores, or None if the examples have no labels."""
 
     @abc.abstractmethod
     def prediction_files(
@@ -64,7 +64,7 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
         return description.with_settings(head=self.new_head(training, description))
 
     def model_from_scratch(self, training: Sequence[Example]) -> Description | None:
-        """The model to train when the flags name none, if the task has one."""
+        """Returns the model to train when the options name none, if the task has such a model."""
         return None
 
     def token_counts(self, examples: Sequence[Example], description: Description) -> Sequence[int]:
@@ -90,11 +90,8 @@ def check_aligned(truth: DataFile, predicted: DataFile, wanted: Sequence[Any], f
 def check_given(task_options: Any, predicted: DataFile, given: dict[str, Any]) -> None:
     """Refuses the options of `wwm-tf score` that are for another task."""
     fields = fields_of(task_options)
-    if given.get("task_name") not in (None, *choices_of(fields["task_name"])):
-        raise UserError(
-            f"{predicted}: holds the predictions of another kind of task than --task_name={given['task_name']}."
-        )
-    if unused := [
-        name for name in given if name not in fields or (name == "text_b_column" and not task_options.reads_pairs)
-    ]:
-        raise UserError(f"{predicted}: holds predictions for which --{unused[0]} has no effect. Leave it out.")
+    if (name := given.get("task_name")) not in (None, *choices_of(fields["task_name"])):
+        raise UserError(f"{predicted}: --task_name={name} is for another kind of task than these predictions.")
+    for name in given:
+        if name not in fields or (name == "text_b_column" and not task_options.reads_pairs):
+            raise UserError(f"{predicted}: holds predictions for which --{name} has no effect. Leave it out.")

@@ -1,1 +1,1 @@
-"""One label for a text, or for a pair of texts."""
+"""Classification gives one label to a text, or to a pair of texts."""

@@ -1,8 +1,10 @@
-"""A classifier's files: its labels, its scores and its predictions."""
+"""Reads labelled texts, chooses a classifier's labels, and scores and writes its predictions."""
 
+import collections
 import dataclasses
 import logging
 import math
+import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,17 +16,17 @@ from wwm_tf.readers.columns import SURE_NAMES, ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText, texts_of
 from wwm_tf.tasks.classification import labels as label_rules
-from wwm_tf.tasks.classification import metrics
 from wwm_tf.tasks.classification.head import ClassifierConfig
 from wwm_tf.tasks.classification.options import ClassificationOptions
 from wwm_tf.tasks.classification.presets import OWN_DATA, PRESETS
 from wwm_tf.tasks.classification.processor import Guess
-from wwm_tf.tasks.scores import Scores, as_json, in_label_order
+from wwm_tf.tasks.scores import Scores, Tally, aligned, as_json, in_label_order
 from wwm_tf.tasks.task_files import TaskFiles, check_aligned, check_given
 from wwm_tf.text import inputs
 
 MAX_LABELS = 50_000
-MAX_PROBABILITIES = 200_000_000  # Of a dev or test file: its rows times the labels. They are held in memory.
+MAX_PROBABILITIES = 200_000_000  # A dev or test file's rows times the labels. They are held in memory.
+_MAX_MATRIX_LABELS = 30  # A larger confusion matrix is mostly zeros, so only its errors are listed.
 
 _log = logging.getLogger(__name__)
 
@@ -67,24 +69,20 @@ class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, Class
         return [len(row["input_ids"]) for row, _ in rows]
 
     def new_head(self, training: Sequence[LabelledText], description: Description) -> ClassifierConfig:
-        labels = self.options.named_labels or tuple(
-            in_label_order({example.label for example in training if example.label})
-        )
-        if not self.options.named_labels and set(labels) <= set(self.options.preset.labels):
-            labels = self.options.preset.labels
+        if not (labels := self.options.named_labels):
+            found, usual = {example.label for example in training if example.label}, self.options.preset.labels
+            labels = usual if found <= set(usual) else tuple(in_label_order(found))
         if not 1 < len(labels) <= MAX_LABELS:
             raise UserError(
                 f"{training[0].origin}: a classifier needs 2 to {MAX_LABELS:,} labels, not "
                 f"{len(labels):,} ({some_of(labels)}). Check --label_column."
             )
-        head = ClassifierConfig(labels, training[0].text_b is not None, pair_truncation="transformers")
-        _log.info(
-            "%s, with %d labels: %s.", "Pairs" if head.takes_pairs else "Single texts", len(labels), _list(labels)
-        )
-        return head
+        takes_pairs = training[0].text_b is not None
+        _log.info("%s, with %d labels: %s.", "Pairs" if takes_pairs else "Single texts", len(labels), _list(labels))
+        return ClassifierConfig(labels, takes_pairs, pair_truncation="transformers")
 
     def stored_head(self, head: ClassifierConfig) -> ClassifierConfig:
-        """Only a model that numbers its labels takes their names from the flags."""
+        """Only a model whose labels have no names takes their names from the options."""
         labels, is_unnamed = head.labels, head.takes_pairs is None and head == head.numbered(len(head.labels))
         if is_unnamed and len(named := self.options.named_labels or self.options.preset.labels) == len(labels):
             labels = named
@@ -94,7 +92,7 @@ class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, Class
         return dataclasses.replace(head, labels=labels, takes_pairs=takes_pairs)
 
     def score(self, examples: Sequence[LabelledText], predictions: Sequence[Guess]) -> Scores | None:
-        return metrics.score_examples(examples, [guess.label for guess in predictions])
+        return _score(examples, [guess.label for guess in predictions])
 
     @classmethod
     def score_file(
@@ -105,29 +103,38 @@ class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, Class
         check_given(ClassificationOptions, predicted, given)
         preset = PRESETS.get(given.pop("task_name", ""), OWN_DATA)
         rows = tables.json_rows(predicted, predicted.each_line())
-        used = (
-            row._replace(fields={name: row.fields[name] for name in SURE_NAMES if name in row.fields}) for row in rows
-        )
+        used = (row._replace(fields={key: row.fields[key] for key in SURE_NAMES if key in row.fields}) for row in rows)
         guesses = list(texts_of(tables.Table(predicted.path, used, "records"), ColumnOptions(), Expected(False)))
-        known = {guess.label for guess in guesses if guess.label}
-        examples = preset.read(
-            truth, ColumnOptions(**given), Expected(True, known, takes_pairs=guesses[0].text_b is not None)
-        )
+        expected = Expected(True, {guess.label for guess in guesses if guess.label}, guesses[0].text_b is not None)
+        examples = preset.read(truth, ColumnOptions(**given), expected)
         check_aligned(truth, predicted, examples, guesses)
-        label_rules.usable(
-            truth.path, examples
-        )  # It counts the rows that are not scored, and refuses a file of only those.
-        scores = metrics.score_examples(examples, [guess.label or "null" for guess in guesses])
+        label_rules.usable(truth.path, examples)  # It counts the rows that are left out, and refuses if all are.
+        scores = _score(examples, [guess.label or "null" for guess in guesses])
         assert scores
         return scores, examples
 
     def prediction_files(
         self, examples: Sequence[LabelledText], predictions: Sequence[Guess], head: ClassifierConfig
     ) -> Mapping[str, Iterable[str]]:
-        return {
-            "predictions.jsonl": map(_json_line, examples, predictions),
-            "test_results.tsv": map(_probabilities_line, examples, predictions),
-        }
+        lines, probabilities = map(_json_line, examples, predictions), map(_probabilities_line, examples, predictions)
+        return {"predictions.jsonl": lines, "test_results.tsv": probabilities}
+
+
+def score_labels(wanted: Sequence[str], predicted: Sequence[str]) -> Scores:
+    """Macro F1 is the mean over the labels that are true or predicted at least once, as in scikit-learn."""
+    pairs = collections.Counter(zip(wanted, predicted, strict=True))
+    right = collections.Counter({label: count for (label, guess), count in pairs.items() if label == guess})
+    tally = Tally(collections.Counter(wanted), collections.Counter(predicted), right)
+    labels = tally.classes
+    accuracy, f1 = right.total() / len(wanted), statistics.fmean(tally.rates(label)[2] for label in labels)
+    if len(labels) <= _MAX_MATRIX_LABELS:
+        confusion: list[list[object]] = [["true \\ predicted", *labels]]
+        confusion += ([label, *(pairs[label, guess] for guess in labels)] for label in labels)
+    else:
+        confusion = [["true", "predicted", "count"]]
+        confusion += ([label, guess, count] for (label, guess), count in pairs.most_common() if label != guess)
+    report = f"{tally.table('label')}\n{aligned(confusion)}\naccuracy {accuracy:.4f}, macro F1 {f1:.4f}\n"
+    return Scores({"eval_accuracy": accuracy, "eval_macro_f1": f1}, report)
 
 
 def _json_line(example: LabelledText, guess: Guess) -> str:
@@ -144,3 +151,10 @@ def _probabilities_line(example: LabelledText, guess: Guess) -> str:
 def _list(labels: Sequence[str]) -> str:
     """Lists the labels in the model's order, which is that of the columns of test_results.tsv."""
     return ", ".join(labels[:10]) + (f" and {len(labels) - 10:,} more" if len(labels) > 10 else "")
+
+
+def _score(examples: Sequence[LabelledText], predicted: Sequence[str]) -> Scores | None:
+    """Scores the examples that have a text and a label. Returns None if there are none."""
+    both = zip(examples, predicted, strict=True)
+    pairs = [(example.label, guess) for example, guess in both if example.label and not example.is_empty]
+    return score_labels(*zip(*pairs, strict=True)) if pairs else None

@@ -1,4 +1,4 @@
-"""What a classifier's folder says about its head, and what that head is in other programs."""
+"""The saved settings of a classifier's head, and how other programs describe that head."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -12,9 +12,9 @@ class ClassifierConfig(HeadConfig):
     kind = "classifier"
     transformers_task = "SequenceClassification"
     labels: tuple[str, ...]
-    # Google's checkpoints, and those of transformers, do not say.
+    # It is None for Google's checkpoints and those of transformers, which do not record it.
     takes_pairs: bool | None = dataclasses.field(default=None, compare=False)
-    # Whose rule cuts a pair of two long texts, "google" or "transformers". They differ by one token.
+    # The rule for truncating a pair of two long texts, "google" or "transformers". They differ by one token.
     pair_truncation: str = dataclasses.field(default="google", compare=False)
 
     @classmethod
@@ -44,9 +44,7 @@ class ClassifierConfig(HeadConfig):
         return self.labels
 
     def pipeline_advice(self, length: int) -> list[str]:
-        advice = [
-            f"Call the pipeline with truncation=True, so that it reads at most {length} tokens, as the model does here."
-        ]
+        advice = [f"Call the pipeline with truncation=True, so that it reads at most {length} tokens, as wwm_tf does."]
         if self.takes_pairs is not False and self.pair_truncation == "google" and length % 2 == 0:
             advice.append("Where both texts of a pair are truncated, transformers may cut them one token differently.")
         return advice

@@ -1,4 +1,4 @@
-"""The encoder with a head that labels a whole input."""
+"""The encoder with a head that gives one label to a whole input."""
 
 from typing import cast
 
@@ -18,13 +18,12 @@ class BertClassifier(TaskModel):
     def __init__(self, description: Description, execution: Execution = PLAIN) -> None:
         super().__init__(name="bert_classifier")
         config, head = description.config, cast(ClassifierConfig, description.settings.head)
-        self.encoder = BertEncoder(config, execution)
-        self.pooler = Pooler(config)
+        self.encoder, self.pooler = BertEncoder(config, execution), Pooler(config)
         self.classes = ClassHead(config, "", len(head.labels))
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
-        """Logits, [batch, labels]."""
+        """Returns the logits, [batch, labels]."""
         first = tf.zeros_like(inputs["input_ids"][:, :1])  # The position of [CLS].
         pooled = self.pooler(self.encoder.states_at(inputs, first, PaddedLayout(first == 0), keys))
         return self.classes(dropped(pooled, self.encoder.config, keys))

@@ -15,22 +15,18 @@ from wwm_tf.tasks.recipe import Recipe
 class ClassificationOptions(FineTuningOptions, ColumnOptions):
     prediction_files = ("predictions.jsonl", "test_results.tsv")
 
-    task_name: str | None = uncompared_option(
-        None, "A known data set, with its recipe. Leave it out for your own.", choices=PRESETS
-    )
-    predict_header: bool | None = uncompared_option(
-        None, "As --header, for the file to predict alone.", needs=PREDICTION
-    )
+    task_name: str | None = uncompared_option(None, "A known data set, whose defaults are then used.", choices=PRESETS)
+    predict_header: bool | None = uncompared_option(None, "Overrides --header for --predict_file.", needs=PREDICTION)
     labels: str | None = uncompared_option(
         None,
-        "All the labels in order, separated by commas. By default, the training file's. "
+        "All the labels in order, separated by commas. By default, they come from the training file. "
         f"Pass {ALL} to confirm that values which look like scores or lists are classes.",
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.header and self.predict_header is None and "predict" in self.actions and len(self.actions) > 1:
-            raise FlagError("Has the file to predict a header too? Pass --predict_header or --nopredict_header.")
+            raise FlagError("Does --predict_file have a header too? Pass --predict_header or --nopredict_header.")
         if len(set(self.named_labels) - {""}) < len(self.named_labels):
             raise FlagError("--labels names a label twice, or an empty one.")
 

@@ -16,11 +16,11 @@ _INFERENCE = ("contradiction", "entailment", "neutral")  # In the order of Googl
 @dataclasses.dataclass(frozen=True)
 class Preset:
     recipe: Recipe
-    labels: tuple[str, ...] = ()  # For a model that does not name its own.
+    labels: tuple[str, ...] = ()  # They are used if the model does not name its labels.
     takes_pairs: bool | None = None
     language: str = ""
     label_spellings: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    labelled_columns: ColumnOptions | None = None  # Where neither a header nor the content would tell.
+    labelled_columns: ColumnOptions | None = None  # For files whose columns cannot be guessed.
 
     def read(self, file: DataFile, columns: ColumnOptions, expected: Expected) -> list[LabelledText]:
         if expected.needs_labels and columns == ColumnOptions():
@@ -30,25 +30,19 @@ class Preset:
         return examples
 
 
-_XNLI_FILES = {
-    "train": ["multinli/multinli.train.zh.tsv", "multinli.train.zh.tsv"],
-    "eval": ["xnli.dev.tsv"],
-    "predict": ["xnli.test.tsv"],
-}
+_XNLI_TRAINING = ["multinli/multinli.train.zh.tsv", "multinli.train.zh.tsv"]
+_XNLI = Recipe(128, 2, 3e-5, 32, {"train": _XNLI_TRAINING, "eval": ["xnli.dev.tsv"], "predict": ["xnli.test.tsv"]})
 _MNLI_FILES = {"eval": ["dev_matched.tsv"], "predict": ["test_matched.tsv"]}
+_COLA_COLUMNS = ColumnOptions(text_column="4", label_column="2", header=False)
 
 OWN_DATA = Preset(Recipe(128, 3, 5e-5))
 PRESETS = {
-    "xnli": Preset(
-        Recipe(128, 2, 3e-5, file_names=_XNLI_FILES), _INFERENCE, True, "zh", {"contradictory": "contradiction"}
-    ),
+    "xnli": Preset(_XNLI, _INFERENCE, True, "zh", {"contradictory": "contradiction"}),
     "lcqmc": Preset(Recipe(128, 3, 2e-5), _BINARY, True),
     "bq": Preset(Recipe(128, 3, 3e-5), _BINARY, True),
     "chnsenticorp": Preset(Recipe(256, 3, 2e-5), _BINARY, False),
     "thucnews": Preset(Recipe(512, 3, 2e-5), (), False),
-    "cola": Preset(
-        OWN_DATA.recipe, _BINARY, False, labelled_columns=ColumnOptions(text_column="4", label_column="2", header=False)
-    ),
+    "cola": Preset(OWN_DATA.recipe, _BINARY, False, labelled_columns=_COLA_COLUMNS),
     "mnli": Preset(dataclasses.replace(OWN_DATA.recipe, file_names=_MNLI_FILES), _INFERENCE, True),
     "mrpc": Preset(OWN_DATA.recipe, _BINARY, True),
 }

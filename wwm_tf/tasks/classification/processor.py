@@ -10,7 +10,7 @@ import numpy as np
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.results import Classification
-from wwm_tf.runtime.rows import Outputs, Rows
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.tasks.classification.head import ClassifierConfig
 from wwm_tf.tasks.processor import Decoder, Processor
 from wwm_tf.text import inputs
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 class Guess(NamedTuple):
     label: str
-    probabilities: np.ndarray  # [labels]. A dictionary for each example would take twenty times the memory.
+    probabilities: np.ndarray  # [labels]. A dictionary would take twenty times as much memory.
 
 
 class ClassificationProcessor(Processor[LabelledText, Guess, ClassifierConfig]):
@@ -41,10 +41,10 @@ class ClassificationProcessor(Processor[LabelledText, Guess, ClassifierConfig]):
         return Classification(prediction.label, by_label[prediction.label], by_label)
 
     def encode(self, examples: Sequence[LabelledText], for_training: bool = False) -> tuple[Rows, Decoder[Guess]]:
-        return Rows(self._rows(examples)), self._decode
+        return Rows(self._rows(examples)), lambda outputs: [self._guess(row["probabilities"]) for row in outputs]
 
-    def _decode(self, outputs: Sequence[Outputs]) -> list[Guess]:
-        return [Guess(self.head.labels[row["probabilities"].argmax()], row["probabilities"]) for row in outputs]
+    def _guess(self, probabilities: np.ndarray) -> Guess:
+        return Guess(self.head.labels[probabilities.argmax()], probabilities)
 
     def _rows(self, examples: Sequence[LabelledText]) -> Iterator[dict[str, Any]]:
         if any(example.text_b for example in examples):

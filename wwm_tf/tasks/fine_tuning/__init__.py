@@ -1,1 +1,1 @@
-"""What classification, reading and tagging share."""
+"""The options, training and scoring that all fine-tuning tasks share."""

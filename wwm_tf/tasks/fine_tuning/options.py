@@ -1,6 +1,7 @@
 """The options that all fine-tuning tasks share."""
 
 import dataclasses
+import functools
 import logging
 import os
 from collections.abc import Iterable
@@ -17,25 +18,19 @@ from wwm_tf.tasks.recipe import Recipe
 from wwm_tf.training.options import OPTIMIZER_HELP, OPTIMIZERS, TRAINING, TrainingOptions
 
 SPLITS = ("train", "eval", "predict")
-_BY_TASK = "By default, the task's."
-_FITTING = "over all devices. By default, as many as suit the device."
+_BY_TASK = "The default depends on the task."
 EVALUATION = Need("a dev file to score", lambda options: options.reads("eval") or options.accepts_flags_for("eval"))
 PREDICTION = Need("--do_predict", lambda options: options.accepts_flags_for("predict"))
-_DEV_FILE = Need("--do_train or --do_eval", EVALUATION.is_met)
 _UNNAMED_FILE = Need(
     "a --do_train, --do_eval or --do_predict whose file is not named",
-    lambda options: (
-        (TRAINING.is_met(options) and "train" not in options.actions)
-        or any(options.reads(split) and not getattr(options, f"{split}_file") for split in SPLITS)
-    ),
+    lambda options: _lacks(options, "file") or (TRAINING.is_met(options) and "train" not in options.actions),
 )
 _FILE_WITHOUT_ENCODING = Need(
     "a file that has no encoding flag of its own",
-    lambda options: (
-        TRAINING.is_met(options)
-        or any(options.reads(split) and not getattr(options, f"{split}_encoding") for split in SPLITS[1:])
-    ),
+    lambda options: _lacks(options, "encoding") or TRAINING.is_met(options),
 )
+training_option = functools.partial(option, needs=TRAINING)
+_batch_size_option = functools.partial(uncompared_option, None, least=1, most=MAX_BATCH)
 _log = logging.getLogger(__name__)
 
 # A file, or its rows. These are mappings: a list of dictionaries, a DataFrame or a Hugging Face data set.
@@ -47,58 +42,53 @@ def as_file(name: str, examples: Any) -> Path | DataFile:
     return examples if isinstance(examples, (str, os.PathLike, DataFile)) else DataFile.of_rows(name, examples)
 
 
+def _lacks(options: Any, suffix: str) -> bool:
+    """Tells whether some split is read without an option of its own, such as eval_file for the suffix "file"."""
+    return any(options.reads(split) and not getattr(options, f"{split}_{suffix}", None) for split in SPLITS)
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FineTuningOptions(TrainingOptions, TextOptions):
     prediction_files: ClassVar[tuple[str, ...]] = ("predictions.jsonl",)  # All that --do_predict may write.
 
-    train_file: str | DataFile | None = uncompared_option(None, "Examples to train on.", needs=TRAINING)
+    train_file: str | DataFile | None = uncompared_option(None, "The examples to train on.", needs=TRAINING)
     eval_file: str | DataFile | None = uncompared_option(
-        None, "Dev examples. They are scored after each epoch, and choose the checkpoint.", needs=_DEV_FILE
+        None,
+        "The dev examples. They are scored after each epoch, and the best checkpoint is chosen by them.",
+        needs=Need("--do_train or --do_eval", EVALUATION.is_met),
     )
     predict_file: str | DataFile | None = uncompared_option(
-        None, "Examples to predict. Labels in it are scored, and choose nothing.", needs=PREDICTION
+        None, "The examples to predict. If they have labels, they are also scored.", needs=PREDICTION
     )
     data_dir: str | None = uncompared_option(
-        None, "A folder in which to find the train, dev and test files by their names.", needs=_UNNAMED_FILE
+        None, "A folder or zip in which to find the train, dev and test files by their names.", needs=_UNNAMED_FILE
     )
-    do_train: bool | None = uncompared_option(
-        None, "Train. Without any of the three do_ flags, each file that is named is used."
-    )
-    do_eval: bool | None = uncompared_option(None, "Write eval_results.txt for the dev examples.")
+    do_train: bool | None = uncompared_option(None, "Train. Without any do_ flag, every file that is named is used.")
+    do_eval: bool | None = uncompared_option(None, "Score the dev examples, and write eval_results.txt.")
     do_predict: bool | None = uncompared_option(None, "Write predictions.")
     input_encoding: str = uncompared_option(
-        "utf-8", "The files' encoding. gb18030 also reads GBK and GB2312.", needs=_FILE_WITHOUT_ENCODING
+        "utf-8", "The encoding of the files. gb18030 also reads GBK and GB2312.", needs=_FILE_WITHOUT_ENCODING
     )
-    eval_encoding: str | None = uncompared_option(None, "The dev file's encoding, if it is another.", needs=EVALUATION)
-    predict_encoding: str | None = uncompared_option(
-        None, "The encoding of the file to predict, if it is another.", needs=PREDICTION
-    )
+    eval_encoding: str | None = uncompared_option(None, "Overrides --input_encoding for --eval_file.", needs=EVALUATION)
+    predict_encoding: str | None = uncompared_option(None, "The same for --predict_file.", needs=PREDICTION)
 
     max_seq_length: int | None = option(
-        None, "Tokens in a row. By default the trained model's or the task's, or else one that fits your data.", least=5
+        None, "The most tokens in a sequence. The default comes from the trained model, the task or your data.", least=5
     )
     num_train_epochs: float | None = uncompared_option(
-        None, f"Passes over the training file. {_BY_TASK}", least=1e-6, most=1e5, needs=TRAINING
+        None, f"The number of passes over the training file. {_BY_TASK}", least=1e-6, most=1e5, needs=TRAINING
     )
-    learning_rate: float | None = option(None, f"The peak rate. {_BY_TASK}", least=0, needs=TRAINING)
-    warmup_proportion: float = option(
-        0.1, "The share of the steps in which the rate rises.", least=0, most=1, needs=TRAINING
+    learning_rate: float | None = training_option(None, f"The peak learning rate. {_BY_TASK}", least=0)
+    warmup_proportion: float = training_option(0.1, "The share of the steps that are warm-up.", least=0, most=1)
+    optimizer: str = training_option("adamw", OPTIMIZER_HELP, choices=OPTIMIZERS)
+    train_batch_size: int | None = training_option(None, f"The global batch size. {_BY_TASK}", least=1, most=MAX_BATCH)
+    eval_batch_size: int | None = _batch_size_option(
+        "The global batch size for evaluation. The default depends on the device.", needs=EVALUATION
     )
-    optimizer: str = option("adamw", OPTIMIZER_HELP, choices=OPTIMIZERS, needs=TRAINING)
-    train_batch_size: int | None = option(
-        None, f"Rows in a step, over all devices. {_BY_TASK}", least=1, most=MAX_BATCH, needs=TRAINING
-    )
-    eval_batch_size: int | None = uncompared_option(
-        None, f"Rows in an evaluation step, {_FITTING}", least=1, most=MAX_BATCH, needs=EVALUATION
-    )
-    predict_batch_size: int | None = uncompared_option(
-        None, f"Rows in a prediction step, {_FITTING}", least=1, most=MAX_BATCH, needs=PREDICTION
-    )
-    train_top_layers: int | None = option(
-        None, "Train only the head and this many of the last layers.", least=0, needs=TRAINING
-    )
+    predict_batch_size: int | None = _batch_size_option("The same for prediction.", needs=PREDICTION)
+    train_top_layers: int | None = training_option(None, "Train only the head and this many top layers.", least=0)
     num_runs: int = uncompared_option(
-        1, "Train with this many seeds, and report the best and the mean.", least=1, most=1000, needs=TRAINING
+        1, "Train with this many seeds, and report the best and the mean score.", least=1, most=1000, needs=TRAINING
     )
 
     def __post_init__(self) -> None:
@@ -128,7 +118,7 @@ class FineTuningOptions(TrainingOptions, TextOptions):
         return names
 
     def reads(self, split: str) -> bool:
-        """Training also reads the dev file, if there is one."""
+        """Tells whether the split's file is read. Training also reads the dev file, if there is one."""
         has_dev = split == "eval" and "train" in self.actions and bool(self.eval_file or self.data_dir)
         return split in self.actions or has_dev
 
@@ -140,20 +130,14 @@ class FineTuningOptions(TrainingOptions, TextOptions):
             return None
         if isinstance(path, DataFile):  # Rows that a Python program has passed.
             return path
-        if (
-            not path
-            and self.data_dir
-            and (path := find_split(self.data_dir, split, self.preset_recipe.file_names.get(split, ())))
-        ):
-            if (
-                "train" in self.actions
-                and isinstance(self.train_file, str)
-                and files.canonical(path) == files.canonical(self.train_file)
-            ):
-                raise UserError(f"{path}: is the --train_file, so --data_dir cannot offer it too. Pass --{split}_file.")
-            _log.info("Using %s as --%s_file.", path, split)
-        if not path and split in self.actions:
-            raise UserError(f"{self.data_dir}: no file's name shows it to be for --do_{split}. Pass --{split}_file.")
+        if not path and self.data_dir:
+            if path := find_split(self.data_dir, split, self.preset_recipe.file_names.get(split, ())):
+                trained = self.train_file if "train" in self.actions else None
+                if isinstance(trained, str) and files.canonical(path) == files.canonical(trained):
+                    raise UserError(f"{path}: is the --train_file, so it cannot be scored too. Pass --{split}_file.")
+                _log.info("Using %s as --%s_file.", path, split)
+            elif split in self.actions:
+                raise UserError(f"{self.data_dir}: no file has a usual name for --do_{split}. Pass --{split}_file.")
         if not path:
             return None
         # A message about the encoding must name a flag that changes this file and no other.
@@ -163,7 +147,7 @@ class FineTuningOptions(TrainingOptions, TextOptions):
 
     @property
     def preset_recipe(self) -> Recipe:
-        """The defaults of the data set that --task_name names, or else those for a user's own data."""
+        """Returns the defaults of the data set that --task_name names, or else those for a user's own data."""
         raise NotImplementedError
 
     def result_names(self, split: str) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
-"""The same run with several seeds, reported as the best and the mean."""
+"""Repeats a run with several seeds, and reports the best and the mean scores."""
 
 import dataclasses
 import gc
 import logging
-import statistics
+
+import numpy as np
 
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.folder_layout import RUN_FOLDER_PREFIX, RUNS_TABLE_FILE
@@ -20,10 +21,9 @@ def repeat(first: FineTuningRun, count: int) -> None:
     """Each run has a folder of its own. The output folder gets the results of the one that is best on dev data."""
     folder = first.folder
     if "eval" not in first.splits:
-        raise UserError("--num_runs needs an --eval_file, to tell which run is the best.")
-    if (present := locations.weights_in(folder.path)) and files.canonical(present.folder) == files.canonical(
-        folder.path
-    ):
+        raise UserError("--num_runs needs an --eval_file, to choose the best run.")
+    present = locations.weights_in(folder.path)
+    if present and files.canonical(present.folder) == files.canonical(folder.path):
         raise UserError(f"{folder.path}: holds a single run. Nothing was changed. Choose another --output_dir.")
     runs: dict[str, dict[str, Result]] = {}
     for index in range(count):
@@ -34,32 +34,25 @@ def repeat(first: FineTuningRun, count: int) -> None:
         runs[name] = dataclasses.replace(first, options=options, folder=own_folder).run()
         gc.collect()  # A model and its traced steps refer to each other.
 
-    columns = {
-        (split, metric): [results[split].scores.metrics[metric] for results in runs.values()]  # type: ignore[union-attr]
-        for split, result in runs[name].items()
-        for metric in (result.scores.metrics if result.scores else ())
-        if not metric.endswith("loss")
-    }
-    deciding = dict(zip(runs, columns["eval", first.data.deciding_metric], strict=True))
-    best = max(deciding, key=deciding.__getitem__)
-    _log.info(
-        "By %s on the dev data, the best is %s. %s now stands for it.", first.data.deciding_metric, best, folder.path
-    )
+    metric = first.data.deciding_metric
+    best = max(runs, key=lambda name: runs[name]["eval"].metrics[metric])
+    _log.info("By %s on the dev data, the best run is %s. Its model is now that of %s.", metric, best, folder.path)
     model = f"{best}/model.ckpt-{runs[best]['eval'].step}"
     if files.exists(state := folder.file(locations.STATE_FILE)) and f'"{model}"' not in files.read_text(state):
         folder.remove_files(first.result_files)  # They are those of the model that was the best before.
     folder.name_model(model, [model])
     for split, result in runs[best].items():
         result.write(folder, split)
-    remarks = (f"{result.remark}\n" for result in runs[best].values() if result.scores and result.remark)
-    table = _table(list(runs), columns) + "".join(remarks)
+    remarks = (f"{result.remark}\n" for result in runs[best].values() if result.metrics and result.remark)
+    table = _table(runs) + "".join(remarks)
     folder.write(RUNS_TABLE_FILE, table)
     _log.info("%s:\n%s", folder.file(RUNS_TABLE_FILE), table.rstrip())
 
 
-def _table(runs: list[str], columns: dict[tuple[str, str], list[float]]) -> str:
+def _table(runs: dict[str, dict[str, Result]]) -> str:
+    first = next(iter(runs.values()))
+    columns = [(split, metric) for split in first for metric in first[split].metrics if not metric.endswith("loss")]
+    rows = {name: [results[split].metrics[metric] for split, metric in columns] for name, results in runs.items()}
+    rows |= {"best": np.max([*rows.values()], axis=0), "mean": np.mean([*rows.values()], axis=0)}
     titles = [f"{split}_{metric.removeprefix('eval_')}" for split, metric in columns]
-    rows = dict(zip(runs, zip(*columns.values(), strict=True), strict=True))
-    rows["best"] = tuple(map(max, columns.values()))
-    rows["mean"] = tuple(map(statistics.fmean, columns.values()))
     return aligned([["run", *titles], *([name, *(f"{value:.4f}" for value in row)] for name, row in rows.items())])

@@ -1,9 +1,9 @@
-"""Predicts one file's examples with the model as it stands, scores them, and writes the result."""
+"""Predicts one file's examples with the model's current weights, scores them, and writes the result."""
 
 import dataclasses
-import functools
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,63 +25,55 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class Result:
     step: int
-    scores: Scores | None
-    files: Callable[[], Mapping[str, str | Iterable[str]]]  # Returns the predictions: each file's name and text.
-    shared_examples: int  # How many of the examples are also in the training data.
+    metrics: dict[str, float]  # It is empty if the examples have no labels.
+    report: str
+    prediction_files: Callable[[], Mapping[str, str | Iterable[str]]]
+    shared_examples: int  # The number of examples that are also in the training data.
     remark: str  # The sentence that says so.
 
     def write(self, folder: OutputFolder, split: str) -> None:
-        for name, text in self.files().items():
+        for name, text in self.prediction_files().items():
             folder.write(name, text)
             _log.info("Wrote %s.", folder.file(name))
         report, results = f"{split}_report.txt", f"{split}_results.txt"
-        if self.scores:
-            folder.write(report, self.scores.report)
-            is_short = self.scores.report.count("\n") <= _MAX_SHOWN_LINES
-            _log.info("%s", self.scores.report if is_short else f"The details are in {folder.file(report)}.")
+        if self.metrics:
+            folder.write(report, self.report)
+            is_short = self.report.count("\n") <= _MAX_SHOWN_LINES
+            _log.info("%s", self.report if is_short else f"The details are in {folder.file(report)}.")
             shared = {overlap.METRIC: self.shared_examples} if self.shared_examples else {}
-            folder.report(self.scores.metrics | shared | {"global_step": self.step}, results)
+            folder.report(self.metrics | shared | {"global_step": self.step}, results)
             if self.remark:
                 _log.info("%s", self.remark)
-        else:  # Scores of an earlier file would pass for those of these predictions.
+        else:  # The scores of an earlier file would be taken for those of these predictions.
             folder.remove_files([folder.file(report), folder.file(results)])
 
 
+@dataclasses.dataclass
 class Scorer:
-    def __init__(
-        self,
-        data: TaskFiles[Any, Any, Any, Any],
-        processor: Processor[Any, Any, Any],
-        predictor: Predictor,
-        examples: Sequence[Any],
-        path: str,
-        training_digests: np.ndarray,
-    ) -> None:
-        self._data = data
-        self._examples = examples
-        self._predictor = predictor
-        self._results: dict[int, Result] = {}  # By step, so that the best epoch is not scored twice.
-        self.rows, self._decode = processor.encode(examples)
-        self._shared_examples = overlap.count(training_digests, examples)
-        self.remark = overlap.remark(path, self._shared_examples, len(examples))
+    data: TaskFiles[Any, Any, Any, Any]
+    processor: Processor[Any, Any, Any]
+    predictor: Predictor
+    examples: Sequence[Any]
+    path: str
+    training_digests: np.ndarray
+
+    def __post_init__(self) -> None:
+        self._results: dict[int, Result] = {}  # They are kept by step, so that the best epoch is not scored twice.
+        self.rows, self._decode = self.processor.encode(self.examples)
+        self._shared_examples = overlap.count(self.training_digests, self.examples)
+        self.remark = overlap.remark(self.path, self._shared_examples, len(self.examples))
 
     def metrics(self, step: int) -> dict[str, float]:
-        scores = self.result(step).scores
-        assert scores
-        return scores.metrics
+        return self.result(step).metrics
 
     def result(self, step: int, head: Any = None) -> Result:
-        """With a `head`, the result holds the files of predictions too."""
+        """Returns the scores. With a `head`, the result has the files of predictions instead of the losses."""
         if step not in self._results:
-            outputs = self._predictor(self.rows)
-            predictions = self._decode(outputs)
-            scores = self._data.score(self._examples, predictions)
-            if scores and not head:
-                scores = dataclasses.replace(scores, metrics=scores.metrics | self._losses(outputs))
-            written: Any = (
-                functools.partial(self._data.prediction_files, self._examples, predictions, head) if head else dict
-            )
-            self._results[step] = Result(step, scores, written, self._shared_examples, self.remark)
+            predictions = self._decode(outputs := self.predictor(self.rows))
+            scores = self.data.score(self.examples, predictions) or Scores({}, "")
+            metrics = scores.metrics if head else scores.metrics | self._losses(outputs)
+            files: Any = partial(self.data.prediction_files, self.examples, predictions, head) if head else dict
+            self._results[step] = Result(step, metrics, scores.report, files, self._shared_examples, self.remark)
         return self._results[step]
 
     def _losses(self, outputs: Sequence[Outputs]) -> dict[str, float]:
@@ -91,6 +83,6 @@ class Scorer:
         losses, weights = (np.array([row[name] for row in outputs], np.float64) for name in ("loss", "weight"))
         if not weights.any():
             return {}
-        starts = np.arange(0, len(outputs), self._predictor.batch_size or _GOOGLES_BATCH_SIZE)
+        starts = np.arange(0, len(outputs), self.predictor.batch_size or _GOOGLES_BATCH_SIZE)
         batch_means = np.add.reduceat(losses, starts) / np.maximum(np.add.reduceat(weights, starts), 1)
         return {"eval_loss": float(losses.sum() / weights.sum()), "loss": float(batch_means.mean())}

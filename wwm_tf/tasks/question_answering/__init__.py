@@ -1,1 +1,1 @@
-"""Reading comprehension: the span of a passage that answers a question."""
+"""Question answering finds the span of a passage that answers a question."""

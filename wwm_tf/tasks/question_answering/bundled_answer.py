@@ -26,14 +26,13 @@ class QuestionAnswerer:
         self.model = transformers.AutoModelForQuestionAnswering.from_pretrained(folder)
         if self.settings["says_yes_or_no"]:  # This head is stored apart, because other code would never say yes or no.
             head = safetensors.torch.load_file(Path(folder, "head.safetensors"))
-            self.model.qa_outputs.load_state_dict(
-                {"weight": head["cls/squad/output_weights"], "bias": head["cls/squad/output_bias"]}
-            )
+            weight, bias = head["cls/squad/output_weights"], head["cls/squad/output_bias"]
+            self.model.qa_outputs.load_state_dict({"weight": weight, "bias": bias})
 
     def __call__(self, question: str, passage: str) -> dict[str, Any]:
         """Returns the best answer. Its score is a log-probability. YES, NO and the empty answer have no offsets."""
         candidates = list(self._candidates(question, passage))
-        # A window without the answer is right to give none, so only the window that is least sure of that counts.
+        # A window without the answer is right to give none, so only the lowest score for giving none counts.
         empty = min((item for item in candidates if not item["answer"]), key=lambda item: item["score"])
         best = max((item for item in candidates if item["answer"]), key=lambda item: item["score"], default=empty)
         threshold = self.settings["null_score_diff_threshold"] or 0.0

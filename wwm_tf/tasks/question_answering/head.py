@@ -1,4 +1,4 @@
-"""What a question-answering model's folder says about its head, and what that head is in other programs."""
+"""The saved settings of a question-answering head, and how other programs describe that head."""
 
 import dataclasses
 import importlib.resources
@@ -7,18 +7,17 @@ from typing import Any, ClassVar, Self
 
 from wwm_tf.checkpoints.heads import HeadConfig
 
+_BIAS = "cls/squad/output_bias"
+
 
 @dataclasses.dataclass(frozen=True)
 class AnswerHeadConfig(HeadConfig):
-    """These are the settings that it was trained with. None of them changes the shape of its weights."""
+    """None of these settings changes the shape of the weights, so they are not compared."""
 
     kind = "reader"
     transformers_task = "QuestionAnswering"
     scopes: ClassVar = {"cls/squad/": "answer-span head"}
-    pytorch_names: ClassVar = {
-        "cls/squad/output_weights": "qa_outputs.weight",
-        "cls/squad/output_bias": "qa_outputs.bias",
-    }
+    pytorch_names: ClassVar = {"cls/squad/output_weights": "qa_outputs.weight", _BIAS: "qa_outputs.bias"}
     may_abstain: bool = dataclasses.field(default=False, compare=False)
     says_yes_or_no: bool = dataclasses.field(default=False, compare=False)
     doc_stride: int = dataclasses.field(default=128, compare=False)
@@ -28,7 +27,7 @@ class AnswerHeadConfig(HeadConfig):
 
     @classmethod
     def from_google(cls, tensors: Mapping[str, Any]) -> Self | None:
-        return cls() if "cls/squad/output_bias" in tensors else None
+        return cls() if _BIAS in tensors else None
 
     def as_resumed(self, saved: Self) -> Self:
         if self.null_score_diff_threshold is not None:

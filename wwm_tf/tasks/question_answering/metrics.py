@@ -1,15 +1,14 @@
-"""The official metrics of CMRC 2018 (and DRCD), CJRC and SQuAD. Needs no TensorFlow."""
+"""The official metrics of CMRC 2018 (which DRCD also uses), CJRC and SQuAD."""
 
 import collections
 import difflib
-import functools
 import re
 import statistics
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from wwm_tf.tasks.question_answering import presets
+from wwm_tf.tasks.question_answering.options import METRICS
 from wwm_tf.tasks.question_answering.questions import Question
 from wwm_tf.tasks.scores import Scores, as_json
 
@@ -22,7 +21,7 @@ _SQUAD_IGNORED = str.maketrans("", "", string.punctuation)
 
 
 def cmrc_score(prediction: str, references: Sequence[str]) -> Score:
-    """F1 counts the longest run of tokens that the two have in common."""
+    """F1 counts the longest sequence of tokens that the prediction and a reference have in common."""
     predicted, *wanted = (text.lower().strip().translate(_CMRC_IGNORED) for text in (prediction, *references))
     if not references:  # CMRC has no unanswerable questions, but users' files do.
         return (float(not predicted),) * 2
@@ -34,33 +33,31 @@ def cmrc_score(prediction: str, references: Sequence[str]) -> Score:
 
 
 def cmrc_tokens(text: str) -> list[str]:
-    """Each Chinese character, and NLTK's words for the runs between."""
-    parts = enumerate(_CMRC_CHINESE.split(text))
-    return [token for index, part in parts if part for token in ([part] if index % 2 else _english_words()(part))]
+    """Returns each Chinese character as a token, and NLTK's words for the text between them."""
+    from nltk.tokenize import NLTKWordTokenizer  # Unlike word_tokenize, it needs no download to split sentences.
+
+    parts, words = enumerate(_CMRC_CHINESE.split(text)), NLTKWordTokenizer().tokenize
+    return [token for index, part in parts if part for token in ([part] if index % 2 else words(part))]
 
 
 def cjrc_score(prediction: str, references: Sequence[str]) -> Score:
     """With several references, each is left out in turn, as it is when people are scored against each other."""
-    predicted, *wanted = (
-        [character for character in text.lower() if character.isalpha() or character.isdigit()]
-        for text in (prediction, *(references or [""]))
-    )
+    texts = (prediction, *(references or [""]))
+    predicted, *wanted = ([item for item in text.lower() if item.isalpha() or item.isdigit()] for text in texts)
     scores = [_bag_score(predicted, other) for other in wanted]
     return _mean([_best(scores[:index] + scores[index + 1 :] or scores) for index in range(len(scores))])
 
 
 def squad_score(prediction: str, references: Sequence[str]) -> Score:
-    predicted, *wanted = (
-        re.sub(r"\b(a|an|the)\b", " ", text.lower().translate(_SQUAD_IGNORED)).split()
-        for text in (prediction, *references)
-    )
+    texts = (text.lower().translate(_SQUAD_IGNORED) for text in (prediction, *references))
+    predicted, *wanted = (re.sub(r"\b(a|an|the)\b", " ", text).split() for text in texts)
     return _best([_bag_score(predicted, other) for other in list(filter(None, wanted)) or [[]]])
 
 
 def choose(questions: Sequence[Question], task_name: str | None) -> tuple[str, str]:
-    """The metric that suits the questions, and why."""
+    """Returns the name of the metric that suits the questions, and the reason."""
     if task_name:
-        return presets.METRICS[task_name], f"--task_name is {task_name}"
+        return METRICS[task_name], f"--task_name is {task_name}"
     if questions[0].domain:
         return "cjrc", "the file has CJRC's layout"
     sample = [question.passage for question in questions[:: max(len(questions) // 200, 1)]]
@@ -71,64 +68,38 @@ def choose(questions: Sequence[Question], task_name: str | None) -> tuple[str, s
 
 def score(metric: str, questions: Sequence[Question], predictions: Mapping[str, str], origin: str = "") -> Scores:
     """The report is what the official script prints. A question without a prediction scores zero."""
-    score_one, summarize = _METRICS[metric]
-    scored = [
-        (question, score_one(predictions[question.id], [answer.text for answer in question.answers or ()]))
-        if question.id in predictions
-        else (question, (0.0, 0.0))
-        for question in questions
-    ]
-    exact, f1 = _percent(scored)
-    report = summarize(scored)
+    score_one = {"cmrc2018": cmrc_score, "cjrc": cjrc_score, "squad": squad_score}[metric]
+    answered = [question for question in questions if question.id in predictions]
+    by_id = {item.id: score_one(predictions[item.id], [one.text for one in item.answers or ()]) for item in answered}
+    scores = [by_id.get(question.id, (0.0, 0.0)) for question in questions]
+    exact, f1 = _percent(scores)
+    report: dict[str, Any] = {}
     if metric == "cmrc2018":
-        report["SKIP"] = sum(question.id not in predictions for question in questions)
-        report |= {"FILE": origin} if origin else {}
+        report = {"AVERAGE": f"{(exact + f1) / 2:.3f}", "F1": f"{f1:.3f}", "EM": f"{exact:.3f}", "TOTAL": len(scores)}
+        report |= {"SKIP": len(questions) - len(answered)} | ({"FILE": origin} if origin else {})
+    elif metric == "cjrc":
+        for name, group in (_grouped([item.domain for item in questions], scores) | {"overall": scores}).items():
+            group_exact, group_f1 = _percent(group)
+            report[name] = {"em": round(group_exact, 1), "f1": round(group_f1, 1), "qas": len(group)}
+    else:
+        report = _squad_report(questions, scores)
     return Scores({"exact_match": exact, "f1": f1}, as_json(report))
 
 
-_Scored = Sequence[tuple[Question, Score]]
-
-
-def _cmrc_report(scored: _Scored) -> dict[str, Any]:
-    exact, f1 = _percent(scored)
-    return {"AVERAGE": f"{(exact + f1) / 2:.3f}", "F1": f"{f1:.3f}", "EM": f"{exact:.3f}", "TOTAL": len(scored)}
-
-
-def _cjrc_report(scored: _Scored) -> dict[str, Any]:
-    domains = sorted({question.domain for question, _ in scored if question.domain})
-    groups = {domain: [item for item in scored if item[0].domain == domain] for domain in domains}
-    report = {}
-    for name, group in (groups | {"overall": list(scored)}).items():
-        exact, f1 = _percent(group)
-        report[name] = {"em": round(exact, 1), "f1": round(f1, 1), "qas": len(group)}
-    return report
-
-
-def _squad_report(scored: _Scored) -> dict[str, Any]:
-    answerable, impossible = ([item for item in scored if bool(item[0].answers) == has] for has in (True, False))
-    if not impossible:  # Version 1.1.
-        return dict(zip(("exact_match", "f1"), _percent(scored), strict=True))
+def _squad_report(questions: Sequence[Question], scores: Sequence[Score]) -> dict[str, Any]:
+    if all(question.answers for question in questions):  # This is version 1.1.
+        return dict(zip(("exact_match", "f1"), _percent(scores), strict=True))
+    prefixes = ["HasAns_" if question.answers else "NoAns_" for question in questions]
     report: dict[str, Any] = {}
-    for prefix, group in (("", scored), ("HasAns_", answerable), ("NoAns_", impossible)):
-        if group:
-            exact, f1 = _percent(group)
-            report |= {f"{prefix}exact": exact, f"{prefix}f1": f1, f"{prefix}total": len(group)}
+    for prefix, group in ({"": scores} | _grouped(prefixes, scores)).items():
+        exact, f1 = _percent(group)
+        report |= {f"{prefix}exact": exact, f"{prefix}f1": f1, f"{prefix}total": len(group)}
     return report
 
 
-_METRICS = {
-    "cmrc2018": (cmrc_score, _cmrc_report),
-    "cjrc": (cjrc_score, _cjrc_report),
-    "squad": (squad_score, _squad_report),
-}
-
-
-@functools.cache
-def _english_words() -> Callable[[str], list[str]]:
-    """NLTK's word_tokenize without the splitting into sentences, which would need a download."""
-    from nltk.tokenize import NLTKWordTokenizer
-
-    return NLTKWordTokenizer().tokenize
+def _grouped(names: Sequence[str | None], scores: Sequence[Score]) -> dict[str, Sequence[Score]]:
+    named = list(zip(names, scores, strict=True))
+    return {wanted: [item for name, item in named if name == wanted] for wanted in sorted({*filter(None, names)})}
 
 
 def _bag_score(predicted: list[str], wanted: list[str]) -> Score:
@@ -148,6 +119,6 @@ def _mean(scores: Sequence[Score]) -> Score:
     return statistics.fmean(exact for exact, _ in scores), statistics.fmean(f1 for _, f1 in scores)
 
 
-def _percent(scored: _Scored) -> Score:
-    exact, f1 = _mean([score for _, score in scored])
+def _percent(scores: Sequence[Score]) -> Score:
+    exact, f1 = _mean(scores)
     return 100 * exact, 100 * f1

@@ -25,7 +25,7 @@ class BertForAnswers(TaskModel):
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
-        """Start and end logits, [batch, length, 2], with zeros for padding."""
+        """Returns the start and end logits, [batch, length, 2], with zeros for padding."""
         states, layout = self.encoder.last_states(inputs, keys)
         logits = layout.to_grid(self.span(states))
         return tf.pad(logits, [[0, 0], [0, tf.shape(inputs["input_ids"])[1] - layout.length], [0, 0]])
@@ -36,19 +36,17 @@ class BertForAnswers(TaskModel):
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
         scores, positions = self._scores(batch, keys), tf.stack([batch["start_positions"], batch["end_positions"]], 1)
         targets = tf.one_hot(positions, tf.shape(scores)[1], axis=1)
-        return {
-            "loss": -tf.reduce_sum(targets * scores, axis=[1, 2]) / 2 * self.example_weights(batch),
-            "scores": scores,
-        }
+        losses = -tf.reduce_sum(targets * scores, axis=[1, 2]) / 2
+        return {"loss": losses * self.example_weights(batch), "scores": scores}
 
     def predictions(self, batch: Batch) -> Batch:
         return {"scores": self._scores(batch, None)}
 
     def _scores(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
-        """The log-probabilities of starts and of ends, [batch, length, 2]."""
+        """Returns the log-probabilities of the starts and of the ends, [batch, length, 2]."""
         logits = self(batch, keys)
         position = tf.range(tf.shape(logits)[1])
-        # The passage lies between the two [SEP], and those say yes and no.
+        # The passage lies between the two [SEP] tokens, which stand for the answers yes and no.
         ends = tf.reduce_sum(batch["input_mask"], axis=1, keepdims=True)
         starts = ends - tf.reduce_sum(batch["segment_ids"], axis=1, keepdims=True)
         margin = int(self._says_yes_or_no)

@@ -1,6 +1,5 @@
 """Encodes questions with windows of their passages, and turns the model's scores into answers."""
 
-import functools
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,8 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class QuestionProcessor(Processor[Question, Ranking, AnswerHeadConfig]):
-    may_join_words = False  # An answer may begin or end inside one.
-
+    may_join_words = False  # An answer may begin or end inside a word.
     takes_pairs = True
     text_keys, result_keys = ("question",), ("answer", "start", "end", "probability")
 
@@ -47,7 +45,12 @@ class QuestionProcessor(Processor[Question, Ranking, AnswerHeadConfig]):
             located = [answer for answer in located if answer]
         windows = list(windows_of(examples, self.tokenizer, self.max_length, self.head))
         rows = Rows(self._row(window, answer) for own, answer in zip(windows, located, strict=True) for window in own)
-        return rows, functools.partial(self._decode, examples, windows)
+
+        def decode(outputs: Sequence[Outputs]) -> list[Ranking]:
+            scores, pairs = (row["scores"] for row in outputs), zip(examples, windows, strict=True)
+            return [self.finder.read(question.passage, own, [next(scores) for _ in own]) for question, own in pairs]
+
+        return rows, decode
 
     def _row(self, window: Window, answer: Answer | None) -> dict[str, Any]:
         if answer and answer.is_yes_or_no and not self.head.says_yes_or_no:
@@ -56,27 +59,15 @@ class QuestionProcessor(Processor[Question, Ranking, AnswerHeadConfig]):
         row = inputs.joined(self.tokenizer.vocabulary, window.question, window.passage)
         return {**row, "start_positions": start, "end_positions": end, "has_target": answer is not None}
 
-    def _decode(
-        self, questions: Sequence[Question], windows: Sequence[list[Window]], outputs: Sequence[Outputs]
-    ) -> list[Ranking]:
-        rows = iter(outputs)
-        return [
-            self.finder.read(question.passage, own, [next(rows)["scores"] for _ in own])
-            for question, own in zip(questions, windows, strict=True)
-        ]
-
 
 def _report_misplaced(questions: Sequence[Question], located: Sequence[Answer | None]) -> None:
-    moved = sum(
-        answer is not None
-        and answer.start is not None
-        and not any(given.start in (None, answer.start) for given in question.answers or ())
-        for question, answer in zip(questions, located, strict=True)
-    )
+    moved, lost = 0, []
+    for question, answer in zip(questions, located, strict=True):
+        if not answer:
+            lost.append(question.id)
+        elif answer.start is not None:
+            moved += not any(given.start in (None, answer.start) for given in question.answers or ())
     if moved:
         _log.info(f"{moved:,} answers are not at their answer_start, and were moved to the nearest match.")
-    if missing := [question.id for question, answer in zip(questions, located, strict=True) if not answer]:
-        _log.warning(
-            f"{len(missing):,} questions are not trained on: their answers are not in the passage. "
-            f"The first is {missing[0]}."
-        )
+    if lost:
+        _log.warning(f"{len(lost):,} questions are not trained on, such as {lost[0]}: no answer is in the passage.")

@@ -1,7 +1,7 @@
-"""Cuts a question's passage into windows, and finds in each the tokens that a reader should point to.
+"""Splits a passage into windows, and finds the tokens in each that the model should point to.
 
-It points to [CLS] where a window lacks the answer. It says yes by pointing to the first [SEP], and no by
-pointing to the second, so that every reader has the same plain head.
+The model points to [CLS] if a window does not hold the answer. It points to the first [SEP] for yes, and to the second
+for no, so that every question-answering model has the same head.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ from wwm_tf.text.tokens import Tokens
 
 @dataclasses.dataclass(frozen=True)
 class Window:
-    """[CLS] question [SEP] part of the passage [SEP]"""
+    """Holds one input of the form: [CLS] question [SEP] part of the passage [SEP]."""
 
     question: Tokens
     passage: Tokens  # Its spans are offsets in the whole passage.
@@ -31,12 +31,12 @@ class Window:
 
     @property
     def positions(self) -> np.ndarray:
-        """Of the tokens at which an answer may start or end: the passage's, but for its markers."""
+        """Returns the positions at which an answer may start or end: the passage's tokens, without markers."""
         return self.passage_start + self.passage.text_places
 
     @property
     def spans(self) -> np.ndarray:
-        """Of the same tokens."""
+        """Returns the character offsets of the same tokens."""
         return self.passage.spans[self.passage.text_places]
 
     @property
@@ -44,7 +44,7 @@ class Window:
         return {"": 0, YES: self.passage_start - 1, NO: self.passage_start + len(self.passage)}
 
     def target(self, answer: Answer) -> tuple[int, int]:
-        """The first and last position of an answer that `locate` gave."""
+        """Returns the first and last position of an answer that `locate` returned."""
         if answer.start is None:
             return (self.special_positions[answer.text],) * 2
         end = answer.start + len(answer.text)
@@ -58,7 +58,7 @@ class Window:
 def windows_of(
     questions: Sequence[Question], tokenizer: Tokenizer, length: int, head: AnswerHeadConfig
 ) -> Iterator[list[Window]]:
-    """Each question's. A question takes at most half of a row, so that the windows move on."""
+    """Yields the windows of each question. A question takes at most half of a window, so the passage has room."""
     passages = list(dict.fromkeys(question.passage for question in questions))
     tokens_of = dict(zip(passages, tokenizer.tokenize_each(passages), strict=True))
     for question, asked in zip(questions, tokenizer.tokenize_each(item.text for item in questions), strict=True):
@@ -76,9 +76,9 @@ def windows_of(
 
 
 def locate(question: Question) -> Answer | None:
-    """The first reference that can be pointed to, at the match nearest to where the file puts it.
+    """Returns the first reference answer that is in the passage, at the match nearest to its given offset.
 
-    Yes, no and the empty answer come back with no start. None says that no reference is in the passage.
+    Yes, no and the empty answer are returned without a start. The result is None if no answer is in the passage.
     """
     for answer in (Answer(""),) if question.answers == () else question.answers or ():
         if answer.is_yes_or_no or not answer.text.strip():

@@ -1,1 +1,1 @@
-"""Named entities, as a tag for each character."""
+"""Tagging finds named entities, by giving each character a tag."""

@@ -1,10 +1,9 @@
-"""Which characters of a sentence get a tag, and how entities move between them and the text.
+"""Finds the characters of a sentence that get a tag, and converts entities between those and the text.
 
-Spaces, control characters and combining marks get none, because BERT has no token for them.
+Spaces, control characters and combining marks get no tag, because BERT has no token for them.
 """
 
 import dataclasses
-import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,15 +11,13 @@ import numpy as np
 from wwm_tf.text import characters
 from wwm_tf.text.tags import Entity
 
-_is_tagged = characters.CharacterTable(
-    lambda character: not (character.isspace() or characters.is_invisible(character) or _is_mark(character))
-)
+_is_tagged = characters.CharacterTable(lambda one: not (one.isspace() or characters.is_invisible(one) or _is_mark(one)))
 
 
 @dataclasses.dataclass(frozen=True)
 class TaggedCharacters:
     text: str
-    offsets: np.ndarray  # [tagged characters], where each stands in the text
+    offsets: np.ndarray  # The offset in the text of each tagged character.
     ends: np.ndarray | None = None  # Only for a tagger of tokens, whose units may be longer than one character.
 
     @classmethod
@@ -31,7 +28,7 @@ class TaggedCharacters:
         return len(self.offsets)
 
     def from_text(self, entities: Iterable[Entity]) -> list[Entity]:
-        """Tags cannot spell entities that overlap. The one that starts first stays, and of two such the longer."""
+        """Tags cannot describe overlapping entities, so this keeps the one that starts first, and then the longer."""
         kept: list[Entity] = []
         for entity in sorted(entities, key=lambda entity: (entity.start, -entity.end)):
             start, end = self.offsets.searchsorted([entity.start, entity.end]).tolist()
@@ -43,16 +40,15 @@ class TaggedCharacters:
         return [Entity(int(self.offsets[item.start]), self._end_of(item.end - 1), item.type) for item in entities]
 
     def _end_of(self, character: int) -> int:
-        """A character's combining marks belong to it."""
+        """Returns the offset after a character and its combining marks."""
         if self.ends is not None:
             return int(self.ends[character])
         end = int(self.offsets[character]) + 1
-        marks = itertools.takewhile(lambda at: _is_mark(self.text[at]), range(end, len(self.text)))
-        return end + len(list(marks))
+        return next((at for at in range(end, len(self.text)) if not _is_mark(self.text[at])), len(self.text))
 
 
 def without_untagged(text: str) -> str:
-    """Line ends stay."""
+    """Removes the characters that get no tag, except line ends."""
     codes = characters.to_codes(text)
     return characters.from_codes(codes[(_is_tagged(codes) > 0) | (codes == ord("\n"))])
 

@@ -11,9 +11,9 @@ from wwm_tf.tasks.tagging import viterbi
 
 
 class Chain(NamedTuple):
-    """The scores that do not depend on the text.
+    """Holds the scores that do not depend on the text.
 
-    Its methods take emissions [batch, length, tags] and lengths [batch]. What lies past a row's length is
+    Its methods take emissions [batch, length, tags] and lengths [batch]. Positions past a row's length are
     ignored, and a row of length zero has likelihood one.
     """
 
@@ -30,7 +30,7 @@ class Chain(NamedTuple):
         return tf.reduce_sum(tf.where(is_real, path, 0.0), axis=1) - self.log_norm(emissions, lengths)
 
     def log_norm(self, emissions: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-        """The log of the sum over all paths, [batch]."""
+        """Returns the log of the partition function, which sums over all paths, [batch]."""
 
         def advance(totals: tf.Tensor, column: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
             position, scores = column
@@ -41,7 +41,7 @@ class Chain(NamedTuple):
         return tf.where(lengths > 0, tf.reduce_logsumexp(totals, axis=1), 0.0)
 
     def best_paths(self, emissions: tf.Tensor, lengths: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Viterbi's paths, [batch, length], and their scores, [batch]."""
+        """Returns the Viterbi paths, [batch, length], and their scores, [batch]."""
         staying = tf.zeros_like(emissions[:, 0], tf.int32) + tf.range(emissions.shape[-1])
 
         def advance(state: tuple[tf.Tensor, tf.Tensor], column: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, ...]:
@@ -68,7 +68,7 @@ class Chain(NamedTuple):
 
 
 class Crf(ScopedLayer):
-    """Learns a chain in which the tags can only spell whole entities."""
+    """Learns a chain in which the tags can only form whole entities."""
 
     def __init__(self, config: BertConfig, labels: Sequence[str]) -> None:
         super().__init__(config, "crf")

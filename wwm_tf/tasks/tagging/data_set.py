@@ -1,8 +1,9 @@
-"""A tagger's files: its tags, its scores and its predictions."""
+"""Reads tagged sentences, chooses a tagger's head, and scores and writes its predictions."""
 
+import collections
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from wwm_tf.checkpoints.description import Description
@@ -12,13 +13,12 @@ from wwm_tf.io import files
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.recipe import Recipe
-from wwm_tf.tasks.scores import Scores, as_json
-from wwm_tf.tasks.tagging import metrics, presets
+from wwm_tf.tasks.scores import Scores, Tally, as_json
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.head import LexiconConfig, TaggerConfig
 from wwm_tf.tasks.tagging.lexicon import building
 from wwm_tf.tasks.tagging.lexicon.words import Lexicon
-from wwm_tf.tasks.tagging.options import TaggingOptions
+from wwm_tf.tasks.tagging.options import MULTIPLIERS_OVER_BERT, WITHOUT_BERT, TaggingOptions
 from wwm_tf.tasks.tagging.processor import with_texts
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.sentences import read_sentences
@@ -28,9 +28,9 @@ from wwm_tf.text import vocabulary
 from wwm_tf.text.characters import strip_accents
 from wwm_tf.text.tags import OUTSIDE, Entity, TagSet
 
-MAX_TAGS = 1000  # A CRF's work grows with their square.
+MAX_TAGS = 1000  # A CRF's cost grows with the square of this number.
 _RECURRENT_HEADS, _RNN_SIZE = ("bilstm_crf", "bigru_crf"), 128
-_EMBEDDING_SIZE, _EMBEDDING_SIZE_WITH_BIGRAMS = 128, 50
+_SIZE, _SIZE_WITH_BIGRAMS = 128, 50  # The default widths of character embeddings.
 
 _log = logging.getLogger(__name__)
 
@@ -39,10 +39,8 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
     deciding_metric = "eval_f1"
 
     def recipe(self, description: Description) -> Recipe:
-        if not description.config.is_bert:
-            lexicon = _lexicon_of(description)
-            return presets.LEXICON_WITHOUT_BERT[lexicon.encoder] if lexicon else presets.WITHOUT_BERT
-        return self.options.preset_recipe
+        encoder = lexicon.encoder if (lexicon := _lexicon_of(description)) else None
+        return self.options.preset_recipe if description.config.is_bert else WITHOUT_BERT[encoder]
 
     def read(self, file: DataFile, head: TaggerConfig | None, needs_labels: bool) -> list[TaggedSentence]:
         sentences = read_sentences(file, needs_labels, self.options)
@@ -66,9 +64,8 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
             _log.warning(f"{left_out:,} entities overlap another, or hold only spaces. Training leaves them out.")
         if len(tags) >= MAX_TAGS:
             raise UserError(f"The training file needs {len(tags) + 1:,} tags. The limit is {MAX_TAGS:,}.")
-        head = self.options.head or (
-            "crf" if description.config.is_bert or self.options.lexicon_encoder else "bilstm_crf"
-        )
+        has_encoder = description.config.is_bert or self.options.lexicon_encoder or _lexicon_of(description)
+        head = self.options.head or ("crf" if has_encoder else "bilstm_crf")
         types = {tag[2:] for tag in tags}
         _log.info("Head %s, with %d tags for %d types: %s.", head, len(tags) + 1, len(types), some_of(types, 12))
         labels = (OUTSIDE, *sorted(tags, key=lambda tag: (tag[2:], "BIMES".index(tag[0]))))
@@ -76,32 +73,23 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
 
     def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
         if self.options.embedding_size not in (None, description.config.hidden_size):
-            raise UserError(
-                f"--embedding_size has no effect, because {description.name} has its own width. Leave the flag out."
-            )
+            raise _no_effect("embedding_size", f"{description.name} has its own width")
         if self._goes_on_with(training, description):
             _log.info("Keeping the model's tags, lexicon and lexicon encoder.")
             return description
         earlier = None if self.options.head in _RECURRENT_HEADS else _lexicon_of(description)
         encoder = self.options.lexicon_encoder or (earlier.encoder if earlier else None)
-        head, lexicon = (
-            TaggingFiles(dataclasses.replace(self.options, lexicon_encoder=encoder)).new_head(training, description),
-            None,
-        )
+        head, lexicon = self.new_head(training, description), None
         if encoder:
             lexicon = self._new_lexicon(training, description, encoder)
             kept = earlier if earlier and earlier.encoder == encoder else None
-            strategy, size = (kept.strategy, kept.size) if kept else ("longest", None)
-            config = building.config_of(
-                lexicon, encoder, self.options.word_strategy or strategy, self.options.rnn_size or size
-            )
-            head = dataclasses.replace(head, lexicon=config)
+            strategy = self.options.word_strategy or (kept.strategy if kept else "longest")
+            size = self.options.rnn_size or (kept.size if kept else None)
+            head = dataclasses.replace(head, lexicon=building.config_of(lexicon, encoder, strategy, size))
         elif self.options.rnn_size and not head.rnn_size:
-            raise UserError(
-                f"--rnn_size has no effect, because a {head.head} head has no recurrent layer. Leave the flag out."
-            )
+            raise _no_effect("rnn_size", f"a {head.head} head has no recurrent layer")
         if description.config.is_bert:
-            head = presets.over_bert(head)
+            head = dataclasses.replace(head, has_skip_connection=bool(encoder), has_character_loss=head.head == "crf")
         return dataclasses.replace(description.with_settings(head=head), head_data=lexicon)
 
     def _new_lexicon(self, training: Sequence[TaggedSentence], description: Description, encoder: str) -> Lexicon:
@@ -113,12 +101,11 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
                     "vectors belong to the old one. Pass them again as --lexicon_file."
                 )
             _log.info("Keeping the model's words, for a new lexicon encoder.")
-        lists = [self.options.word_list(path) for path in paths]
-        texts = [sentence.text for sentence in training]
+        lists, texts = [self.options.word_list(path) for path in paths], [sentence.text for sentence in training]
         return building.build(lists, texts, encoder, not description.config.is_bert, description.head_data)
 
     def _goes_on_with(self, training: Sequence[TaggedSentence], description: Description) -> bool:
-        """Whether the model is a lexicon tagger that the flags and the data ask nothing new of."""
+        """Tells whether the model is a lexicon tagger whose head already suits the options and the data."""
         head, lexicon = description.settings.head, _lexicon_of(description)
         if not (lexicon and isinstance(head, TaggerConfig)) or self.options.lexicon_file:
             return False
@@ -128,18 +115,14 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         if all(flag in (None, value) for flag, value in zip(given, own, strict=True)):
             if types <= TagSet(head.labels).types:
                 return True
-            _log.warning("The data has entity types that the model lacks, so its head and lexicon encoder start anew.")
+            _log.warning("The data has entity types that the model lacks, so its head and lexicon encoder are new.")
         return False
 
     def stored_head(self, head: TaggerConfig) -> TaggerConfig:
-        if self.options.lexicon_encoder not in (None, encoder := head.lexicon.encoder if head.lexicon else "none"):
-            raise UserError(
-                f"--lexicon_encoder={self.options.lexicon_encoder}, but the model has {encoder}. Leave the flag out."
-            )
-        if self.options.head not in (None, head.head):
-            raise UserError(
-                f"--head={self.options.head}, but the model was trained with {head.head}. Leave the flag out."
-            )
+        encoder = head.lexicon.encoder if head.lexicon else "none"
+        for name, own in (("lexicon_encoder", encoder), ("head", head.head)):
+            if (given := getattr(self.options, name)) not in (None, own):
+                raise UserError(f"--{name}={given}, but the model has {own}. Leave the flag out.")
         return head
 
     @classmethod
@@ -152,55 +135,56 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         given.pop("task_name", None)
         wanted, found = read_sentences(truth, True, SentenceFormat(**given)), read_sentences(predicted, True)
         check_aligned(truth, predicted, wanted, found)
-        return metrics.score([item.entities or () for item in wanted], [item.entities or () for item in found]), wanted
+        return score_entities(*([item.entities or () for item in side] for side in (wanted, found))), wanted
 
     def model_from_scratch(self, training: Sequence[TaggedSentence]) -> Description:
-        """A table of embeddings for the training file's characters."""
+        """Returns a model without BERT, which has an embedding for each character of the training file."""
         seen = "".join({character for sentence in training for character in sentence.text})
         known = {strip_accents(seen[offset].lower()) for offset in TaggedCharacters.of(seen).offsets}
         special = (vocabulary.UNK, vocabulary.CLS, vocabulary.SEP, vocabulary.MASK)
         entries = (*special, *sorted(entry for entry in known if not "\ud800" <= entry <= "\udfff"))
-        config = BertConfig(
-            len(entries),
-            self.options.embedding_size
-            or (_EMBEDDING_SIZE_WITH_BIGRAMS if self.options.lexicon_encoder else _EMBEDDING_SIZE),
-            num_hidden_layers=0,
-            num_attention_heads=1,
-            hidden_dropout_prob=0.5,
-            initializer_range=0.1,
-        )
+        size = self.options.embedding_size or (_SIZE_WITH_BIGRAMS if self.options.lexicon_encoder else _SIZE)
+        config = BertConfig(len(entries), size, num_hidden_layers=0, num_attention_heads=1)
+        config = dataclasses.replace(config, hidden_dropout_prob=0.5, initializer_range=0.1)
         return Description("character embeddings", config, vocabulary.Vocabulary(entries), Settings(True))
 
     def rate_multipliers(self, description: Description) -> Mapping[str, float]:
         head = description.settings.head
         assert isinstance(head, TaggerConfig)
-        if self.options.crf_lr_multiplier is not None and head.head == "softmax":
-            raise UserError("--crf_lr_multiplier has no effect, because a softmax head has no CRF. Leave the flag out.")
-        if self.options.rnn_lr_multiplier is not None and not head.has_own_layers:
-            raise UserError(
-                f"--rnn_lr_multiplier has no effect, because a {head.head} head has no recurrent layer. "
-                "Leave the flag out."
-            )
-        given = {
-            "crf/": self.options.crf_lr_multiplier,
-            **dict.fromkeys(("rnn/", "lexicon/"), self.options.rnn_lr_multiplier),
-        }
-        defaults = presets.MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
+        crf, rnn = self.options.crf_lr_multiplier, self.options.rnn_lr_multiplier
+        if crf is not None and head.head == "softmax":
+            raise _no_effect("crf_lr_multiplier", "a softmax head has no CRF")
+        if rnn is not None and not head.has_own_layers:
+            raise _no_effect("rnn_lr_multiplier", f"a {head.head} head has no recurrent layer")
+        given = {"crf/": crf, "rnn/": rnn, "lexicon/": rnn}
+        defaults = MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
         return defaults | {scope: factor for scope, factor in given.items() if factor is not None}
 
     def score(self, examples: Sequence[TaggedSentence], predictions: Sequence[list[Entity]]) -> Scores | None:
         wanted = [sentence.entities for sentence in examples if sentence.entities is not None]
-        # A file for prediction often has O throughout, as a dummy.
-        return metrics.score(wanted, predictions) if len(wanted) == len(examples) and any(wanted) else None
+        # A file for prediction often has the tag O throughout, as a placeholder.
+        return score_entities(wanted, predictions) if len(wanted) == len(examples) and any(wanted) else None
 
     def prediction_files(
         self, examples: Sequence[TaggedSentence], predictions: Sequence[list[Entity]], head: TaggerConfig
-    ) -> Mapping[str, str]:
-        lines = []
-        for sentence, entities in zip(examples, predictions, strict=True):
-            found = list(map(vars, with_texts(entities, sentence.text)))
-            lines.append(as_json({"text": sentence.text, "entities": found}))
-        return {"predictions.jsonl": "".join(lines)}
+    ) -> Mapping[str, Iterable[str]]:
+        return {"predictions.jsonl": map(_json_line, examples, predictions)}
+
+
+def _json_line(sentence: TaggedSentence, entities: list[Entity]) -> str:
+    return as_json({"text": sentence.text, "entities": list(map(vars, with_texts(entities, sentence.text)))})
+
+
+def score_entities(wanted: Sequence[Iterable[Entity]], predicted: Sequence[Iterable[Entity]]) -> Scores:
+    """Takes the entities of each sentence. A predicted entity is correct only if its span and its type both are."""
+    true, found = ({(at, one) for at, entities in enumerate(side) for one in entities} for side in (wanted, predicted))
+    tally = Tally(*(collections.Counter(entity.type for _, entity in group) for group in (true, found, true & found)))
+    metrics = dict(zip(("eval_precision", "eval_recall", "eval_f1"), tally.rates(), strict=True))
+    return Scores(metrics, tally.table("type"))
+
+
+def _no_effect(option: str, reason: str) -> UserError:
+    return UserError(f"--{option} has no effect, because {reason}. Leave the flag out.")
 
 
 def _lexicon_of(description: Description) -> LexiconConfig | None:

@@ -1,4 +1,4 @@
-"""What a tagger's folder says about its head, and what that head is in transformers."""
+"""The saved settings of a tagger's head, and how transformers describes that head."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -10,25 +10,26 @@ from wwm_tf.tasks.tagging.lexicon import LEXICON_FILES
 from wwm_tf.text.tags import standard_tags
 
 TAGGERS = ("softmax", "crf", "bilstm_crf", "bigru_crf")
-# With each paper's number of units in a direction.
+# The values are each paper's number of units in one direction.
 LEXICON_ENCODERS = {"lattice": 100, "wc_lstm": 100, "multi_digraph": 300, "cgn": 150, "lgn": 50, "soft_lexicon": 200}
 WORD_STRATEGIES = ("longest", "shortest", "mean", "attention")
 MATCH_FEATURES = ("match_starts", "match_sizes", "match_words", "match_gazetteers", "match_counts")
-_PIPELINE_LETTERS = str.maketrans("SME", "BII")
+_OWN_SCOPES = {"crf/": "CRF", "rnn/": "recurrent layer", "lexicon/": "encoder for this lexicon"}
+_TO_BIO = str.maketrans("SME", "BII")
 
 
 @dataclasses.dataclass(frozen=True)
 class LexiconConfig:
     encoder: str
-    strategy: str  # WC-LSTM's.
+    strategy: str  # Only WC-LSTM uses it.
     size: int
     words: int
-    trained_words: int  # The first words, which have vectors of their own.
-    vector_size: int  # Of the vectors that files gave, or zero.
+    trained_words: int  # The first this many words have learnt vectors of their own.
+    vector_size: int  # The width of the pre-trained word vectors, or zero.
     gazetteers: int
     bigrams: int
     longest_word: int
-    most_at_a_character: int  # How many words can start, or end, at one. Only the lattice needs to know.
+    most_at_a_character: int  # The most words that can start or end at one character. Only the lattice uses it.
     digest: str
     vector_digest: str | None = None
 
@@ -37,30 +38,24 @@ class LexiconConfig:
 class TaggerConfig(HeadConfig):
     kind = "tagger"
     transformers_task = "TokenClassification"
-    scopes: ClassVar = {
-        **HeadConfig.scopes,
-        "crf/": "CRF",
-        "rnn/": "recurrent layer",
-        "lexicon/": "encoder for this lexicon",
-    }
+    scopes: ClassVar = {**HeadConfig.scopes, **_OWN_SCOPES}
     head_file = "tagger_head.safetensors"
     data_files = LEXICON_FILES
     labels: tuple[str, ...]
     head: str = "softmax"  # One of TAGGERS.
-    rnn_size: int | None = None  # Of each direction.
+    rnn_size: int | None = None  # The number of units in each direction.
     lexicon: LexiconConfig | None = None
     # Whether BERT's states reach the tag scores directly, beside the lexicon encoder's outputs.
     has_skip_connection: bool = False
     # Whether a CRF is trained together with a softmax loss on each character. Without that loss, the emission
-    # scores mean little on their own, and transformers has nothing else to go by.
+    # scores mean little on their own, and they are all that transformers can use.
     has_character_loss: bool = dataclasses.field(default=False, compare=False)
     # A tagger that was trained in transformers tags WordPiece tokens, and may begin an entity with I.
-    # Ours tag single characters.
     tags_tokens: bool = dataclasses.field(default=False, compare=False)
 
     @property
     def has_own_layers(self) -> bool:
-        """Whether anything stands between the characters' states and the scores of the tags."""
+        """Tells whether there are layers between the characters' states and the tag scores."""
         return bool(self.rnn_size or self.lexicon)
 
     @classmethod
@@ -71,24 +66,21 @@ class TaggerConfig(HeadConfig):
         return dataclasses.replace(self, tags_tokens=not splits_characters)
 
     def as_resumed(self, saved: Self) -> Self:
-        return dataclasses.replace(
-            self, has_skip_connection=saved.has_skip_connection, has_character_loss=saved.has_character_loss
-        )
+        skip, loss = saved.has_skip_connection, saved.has_character_loss
+        return dataclasses.replace(self, has_skip_connection=skip, has_character_loss=loss)
 
     def read_data(self, folder: str) -> Any:
         if not self.lexicon:
             return None
-        from wwm_tf.tasks.tagging.lexicon import storage
+        from wwm_tf.tasks.tagging.lexicon.words import Lexicon
 
         if self.lexicon.encoder not in LEXICON_ENCODERS:
             raise UserError(f"{folder}: has a lexicon encoder that this wwm_tf does not know. Upgrade wwm_tf.")
-        return storage.read(folder, self.lexicon.digest)
+        return Lexicon.read(folder, self.lexicon.digest)
 
     def write_data(self, folder: str, data: Any) -> None:
         if self.lexicon and data:
-            from wwm_tf.tasks.tagging.lexicon import storage
-
-            storage.write(folder, data)
+            data.write(folder)
 
     @property
     def splits_characters(self) -> bool:
@@ -111,10 +103,8 @@ class TaggerConfig(HeadConfig):
 
     def transformers_labels(self) -> Sequence[str]:
         """Renames the labels to BIO, the only scheme that the pipeline groups. Several may get the same name."""
-        renamed = {
-            label: tag[0].translate(_PIPELINE_LETTERS) + tag[1:] for label, tag in standard_tags(self.labels).items()
-        }
-        return [renamed.get(label, label) for label in self.labels]
+        tags = standard_tags(self.labels)
+        return [tag[0].translate(_TO_BIO) + tag[1:] if (tag := tags.get(label)) else label for label in self.labels]
 
     def bundle_length(self, trained_length: int | None, positions: int) -> int:
         """We read a long text in windows, but the pipeline drops what is past this length, entities included."""

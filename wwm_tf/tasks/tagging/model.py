@@ -1,4 +1,4 @@
-"""A tagger: one state for each character, from BERT or from a plain table, then a score for each tag."""
+"""The tagger. It computes a state for each character, with BERT or an embedding table, and then the tag scores."""
 
 from typing import cast
 
@@ -16,12 +16,20 @@ from wwm_tf.modeling.layout import layout_of
 from wwm_tf.tasks.model import TaskModel
 from wwm_tf.tasks.tagging.crf import Crf
 from wwm_tf.tasks.tagging.head import LexiconConfig, TaggerConfig
-from wwm_tf.tasks.tagging.lexicon import encoders
+from wwm_tf.tasks.tagging.lexicon import cgn, lattice, lgn, multi_digraph, soft_lexicon, wc_lstm
 from wwm_tf.tasks.tagging.lexicon.base import SCOPE
 from wwm_tf.tasks.tagging.lexicon.matches import Matches
 from wwm_tf.tasks.tagging.recurrent import BidirectionalRnn, Gru, Lstm
 
 _HIDDEN_CHARACTER_RATE = 0.05
+_LEXICON_ENCODERS = {
+    "lattice": lattice.Lattice,
+    "wc_lstm": wc_lstm.WcLstm,
+    "multi_digraph": multi_digraph.MultiDigraph,
+    "cgn": cgn.Cgn,
+    "lgn": lgn.Lgn,
+    "soft_lexicon": soft_lexicon.SoftLexicon,
+}
 
 
 class CharacterEmbeddings(ScopedLayer):
@@ -30,13 +38,13 @@ class CharacterEmbeddings(ScopedLayer):
         self.table = self.variable("embeddings", config.vocab_size, config.hidden_size)
 
     def call(self, ids: tf.Tensor, keys: DropoutKeys | None) -> tf.Tensor:
-        """Row 0 is the unknown character's. Training has none, so it hides some known ones to learn that row."""
+        """Row 0 is for unknown characters. Training has none, so it hides some known ones to learn that row."""
         is_kept = dropout(tf.ones_like(ids, tf.float32), _HIDDEN_CHARACTER_RATE, keys.next() if keys else None) > 0
         return tf.gather(self.table, tf.where(is_kept, ids, 0))
 
 
 class Bigrams(ScopedLayer):
-    """Adds to each character its bigram with the next and, for the multi-digraph, the one before it too."""
+    """Appends the bigram that starts at each character and, for the multi-digraph, also the one that ends at it."""
 
     def __init__(self, config: BertConfig, lexicon: LexiconConfig) -> None:
         super().__init__(config, SCOPE)
@@ -45,9 +53,8 @@ class Bigrams(ScopedLayer):
 
     def call(self, states: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
         bigrams = tf.gather(self.table, ids)
-        return tf.concat(
-            [states, bigrams, tf.pad(bigrams, [[0, 0], [1, 0], [0, 0]])[:, :-1]][: 1 + self.sides], axis=-1
-        )
+        previous = tf.pad(bigrams, [[0, 0], [1, 0], [0, 0]])[:, :-1]
+        return tf.concat([states, bigrams, previous][: 1 + self.sides], axis=-1)
 
 
 class Tagger(TaskModel):
@@ -60,7 +67,7 @@ class Tagger(TaskModel):
         if head.lexicon:
             self.bigrams = None if config.is_bert else Bigrams(config, head.lexicon)
             size *= 1 + (self.bigrams.sides if self.bigrams else 0)
-            self.lexicon = encoders.BY_NAME[head.lexicon.encoder](config, head.lexicon, size, len(head.labels))
+            self.lexicon = _LEXICON_ENCODERS[head.lexicon.encoder](config, head.lexicon, size, len(head.labels))
             size = self.lexicon.output_size + (size if head.has_skip_connection else 0)
             if description.head_data and description.head_data.vectors is not None:
                 self.lexicon.words.given.assign(description.head_data.vectors)
@@ -75,12 +82,12 @@ class Tagger(TaskModel):
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
-        """Emissions, [batch, characters, tags].
+        """Returns the emission scores, [batch, characters, tags].
 
         `inputs` also holds character_positions, [batch, length]: the first token of each character, then zeros.
         With a lexicon, it holds bigram_ids and the features of `Matches` too.
         """
-        lengths, positions = character_counts(inputs), inputs["character_positions"]
+        lengths, positions = _character_counts(inputs), inputs["character_positions"]
         if not self._static_shapes:
             positions = positions[:, : tf.maximum(tf.reduce_max(lengths), 1)]
         if isinstance(self.encoder, BertEncoder):
@@ -96,16 +103,16 @@ class Tagger(TaskModel):
             characters = layout_of(tf.sequence_mask(lengths, width), self._static_shapes)
             states = dropped(self.rnn(states, characters), config, keys)
         if self.lexicon:
-            matches = Matches.of(inputs, lengths, width, self._static_shapes)
+            matches = Matches(inputs, lengths, width, self._static_shapes)
             encoded = dropped(self.lexicon(states, matches, keys), config, keys)
             states = tf.concat([states, encoded], axis=-1) if self._has_skip_connection else encoded
         return self.tags(states)
 
     def example_weights(self, batch: Batch) -> tf.Tensor:
-        return tf.cast(character_counts(batch), tf.float32)
+        return tf.cast(_character_counts(batch), tf.float32)
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
-        emissions, lengths = self(batch, keys), character_counts(batch)
+        emissions, lengths = self(batch, keys), _character_counts(batch)
         width = tf.shape(emissions)[1]
         tags = batch["tag_ids"][:, :width]
         losses = []
@@ -113,28 +120,28 @@ class Tagger(TaskModel):
             each = tf.nn.sparse_softmax_cross_entropy_with_logits(tags, emissions)
             losses.append(tf.reduce_sum(each * tf.sequence_mask(lengths, width, tf.float32), axis=1))
         if self.crf:
-            # A window may begin or end inside an entity, where the scores for a sentence's edges do not hold.
+            # A window may begin or end inside an entity, so only a sentence's real edges get start and end scores.
             chain = self.crf.chain()
             starts, ends = (tf.cast(batch[name], tf.float32)[:, None] for name in ("is_first", "is_last"))
             chain = chain._replace(starts=starts * chain.starts, ends=ends * chain.ends)
             losses.append(-chain.log_likelihood(emissions, lengths, tags))
-        padding = [[0, 0], [0, tf.shape(batch["tag_ids"])[1] - width], [0, 0]]  # So that replicas agree in shape.
+        padding = [[0, 0], [0, tf.shape(batch["tag_ids"])[1] - width], [0, 0]]  # All replicas must give one shape.
         return {"loss": tf.add_n(losses), "emissions": tf.pad(emissions, padding)}
 
     def predictions(self, batch: Batch) -> Batch:
         return {"emissions": self(batch)}
 
     def exported(self, batch: Batch) -> Batch:
-        emissions, lengths = self(batch), character_counts(batch)
+        emissions, lengths = self(batch), _character_counts(batch)
         tags = self.crf.chain().best_paths(emissions, lengths)[0] if self.crf else tf.argmax(emissions, -1, tf.int32)
         return {"emissions": emissions, "tag_ids": tags * tf.sequence_mask(lengths, tf.shape(tags)[1], tf.int32)}
 
     def initial_deviation(self, variable: tf.Variable) -> float | None:
-        """A lexicon encoder's layers are 20 to 1,500 wide, and no one deviation would suit them all."""
+        """A lexicon encoder's layers are 20 to 1,500 wide, so their initial deviation depends on their width."""
         if not variable.name.startswith(SCOPE):
             return None
         return variable.shape[-2] ** -0.5 if weights.name_of(variable).endswith("kernel") else 0.1
 
 
-def character_counts(inputs: Batch) -> tf.Tensor:
+def _character_counts(inputs: Batch) -> tf.Tensor:
     return tf.reduce_sum(tf.cast(inputs["character_positions"] > 0, tf.int32), axis=1)

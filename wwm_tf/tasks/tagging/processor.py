@@ -1,9 +1,5 @@
-"""Encodes sentences for a tagger, and turns its scores into entities.
+"""Encodes sentences for a tagger, and turns its scores into entities. A long sentence is read in windows."""
 
-A long sentence is read in windows, and decoded whole.
-"""
-
-import dataclasses
 import functools
 import itertools
 import logging
@@ -19,7 +15,7 @@ from wwm_tf.tasks.processor import Decoder, Processor
 from wwm_tf.tasks.tagging import viterbi
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.head import MATCH_FEATURES, TaggerConfig
-from wwm_tf.tasks.tagging.lexicon.building import MATCHES_A_TOKEN, SentenceMatches
+from wwm_tf.tasks.tagging.lexicon.building import MATCHES_PER_TOKEN, SentenceMatches
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text import inputs
 from wwm_tf.text.tags import Entity, TagSet
@@ -27,13 +23,8 @@ from wwm_tf.text.tokens import Tokens
 
 _log = logging.getLogger(__name__)
 
-
-@dataclasses.dataclass(frozen=True)
-class _Windows:
-    """How one sentence is divided among windows."""
-
-    characters: TaggedCharacters
-    owned: list[slice]  # For each window, those of its characters that no other window sees better.
+# A sentence's characters and, for each window, the slice of its characters that have the most context there.
+type _Windows = tuple[TaggedCharacters, list[slice]]
 
 
 class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
@@ -58,25 +49,23 @@ class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
     def result_values(self, result: list[NamedEntity]) -> Iterable[Any]:
         return [list(map(vars, result))]
 
-    def encode(
-        self, examples: Sequence[TaggedSentence], for_training: bool = False
-    ) -> tuple[Rows, Decoder[list[Entity]]]:
+    def encode(self, examples: Sequence[TaggedSentence], for_training: bool = False) -> tuple[Rows, Decoder[Any]]:
         sentences: list[_Windows] = []
         return Rows(self._rows(examples, sentences)), functools.partial(self._decode, sentences)
 
     def _rows(self, examples: Sequence[TaggedSentence], sentences: list[_Windows]) -> Iterator[dict[str, Any]]:
-        """Also notes each sentence's windows in `sentences`."""
+        """Yields the windows, and appends to `sentences` how each sentence was divided among them."""
         room = self.max_length - 2
         overlap, lost = room // 4, 0
         for example, (tokens, characters, firsts) in zip(examples, self._tokenized(examples), strict=True):
             tag_ids = self._tags.ids(characters.from_text(example.entities or ()), len(characters))
             starts = inputs.window_starts(len(tokens), room, room - overlap)
             borders = [0, *firsts.searchsorted([start + overlap // 2 for start in starts[1:]]), len(firsts)]
-            sentences.append(_Windows(characters, []))
-            matches = SentenceMatches.of(self._lexicon, example.text) if self._lexicon else None
+            sentences.append((characters, owned := list[slice]()))
+            matches = SentenceMatches(self._lexicon, example.text) if self._lexicon else None
             for start, (first_owned, end_owned) in zip(starts, itertools.pairwise(borders), strict=True):
                 first, end = firsts.searchsorted([start, start + room])
-                sentences[-1].owned.append(slice(first_owned - first, end_owned - first))
+                owned.append(slice(first_owned - first, end_owned - first))
                 yield {
                     **inputs.joined(self.tokenizer.vocabulary, tokens[start : start + room]),
                     "character_positions": firsts[first:end] - start + 1,
@@ -89,7 +78,7 @@ class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
         if lost:
             _log.warning(
                 f"{lost:,} matches of the lexicon go unused: they fit in no window, or are the shortest in a window "
-                f"with over {MATCHES_A_TOKEN * self.max_length:,}. A larger --max_seq_length keeps more."
+                f"with over {MATCHES_PER_TOKEN * self.max_length:,}. A larger --max_seq_length keeps more."
             )
 
     def _tokenized(self, examples: Sequence[TaggedSentence]) -> Iterator[tuple[Tokens, TaggedCharacters, np.ndarray]]:
@@ -105,16 +94,14 @@ class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
 
     def _decode(self, sentences: Sequence[_Windows], outputs: Sequence[Outputs]) -> list[list[Entity]]:
         rows = iter(outputs)
-        emissions = [np.concatenate([next(rows)["emissions"][part] for part in item.owned]) for item in sentences]
+        emissions = [np.concatenate([next(rows)["emissions"][part] for part in owned]) for _, owned in sentences]
         if self.head.head != "softmax":
             learnt = (self.read_weight(f"crf/{name}") for name in ("transitions", "start_scores", "end_scores"))
             paths = viterbi.best_paths(emissions, *map(np.add, learnt, viterbi.penalties(self.head.labels)))
         else:
             paths = [scores.argmax(axis=1).tolist() for scores in emissions]
-        return [
-            sentence.characters.to_text(self._tags.entities(path))
-            for sentence, path in zip(sentences, paths, strict=True)
-        ]
+        entities = map(self._tags.entities, paths)
+        return [characters.to_text(found) for (characters, _), found in zip(sentences, entities, strict=True)]
 
 
 def with_texts(entities: Sequence[Entity], sentence: str) -> list[NamedEntity]:

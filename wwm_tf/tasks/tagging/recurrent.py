@@ -1,6 +1,6 @@
-"""Recurrent layers over whole batches. Each direction reads padding last, so none needs a mask.
+"""Recurrent layers over whole batches. Each direction reads the padding last, so no mask is needed.
 
-They have the equations and the weights of Keras's, but those multiply the inputs inside the loop, padding included.
+They have the equations and weights of Keras's layers, but multiply the inputs once, before the loop, without padding.
 """
 
 import numpy as np
@@ -12,7 +12,7 @@ from wwm_tf.modeling.layout import Layout
 
 DIRECTIONS = ("forward", "backward")
 
-_State = tuple[tf.Tensor, ...]  # Each [batch, size]. The first is the output.
+_State = tuple[tf.Tensor, ...]  # Each is [batch, size]. The first is the output.
 
 
 class _Rnn(ScopedLayer):
@@ -23,8 +23,9 @@ class _Rnn(ScopedLayer):
         self._size, self._states = size, states
 
     def call(self, states: tf.Tensor, layout: Layout) -> tf.Tensor:
-        """[batch, length, inputs] -> [batch, length, size]"""
-        from_inputs = layout.to_grid(self._with_bias(tf.matmul(layout.flatten(states), self.kernel)))
+        """Maps [batch, length, inputs] to [batch, length, size]."""
+        input_bias = self.bias if self.bias.shape.rank == 1 else self.bias[0]
+        from_inputs = layout.to_grid(tf.nn.bias_add(tf.matmul(layout.flatten(states), self.kernel), input_bias))
         recurrent_kernel = tf.convert_to_tensor(self.recurrent_kernel)
 
         def advance(state: _State, column: tf.Tensor) -> _State:
@@ -32,9 +33,6 @@ class _Rnn(ScopedLayer):
 
         first = (tf.zeros([tf.shape(states)[0], self._size]),) * self._states
         return tf.transpose(tf.scan(advance, tf.transpose(from_inputs, [1, 0, 2]), first)[0], [1, 0, 2])
-
-    def _with_bias(self, from_inputs: tf.Tensor) -> tf.Tensor:
-        raise NotImplementedError
 
     def _advance(self, state: _State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> _State:
         raise NotImplementedError
@@ -45,28 +43,22 @@ class Lstm(_Rnn):
         super().__init__(config, f"{scope}/lstm_cell", inputs, size, gates=4, states=2)
         self.bias = self.variable("bias", 4 * size, value=np.repeat([0.0, 1.0, 0.0, 0.0], size))
 
-    def _with_bias(self, from_inputs: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(from_inputs, self.bias)
-
     def _advance(self, state: _State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> _State:
-        admits, keeps, candidate, emits = tf.split(from_inputs + from_state, 4, axis=1)
-        cell = tf.sigmoid(keeps) * state[1] + tf.sigmoid(admits) * tf.tanh(candidate)
-        return tf.sigmoid(emits) * tf.tanh(cell), cell
+        input_gate, forget_gate, candidate, output_gate = tf.split(from_inputs + from_state, 4, axis=1)
+        cell = tf.sigmoid(forget_gate) * state[1] + tf.sigmoid(input_gate) * tf.tanh(candidate)
+        return tf.sigmoid(output_gate) * tf.tanh(cell), cell
 
 
 class Gru(_Rnn):
     def __init__(self, config: BertConfig, scope: str, inputs: int, size: int) -> None:
         super().__init__(config, f"{scope}/gru_cell", inputs, size, gates=3, states=1)
-        self.bias = self.variable("bias", 2, 3 * size)  # For the inputs, and for the state.
-
-    def _with_bias(self, from_inputs: tf.Tensor) -> tf.Tensor:
-        return from_inputs + self.bias[0]
+        self.bias = self.variable("bias", 2, 3 * size)  # One row is for the inputs, and one for the state.
 
     def _advance(self, state: _State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> _State:
-        keeps, resets, candidate = tf.split(from_inputs, 3, axis=1)
-        own_keeps, own_resets, own_candidate = tf.split(from_state + self.bias[1], 3, axis=1)
-        candidate = tf.tanh(candidate + tf.sigmoid(resets + own_resets) * own_candidate)
-        return (candidate + tf.sigmoid(keeps + own_keeps) * (state[0] - candidate),)
+        update, reset, candidate = tf.split(from_inputs, 3, axis=1)
+        own_update, own_reset, own_candidate = tf.split(from_state + self.bias[1], 3, axis=1)
+        candidate = tf.tanh(candidate + tf.sigmoid(reset + own_reset) * own_candidate)
+        return (candidate + tf.sigmoid(update + own_update) * (state[0] - candidate),)
 
 
 class BidirectionalRnn(ScopedLayer):
@@ -75,7 +67,7 @@ class BidirectionalRnn(ScopedLayer):
         self.directions = [kind(config, f"{scope}/{name}", inputs, size) for name in DIRECTIONS]
 
     def call(self, states: tf.Tensor, layout: Layout) -> tf.Tensor:
-        """[batch, length, inputs] -> [batch, length, 2 * size]"""
+        """Maps [batch, length, inputs] to [batch, length, 2 * size]."""
         forward, backward = self.directions
         lengths = tf.reduce_sum(tf.cast(layout.is_real, tf.int32), axis=1)
         from_the_end = mirrored(backward(mirrored(states, lengths), layout), lengths)
@@ -83,5 +75,5 @@ class BidirectionalRnn(ScopedLayer):
 
 
 def mirrored(states: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
-    """[batch, length, ...], with each row's real part in reverse."""
+    """Reverses each row of [batch, length, ...], and leaves its padding at the end."""
     return tf.reverse_sequence(states, lengths, seq_axis=1)

@@ -4,39 +4,34 @@ import dataclasses
 from collections.abc import Sequence
 
 from wwm_tf.errors import UserError
-from wwm_tf.options import Need, uncompared_option
+from wwm_tf.options import uncompared_option
 from wwm_tf.readers.columns import ColumnOptions
-from wwm_tf.tasks.fine_tuning.options import PREDICTION, FineTuningOptions
+from wwm_tf.tasks.fine_tuning.options import PREDICTION
 
-OFFSET_UNITS = ("characters", "utf16")
-_PREDICTION = Need(
-    PREDICTION.what, lambda options: isinstance(options, FineTuningOptions) and PREDICTION.is_met(options)
-)
+OFFSET_UNITS, _LAYOUTS = ("characters", "utf16"), ("lines", "columns")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SentenceFormat(ColumnOptions):
-    tag_names: str | None = uncompared_option(
-        None, "The tags that the numbers 0, 1, 2 stand for, such as O,B-LOC,I-LOC."
-    )
+class TagOptions(ColumnOptions):
+    tag_names: str | None = uncompared_option(None, "The tags that the numbers 0, 1, 2 mean, such as O,B-LOC,I-LOC.")
     offset_unit: str | None = uncompared_option(
-        None, "What an entity's offsets count, where its own text does not show it.", choices=OFFSET_UNITS
+        None, "What an entity's offsets count, if the entity's own text does not show it.", choices=OFFSET_UNITS
     )
     inclusive_ends: bool | None = uncompared_option(
-        None, "Whether an entity's end is its last character, where its own text does not show it."
+        None, "Whether an entity's end is its last character, if the entity's own text does not show it."
     )
 
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SentenceFormat(TagOptions):
     predict_layout: str | None = uncompared_option(
-        None,
-        "With lines, each line of the file to predict is a sentence. With columns, each line is a token.",
-        choices=["lines", "columns"],
-        needs=_PREDICTION,
+        None, "Whether a line to predict is a sentence or one token.", choices=_LAYOUTS, needs=PREDICTION
     )
 
     @property
     def numbered_tags(self) -> dict[str, str]:
         names = self.tag_names.split(",") if self.tag_names else []
-        return {str(number): name.strip("[]'\" ") for number, name in enumerate(names)}  # A pasted list will do.
+        return {str(number): name.strip("[]'\" ") for number, name in enumerate(names)}  # It may be a pasted list.
 
     def column(self, origin: str, role: str, names: Sequence[str], is_needed: bool = True) -> str | None:
         """Returns the name of the column that a flag chooses for "text" or "label", if one does."""

@@ -2,7 +2,7 @@
 
 from wwm_tf.tasks.tagging.head import TaggerConfig
 from wwm_tf.tasks.tagging.options import TaggingOptions
-from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
+from wwm_tf.tasks.tagging.sentence_format import TagOptions
 from wwm_tf.tasks.task import Task
 
 TASK = Task(
@@ -11,7 +11,7 @@ TASK = Task(
     command="run_ner.py",
     head_type=TaggerConfig,
     options=TaggingOptions,
-    file_options=SentenceFormat,
+    file_options=TagOptions,
     files_class="data_set:TaggingFiles",
     processor_class="processor:TaggingProcessor",
     model_class="model:Tagger",

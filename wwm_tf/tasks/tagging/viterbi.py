@@ -13,7 +13,7 @@ _SCORES_AT_ONCE = 1 << 20
 
 def penalties(labels: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns what to add to the transition, start and end scores, so that tags can only spell whole entities."""
-    scheme, tags = Scheme.of(labels), [*labels, OUTSIDE]  # The last stands for the sentence's edge.
+    scheme, tags = Scheme.of(labels), [*labels, OUTSIDE]  # The last one stands for the edge of the sentence.
     table = FORBIDDEN * np.array([[not scheme.may_follow(one, other) for other in tags] for one in tags], np.float32)
     return table[:-1, :-1], table[-1, :-1], table[:-1, -1]
 
@@ -25,7 +25,7 @@ def best_paths(
     paths, tags = dict[int, list[int]](), len(transitions)
     all_lengths = np.array([*map(len, emissions)], np.int64)
     for chosen in like_lengths(all_lengths, lambda longest: max(_SCORES_AT_ONCE // (tags * max(tags, longest)), 1)):
-        lengths = all_lengths[chosen]  # They fall, so the sentences that reach a position come first.
+        lengths = all_lengths[chosen]  # The longest is first, so those that reach a position are a prefix.
         best = np.zeros([len(chosen), max(lengths[0], 1), tags], np.float32)
         best[np.arange(best.shape[1]) < lengths[:, None]] = np.concatenate([emissions[number] for number in chosen])
         best[:, 0] += starts

@@ -1,7 +1,6 @@
 """Makes a tagger's lexicon from word lists and the training text, and finds its words in each window."""
 
 import collections
-import dataclasses
 import hashlib
 import itertools
 import logging
@@ -14,22 +13,21 @@ from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.word_lists import MAX_WORDS, WordList, check_size, read_word_list
 from wwm_tf.tasks.tagging.characters import without_untagged
 from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, LexiconConfig
-from wwm_tf.tasks.tagging.lexicon import storage
-from wwm_tf.tasks.tagging.lexicon.words import Lexicon, bigrams_of, normalized
+from wwm_tf.tasks.tagging.lexicon.words import Lexicon, bigrams_of, digest, normalized
 from wwm_tf.text import segmenters
 from wwm_tf.text.matcher import Matcher
 
 MAX_GAZETTEERS = 30  # Each is a bit of one number.
 MAX_WORD_LENGTH = 64
-MATCHES_A_TOKEN = 4  # A graph's work grows with their square.
-# What is rarer gets no vector of its own, and so teaches the model what to make of those that training never showed.
+MATCHES_PER_TOKEN = 4  # A graph's cost grows with the square of the number of matches.
+# A rarer word or bigram gets no vector of its own. The model thus learns to handle those that are not in training.
 MIN_COUNT = 2
 
 _log = logging.getLogger(__name__)
 
 
-def matched_text(text: str) -> str:
-    """One character for each that gets a tag."""
+def _matched_text(text: str) -> str:
+    """Returns the text in which words are matched. It has one character for each that gets a tag."""
     return normalized(without_untagged(text).replace("\n", ""))
 
 
@@ -40,7 +38,7 @@ def reads_vectors(encoder: str) -> bool:
 def build(
     files: Sequence[DataFile], texts: Sequence[str], encoder: str, has_bigrams: bool, earlier: Lexicon | None = None
 ) -> Lexicon:
-    """With no files, the words are the `earlier` ones, or else those that the segmenter finds in the `texts`."""
+    """Without `files`, the words are those of the `earlier` lexicon, or else those segmented from the `texts`."""
     if len(files) > MAX_GAZETTEERS:
         raise UserError(f"--lexicon_file names {len(files)} files. The limit is {MAX_GAZETTEERS}.")
     lists = [read_word_list(file, MAX_WORDS if reads_vectors(encoder) else 0) for file in files]
@@ -58,13 +56,11 @@ def build(
                 if listed.vectors is not None:
                     vectors.setdefault(word, listed.vectors[place])
 
-    words, sentences = list(gazetteers), list(map(matched_text, texts))
+    words, sentences = list(gazetteers), list(map(_matched_text, texts))
     counts = _counts(words, sentences)
     if not counts.any():
-        origin = (
-            some_of([file.path for file in files]) if files else f"The {'earlier' if earlier else 'default'} word list"
-        )
-        which = "of two or more characters " * (shortest > 1)
+        origin = some_of(file.path for file in files) or f"The {'earlier' if earlier else 'default'} word list"
+        which = "of two or more characters " if shortest > 1 else ""
         raise UserError(f"{origin}: no word {which}occurs in the training text. Pass another --lexicon_file.")
     _log.info(
         f"The lexicon has {len(words):,} words, {len(vectors):,} of them with vectors. {np.count_nonzero(counts):,} "
@@ -73,13 +69,9 @@ def build(
     order = np.argsort(-counts, kind="stable")
     words = [words[place] for place in order.tolist()]
     bigrams = collections.Counter(itertools.chain.from_iterable(map(bigrams_of, sentences if has_bigrams else ())))
-    return Lexicon(
-        words,
-        np.array([*gazetteers.values()], np.int32)[order],
-        counts[order],
-        [bigram for bigram, count in bigrams.most_common() if count >= MIN_COUNT],
-        _unit_vectors(words, vectors) if vectors else None,
-    )
+    frequent = [bigram for bigram, count in bigrams.most_common() if count >= MIN_COUNT]
+    bits = np.array([*gazetteers.values()], np.int32)[order]
+    return Lexicon(words, bits, counts[order], frequent, _unit_vectors(words, vectors) if vectors else None)
 
 
 def config_of(lexicon: Lexicon, encoder: str, strategy: str, size: int | None) -> LexiconConfig:
@@ -94,33 +86,25 @@ def config_of(lexicon: Lexicon, encoder: str, strategy: str, size: int | None) -
         bigrams=len(lexicon.bigrams),
         longest_word=max(map(len, lexicon.words)),
         most_at_a_character=_most_at_a_character(lexicon) if encoder == "lattice" else 0,
-        digest=storage.digest(lexicon),
+        digest=digest(lexicon.file_texts()),
         vector_digest=None if lexicon.vectors is None else hashlib.sha256(lexicon.vectors.data).hexdigest()[:16],
     )
 
 
-@dataclasses.dataclass
 class SentenceMatches:
-    """Hands each window its part of a sentence's matches, and notes those that none got."""
+    """Divides a sentence's matches among its windows, and records those that no window gets."""
 
-    lexicon: Lexicon
-    found: np.ndarray  # [matches, 3], in the order of their starts
-    bigram_ids: list[int]
-    is_lost: np.ndarray  # [matches]
-
-    @classmethod
-    def of(cls, lexicon: Lexicon, sentence: str) -> "SentenceMatches":
-        text = matched_text(sentence)
-        found = lexicon.matches(text)
-        found = found[np.argsort(found[:, 1], kind="stable")]
-        return cls(lexicon, found, lexicon.bigram_ids(text), np.ones(len(found), bool))
+    def __init__(self, lexicon: Lexicon, sentence: str) -> None:
+        found = lexicon.matches(text := _matched_text(sentence))
+        self.found = found[np.argsort(found[:, 1], kind="stable")]  # [matches, 3], in the order of their starts
+        self.lexicon, self.bigram_ids, self.is_lost = lexicon, lexicon.bigram_ids(text), np.ones(len(found), bool)
 
     def features(self, first: int, end: int, max_length: int) -> dict[str, Sequence[int] | np.ndarray]:
-        """For the window of these characters. If it has too many matches, the longest stay."""
+        """Returns the features of the window over these characters. Of too many matches, it keeps the longest."""
         words, starts, ends = self.found.T
         near = np.arange(*starts.searchsorted([first, end]))
         whole = near[ends[near] <= end]
-        kept = whole[np.argsort(starts[whole] - ends[whole], kind="stable")[: MATCHES_A_TOKEN * max_length]]
+        kept = whole[np.argsort(starts[whole] - ends[whole], kind="stable")[: MATCHES_PER_TOKEN * max_length]]
         self.is_lost[kept] = False
         return {
             "match_starts": starts[kept] - first,
@@ -133,7 +117,7 @@ class SentenceMatches:
 
 
 def _counts(words: list[str], sentences: list[str]) -> np.ndarray:
-    """A matcher is slow to build, so it gets only the words whose beginning occurs."""
+    """Counts each word in the sentences. A matcher is slow to build, so it gets only words whose start occurs."""
     beginnings = {part for sentence in sentences for part in (*sentence, *bigrams_of(sentence))}
     likely = np.flatnonzero([word[:2] in beginnings for word in words])
     counts = np.zeros(len(words), np.int32)
@@ -157,7 +141,7 @@ def _segmented(texts: Sequence[str]) -> WordList:
 
 
 def _unit_vectors(words: list[str], vectors: dict[str, np.ndarray]) -> np.ndarray:
-    """Files differ in scale, so each vector is given length one. A word without one has zeros."""
+    """Files differ in scale, so each vector is normalised. A word without a vector gets zeros."""
     width, *others = sorted({len(vector) for vector in vectors.values()})
     if others:
         raise UserError(f"--lexicon_file: one file's vectors have {width} numbers, and another's {others[0]}.")

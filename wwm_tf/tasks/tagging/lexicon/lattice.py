@@ -6,14 +6,14 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.layers import Dense, ScopedLayer
 from wwm_tf.tasks.tagging.head import LexiconConfig
-from wwm_tf.tasks.tagging.lexicon.base import SCOPE, WORD_SIZE, LexiconEncoder, WordVectors, both_ways
+from wwm_tf.tasks.tagging.lexicon.base import SCOPE, WORD_SIZE, WordVectors, both_ways
 from wwm_tf.tasks.tagging.lexicon.matches import Matches, as_float
 from wwm_tf.tasks.tagging.recurrent import DIRECTIONS
 
 
-class Lattice(LexiconEncoder):
+class Lattice(ScopedLayer):
     def __init__(self, config: BertConfig, lexicon: LexiconConfig, inputs: int, tags: int) -> None:
-        super().__init__(config, lexicon, inputs, tags)
+        super().__init__(config, SCOPE)
         self.words = WordVectors(config, lexicon, 2 * WORD_SIZE)  # Each direction has its own half.
         self.directions = [_Direction(config, lexicon, f"{SCOPE}/{name}", inputs) for name in DIRECTIONS]
         self.output_size = 2 * lexicon.size
@@ -23,7 +23,7 @@ class Lattice(LexiconEncoder):
 
 
 class _Direction(ScopedLayer):
-    """The scan keeps the last few states, and computes a word's cell where the word ends. So it batches exactly."""
+    """The scan keeps the last few states and computes a word's cell where the word ends, so batching is exact."""
 
     def __init__(self, config: BertConfig, lexicon: LexiconConfig, scope: str, inputs: int) -> None:
         super().__init__(config, scope)
@@ -59,23 +59,22 @@ class _Direction(ScopedLayer):
         hidden, cell, history = state
         character_gates, share_gates, word_gates, beginnings, is_filled, has_words = column
         first_hidden, first_cell = tf.split(tf.matmul(beginnings, history), 2, axis=-1)  # [batch, slots, size]
-        admits, forgets, candidate = _gates(word_gates + _product(first_hidden, self.word_recurrent))
-        word_cells = forgets * first_cell + admits * candidate
+        input_gate, forget_gate, candidate = _gates(word_gates + _product(first_hidden, self.word_recurrent))
+        word_cells = forget_gate * first_cell + input_gate * candidate
         shares = tf.exp(tf.sigmoid(share_gates + _product(word_cells, self.share_recurrent))) * is_filled
 
-        admits, emits, candidate = _gates(character_gates + tf.matmul(hidden, self.character_recurrent))
-        own_share = tf.exp(admits)
+        input_gate, output_gate, candidate = _gates(character_gates + tf.matmul(hidden, self.character_recurrent))
+        own_share = tf.exp(input_gate)
         total = own_share * candidate + tf.reduce_sum(shares * word_cells, axis=1)
-        cell = tf.where(
-            has_words, total / (own_share + tf.reduce_sum(shares, axis=1)), cell + admits * (candidate - cell)
-        )
-        hidden = emits * tf.tanh(cell)
+        without_words = cell + input_gate * (candidate - cell)
+        cell = tf.where(has_words, total / (own_share + tf.reduce_sum(shares, axis=1)), without_words)
+        hidden = output_gate * tf.tanh(cell)
         newest = tf.concat([hidden, cell], axis=-1)[:, None]
         return hidden, cell, tf.ensure_shape(tf.concat([newest, history[:, :-1]], axis=1), history.shape)
 
 
 def _product(slots: tf.Tensor, kernel: tf.Variable) -> tf.Tensor:
-    """[batch, slots, inputs] -> [batch, slots, outputs]. An einsum here was the largest cost of a step."""
+    """Maps [batch, slots, inputs] to [batch, slots, outputs]. An einsum would be the largest cost of a step."""
     flat = tf.matmul(tf.reshape(slots, [-1, kernel.shape[0]]), kernel)
     return tf.reshape(flat, [tf.shape(slots)[0], tf.shape(slots)[1], kernel.shape[1]])
 

@@ -1,4 +1,4 @@
-"""The lexicon-based graph network (Gui et al. 2019): characters are nodes, words are edges, and one state sees all."""
+"""The lexicon-based graph network (Gui et al. 2019): characters are nodes and words are edges, with a global node."""
 
 import tensorflow as tf
 
@@ -6,18 +6,18 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.layers import Dense, LayerNorm, ScopedLayer
 from wwm_tf.tasks.tagging.head import LexiconConfig
-from wwm_tf.tasks.tagging.lexicon.base import LONGEST_TOLD, SCOPE, LexiconEncoder, WordVectors, both_ways, length_rows
-from wwm_tf.tasks.tagging.lexicon.matches import Matches, as_float, masked_softmax
+from wwm_tf.tasks.tagging.lexicon.base import SCOPE, WordVectors, both_ways
+from wwm_tf.tasks.tagging.lexicon.matches import WORD_LENGTHS, Matches, as_float, masked_softmax
 from wwm_tf.tasks.tagging.recurrent import DIRECTIONS, Lstm
 
 ROUNDS, HEADS, HEAD_SIZE, SLOPE = 4, 10, 20, 0.01
-_SMALL_SIZE = 10  # Of a role's embedding, and of a length's.
+_SMALL_SIZE = 10  # The width of the embeddings of roles and of lengths.
 _ROLES = 3
 
 
-class Lgn(LexiconEncoder):
+class Lgn(ScopedLayer):
     def __init__(self, config: BertConfig, lexicon: LexiconConfig, inputs: int, tags: int) -> None:
-        super().__init__(config, lexicon, inputs, tags)
+        super().__init__(config, SCOPE)
         self.words = WordVectors(config, lexicon, lexicon.size)
         self.directions = [_Direction(config, f"{SCOPE}/{name}", inputs, lexicon.size) for name in DIRECTIONS]
         self.output_size = 2 * lexicon.size
@@ -33,7 +33,7 @@ class _Direction(ScopedLayer):
         super().__init__(config, scope)
         self.lstm = Lstm(config, scope, inputs, size)
         self.roles = self.variable("roles", _ROLES, _SMALL_SIZE)
-        self.lengths = self.variable("lengths", LONGEST_TOLD, _SMALL_SIZE)
+        self.lengths = self.variable("lengths", WORD_LENGTHS, _SMALL_SIZE)
         self.dummy = self.variable("dummy_edge", 2 * size + _SMALL_SIZE)
         seen = {"edge": size + _SMALL_SIZE, "node": 2 * size + _SMALL_SIZE, "all_nodes": size, "all_edges": size}
         self.rounds = [
@@ -46,15 +46,15 @@ class _Direction(ScopedLayer):
         self.norm = LayerNorm(config, f"{scope}/LayerNorm", size)
 
     def call(self, states: tf.Tensor, edges: tf.Tensor, matches: Matches) -> tf.Tensor:
-        """The nodes at first and after each round: [batch, characters, rounds + 1, size]."""
+        """Returns the nodes at the start and after each round, [batch, characters, rounds + 1, size]."""
         nodes = self.lstm(states, matches.layout)
         is_node, is_edge = matches.is_character[:, None], matches.is_real[:, None]
         whole = _mean(nodes, is_node) + _mean(edges, is_edge)  # [batch, 1, size]
-        # An edge looks at a copy of each node for each role, and sees those that its word has.
+        # Each node is copied once for each role. An edge attends to the copies for the roles in its word.
         members = tf.linalg.matrix_transpose(tf.concat(matches.roles(), axis=1))
         arrivals = tf.pad(matches.at(matches.lasts), [[0, 0], [0, 0], [1, 0]], constant_values=True)
         beginnings = as_float(matches.at(matches.firsts))
-        lengths = tf.gather(self.lengths, length_rows(matches))
+        lengths = tf.gather(self.lengths, matches.length_ids)
         totals, snapshots = [nodes, edges, whole], [nodes]
         for attend in self.rounds:
             summary = [attend["all_nodes"](whole, nodes, is_node), attend["all_edges"](whole, edges, is_edge)]
@@ -82,22 +82,18 @@ class _Attention(ScopedLayer):
         self.merge = Dense(config, f"{scope}/merge", HEADS * HEAD_SIZE, size)
         self.norm = LayerNorm(config, f"{scope}/LayerNorm", size)
 
-    def call(self, readers: tf.Tensor, context: tf.Tensor, may_see: tf.Tensor) -> tf.Tensor:
-        """`may_see` is [batch, readers, context]. A reader that sees nothing attends to zeros."""
-        projected = (
-            self.query(readers) * HEAD_SIZE**-0.5,
-            tf.einsum("bni,io->bno", context, self.key),
-            self.value(context),
-        )
-        queries, keys, values = map(_split_heads, projected)
+    def call(self, states: tf.Tensor, context: tf.Tensor, may_see: tf.Tensor) -> tf.Tensor:
+        """`may_see` is [batch, queries, context]. A query that may see nothing gets zeros from the attention."""
+        keys = tf.einsum("bni,io->bno", context, self.key)
+        queries, keys, values = map(_split_heads, (self.query(states) * HEAD_SIZE**-0.5, keys, self.value(context)))
         attended = tf.matmul(masked_softmax(tf.matmul(queries, keys, transpose_b=True), may_see[:, None]), values)
-        attended = tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [tf.shape(readers)[0], -1, HEADS * HEAD_SIZE])
+        attended = tf.reshape(tf.transpose(attended, [0, 2, 1, 3]), [tf.shape(states)[0], -1, HEADS * HEAD_SIZE])
         attended *= as_float(tf.reduce_any(may_see, axis=-1, keepdims=True))
-        return self.norm(readers + tf.nn.leaky_relu(self.merge(attended), SLOPE))
+        return self.norm(states + tf.nn.leaky_relu(self.merge(attended), SLOPE))
 
 
 class _Cell(ScopedLayer):
-    """Mixes a new candidate with the states that it may keep."""
+    """Mixes a new candidate with the `kept` states, by one gate for each."""
 
     def __init__(self, config: BertConfig, scope: str, size: int, kept: int, others: int) -> None:
         super().__init__(config, scope)
@@ -115,7 +111,7 @@ def _split_heads(states: tf.Tensor) -> tf.Tensor:
 
 
 def _beside(states: tf.Tensor, *shared: tf.Tensor) -> tf.Tensor:
-    """Each of the `states` followed by vectors that all of them share."""
+    """Appends the `shared` vectors to each of the `states`."""
     return tf.concat([states, *(tf.zeros_like(states[..., :1]) + vector for vector in shared)], axis=-1)
 
 

@@ -4,21 +4,21 @@ import tensorflow as tf
 
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropped
-from wwm_tf.modeling.layers import Dense
+from wwm_tf.modeling.layers import Dense, ScopedLayer
 from wwm_tf.modeling.layout import layout_of
 from wwm_tf.tasks.tagging.head import LexiconConfig
-from wwm_tf.tasks.tagging.lexicon.base import SCOPE, LexiconEncoder
+from wwm_tf.tasks.tagging.lexicon.base import SCOPE
 from wwm_tf.tasks.tagging.lexicon.matches import Matches, as_float
 from wwm_tf.tasks.tagging.recurrent import BidirectionalRnn
 
 _ROUNDS = 2
 
 
-class MultiDigraph(LexiconEncoder):
-    """Its nodes are the characters, then each gazetteer's start, then each one's end. It has no word vectors."""
+class MultiDigraph(ScopedLayer):
+    """The nodes are the characters, the gazetteers' start nodes and their end nodes. There are no word vectors."""
 
     def __init__(self, config: BertConfig, lexicon: LexiconConfig, inputs: int, tags: int) -> None:
-        super().__init__(config, lexicon, inputs, tags)
+        super().__init__(config, SCOPE)
         size, types = lexicon.size, 2 + 2 * lexicon.gazetteers
         self.first_states = Dense(config, f"{SCOPE}/first_states", inputs, size)
         self.terminals = self.variable("terminals", 2 * lexicon.gazetteers, size)
@@ -49,8 +49,8 @@ class MultiDigraph(LexiconEncoder):
         return upper(dropped(states, self.config, keys), characters)
 
     def _edges(self, matches: Matches) -> list[tf.Tensor]:
-        """Between neighbours, then for each gazetteer: [batch, to, from], ones and zeros."""
-        count, width = self.lexicon.gazetteers, matches.width
+        """Returns adjacency matrices, [batch, to, from]: one for neighbours, and then one for each gazetteer."""
+        count, width = self.terminals.shape[0] // 2, matches.width
 
         def by_node(values: tf.Tensor) -> tf.Tensor:
             return tf.pad(values, [[0, 0], [0, 2 * count]])
@@ -62,11 +62,8 @@ class MultiDigraph(LexiconEncoder):
         node = tf.range(width + 2 * count)
         steps = as_float(node[:, None] == node + 1)
         edges = [by_node(as_float(matches.is_character))[:, :, None] * steps]
-        masks = (
-            matches.at(matches.firsts),
-            matches.between(matches.firsts + 1, matches.lasts),
-            matches.at(matches.lasts),
-        )
+        firsts, lasts = matches.firsts, matches.lasts
+        masks = (matches.at(firsts), matches.between(firsts + 1, lasts), matches.at(lasts))
         for index, (begins, continues, ends) in enumerate(zip(*map(by_gazetteer, masks), strict=True)):
             start, end = as_float(node == width + index), as_float(node == width + count + index)
             edges.append(begins[:, :, None] * start + continues[:, :, None] * steps + end[:, None] * ends[:, None])

@@ -6,16 +6,16 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.layers import ScopedLayer
 from wwm_tf.tasks.tagging.head import LexiconConfig
-from wwm_tf.tasks.tagging.lexicon.base import SCOPE, WORD_SIZE, LexiconEncoder, WordVectors, both_ways
+from wwm_tf.tasks.tagging.lexicon.base import SCOPE, WORD_SIZE, WordVectors, both_ways
 from wwm_tf.tasks.tagging.lexicon.matches import Matches, as_float, masked_softmax
 from wwm_tf.tasks.tagging.recurrent import DIRECTIONS, Lstm
 
-_DECISIVE = 1000.0  # A lead in score after which softmax leaves the others exactly nothing.
+_DECISIVE = 1000.0  # With this gap between scores, softmax gives the lower one exactly zero.
 
 
-class WcLstm(LexiconEncoder):
+class WcLstm(ScopedLayer):
     def __init__(self, config: BertConfig, lexicon: LexiconConfig, inputs: int, tags: int) -> None:
-        super().__init__(config, lexicon, inputs, tags)
+        super().__init__(config, SCOPE)
         self.words = WordVectors(config, lexicon, WORD_SIZE)
         self.directions = [_Direction(config, lexicon, f"{SCOPE}/{name}", inputs) for name in DIRECTIONS]
         self.output_size = 2 * lexicon.size
@@ -41,7 +41,7 @@ class _Direction(ScopedLayer):
         return self.lstm(tf.concat([states, summaries], axis=-1), matches.layout)
 
     def _scores(self, words: tf.Tensor, matches: Matches) -> tf.Tensor:
-        """[batch, matches]. Every strategy is a softmax over some score."""
+        """Returns [batch, matches]. Every strategy is a softmax over some score."""
         if self._strategy == "attention":
             return tf.matmul(tf.tanh(tf.matmul(words, self.kernel)), self.query)[..., 0]
         return as_float(matches.sizes) * {"longest": _DECISIVE, "shortest": -_DECISIVE, "mean": 0.0}[self._strategy]
