@@ -14,7 +14,7 @@ from wwm_tf.pretraining.records.record_files import RecordSet
 
 COUNTS = [40, 3, 17, 25, 9, 31]
 TOTAL = sum(COUNTS)
-MASKING = Masking.of(VOCABULARY, 0.3, 2)
+MASKING = Masking(VOCABULARY, 0.3, 2)
 
 
 @pytest.fixture

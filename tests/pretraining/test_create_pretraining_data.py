@@ -15,8 +15,8 @@ from helpers import CLS, SEP, UNIQUE_VOCABULARY, VOCABULARY, read_records, segme
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wwm_tf.pretraining.create import blocks, creation, disk_shuffle, instances
-from wwm_tf.pretraining.create.boundaries import Boundaries
+from wwm_tf.pretraining.create import blocks, disk_shuffle, instances
+from wwm_tf.pretraining.create import run as creation
 from wwm_tf.text.vocabulary import Vocabulary
 
 
@@ -32,7 +32,7 @@ def unique_documents(count, sentences, seed=0, lengths=(4, 14)):
 
 @pytest.fixture
 def create(cli):
-    """Makes records from these texts, one a file, and returns them with the summary."""
+    """Writes each text to a file, creates records from them, and returns the records and the summary."""
 
     def run(*texts, vocabulary=UNIQUE_VOCABULARY, **flags):
         os.makedirs("corpus", exist_ok=True)
@@ -143,9 +143,9 @@ def test_random_segments_come_from_other_documents(create):
 )
 def test_any_text_is_covered_once_by_instances_that_fit(levels, length, next_sentence, short):
     block = np.array([blocks.DOCUMENT, *levels], np.int32)
-    outline = Boundaries.of(block, np.ones(len(block), bool), offset=0)
+    boundaries = instances.Boundaries.of(block, np.ones(len(block), bool), offset=0)
     rules = instances.InstanceSettings(length, next_sentence, short)
-    made = instances.make_instances(outline, outline, rules, 1, np.random.default_rng(length))
+    made = instances.make_instances(boundaries, boundaries, rules, 1, np.random.default_rng(length))
     covered = []
     for (a, b), (a_length, b_length), is_random in made:
         assert a_length > 0 and (b_length > 0) == next_sentence and a_length + b_length <= rules.text_tokens

@@ -22,7 +22,7 @@ def batch_of(word_sizes, rows, length=None):
 
 
 def masked(batch, share=0.15, cap=20, seed=0):
-    masking = Masking.of(VOCABULARY, share, cap)
+    masking = Masking(VOCABULARY, share, cap)
     rows, length = batch["input_ids"].shape
     noise = np.random.default_rng(seed).integers(NOISE_RANGE, size=(rows, masking.noise_width(length)), dtype=np.int32)
     return masking.apply(batch, noise, NumpyOperations()), masking, noise
@@ -77,7 +77,7 @@ def test_tensorflow_gives_the_same_masks(sizes, seed):
         np.testing.assert_array_equal(actual[name], expected[name])
 
 
-def test_each_token_of_a_word_draws_its_own_fate():
+def test_each_token_of_a_word_has_its_own_draw():
     batch = batch_of([3], rows=5000)
     result, _, _ = masked(batch, share=1.0, cap=3)
     assert (result["masked_lm_positions"] == [1, 2, 3]).all()

@@ -65,15 +65,15 @@ def test_no_record_overflows_and_no_example_is_dropped(lengths):
 def test_loss_and_gradients_are_those_of_the_examples_unpacked(create, static_shapes):
     create("plain")
     create("packed", "--pack")
-    task = PretrainingObjective(BertConfig(**TINY_CONFIG), True, Execution(static_shapes))
-    weights.randomize(task.model, 0, 0.2)
+    objective = PretrainingObjective(BertConfig(**TINY_CONFIG), True, Execution(static_shapes))
+    weights.randomize(objective.model, 0, 0.2)
     results = []
     for name in ("plain", "packed"):
         records = read_records(name)
         batch = {name: tf.constant(f, tf.float32 if f.dtype.kind == "f" else tf.int32) for name, f in records.items()}
         with tf.GradientTape() as tape:
-            metrics = means(task.sums(batch, None), task.counts(batch))
-        gradients = tape.gradient(metrics["loss"], task.model.trainable_variables, unconnected_gradients="zero")
+            metrics = means(objective.sums(batch, None), objective.counts(batch))
+        gradients = tape.gradient(metrics["loss"], objective.model.trainable_variables, unconnected_gradients="zero")
         results.append([*metrics.values(), *map(tf.convert_to_tensor, gradients)])
     assert records["position_ids"][:, 1:][records["input_mask"][:, 1:] > 0].min() == 0
     for plain, packed in zip(*results, strict=True):
@@ -93,7 +93,7 @@ def test_dynamic_masks_on_packed_records_take_whole_words_and_no_special_token(c
     assert np.sum(batch["masked_lm_weights"]) / np.sum(batch["input_mask"]) == pytest.approx(0.15, abs=0.01)
 
 
-def test_the_commands_recognise_packed_records_even_without_their_side_file(cli, create, tiny):
+def test_the_commands_recognise_packed_records_even_without_their_metadata_file(cli, create, tiny):
     create("plain")
     records, examples = map(int, re.search(r"(\d+) records of (\d+) examples", create("packed", "--pack")).groups())
     assert "Example 5" in cli("inspect", "packed", num_examples=5)

@@ -80,7 +80,7 @@ def test_resuming_gives_an_unbroken_runs_weights_with_dropout_and_dynamic_masks(
 def test_a_warm_start_is_not_a_resume(cli, tiny, flags):
     flags |= {"bert_config_file": None, "num_train_steps": 2}
     cli(*TRAIN, init_checkpoint=tiny.model, **flags)
-    cli("convert_to_pytorch", tiny.model, "bundle")  # The same weights without step or moments.
+    cli("convert_to_pytorch", tiny.model, "bundle")  # The same weights without the step or the optimizer state.
     cli(*TRAIN, init_checkpoint="bundle", **(flags | {"output_dir": "fresh"}))
     assert read_checkpoint("out/model.ckpt-2")["global_step"] == 2
     assert_same_tensors(read_checkpoint("out/model.ckpt-2"), read_checkpoint("fresh/model.ckpt-2"))
@@ -120,13 +120,13 @@ def test_an_output_folder_of_another_run_is_left_alone(cli, tiny, flags):
     assert snapshot(".") == before
 
 
-def test_a_glob_takes_neither_side_files_nor_held_out_records(cli, tiny, flags):
+def test_a_glob_takes_neither_metadata_files_nor_held_out_records(cli, tiny, flags):
     output = cli(*TRAIN, num_train_steps=1, **(flags | {"input_file": f"{tiny.records.parent}/*tfrecord*"}))
     assert f"over {len(read_records(tiny.records)['input_ids'])} records" in output
     assert "eval.tfrecord, which is held out" in output
 
 
-def test_records_without_a_side_file_need_no_vocabulary_and_are_counted_once(cli, tiny, flags, monkeypatch):
+def test_records_without_a_metadata_file_need_no_vocabulary_and_are_counted_once(cli, tiny, flags, monkeypatch):
     shutil.copy(tiny.records, "google.tfrecord")
     flags |= {"input_file": "google.tfrecord", "learning_rate": 0.05}
     cli(*TRAIN, num_train_steps=4, **flags)
@@ -159,7 +159,7 @@ def test_weights_that_overflow_in_the_last_update_are_not_saved(cli, flags, monk
 
     def overflowing(self, steps):
         result = train(self, steps)
-        self._task.model.masked_lm.biases[0].assign_add(tf.fill([TINY_CONFIG["vocab_size"]], np.inf))
+        self.objective.model.masked_lm.biases[0].assign_add(tf.fill([TINY_CONFIG["vocab_size"]], np.inf))
         return result
 
     monkeypatch.setattr(Trainer, "train", overflowing)
@@ -208,23 +208,23 @@ def test_bad_settings_stop_before_the_first_step(cli, tiny, flags):
 
 
 def test_bad_records_are_named(cli, tiny, flags):
-    content, side_file = tiny.records.read_bytes(), tiny.records.with_name("train_tfrecord.info.json").read_text()
+    content, metadata = tiny.records.read_bytes(), tiny.records.with_name("train_tfrecord.info.json").read_text()
     flipped = content[:900] + bytes([content[900] ^ 1]) + content[901:]
     text = {"input_file": tiny.corpus, "vocab_file": tiny.vocab, "max_seq_length": 16}
     cli("create_pretraining_data", output_file="short", **text)
-    for name, stored, side, expected in [
+    for name, stored, info, expected in [
         ("empty", b"", None, "is empty"),
         ("text", tiny.corpus.read_bytes(), None, "not a TFRecord"),
         ("cut", content[:-5], None, "cut short"),
-        ("cut_with_side", content[:-5], side_file, "cut short"),
-        ("flipped", flipped, side_file, "damaged"),
+        ("cut_with_metadata", content[:-5], metadata, "cut short"),
+        ("flipped", flipped, metadata, "damaged"),
         ("joined", content + Path("short").read_bytes(), None, "at one length"),
-        ("future", content, side_file.replace('"format_version": 1', '"format_version": 9'), "Upgrade"),
-        ("edited", content, side_file.replace('"records"', '"count"'), "records is missing"),
+        ("future", content, metadata.replace('"format_version": 1', '"format_version": 9'), "Upgrade"),
+        ("edited", content, metadata.replace('"records"', '"count"'), "records is missing"),
     ]:
         Path(name).write_bytes(stored)
-        if side:
-            Path(f"{name}.info.json").write_text(side)
+        if info:
+            Path(f"{name}.info.json").write_text(info)
         message = cli.fails(*TRAIN, **(flags | {"input_file": name}))
         assert message.startswith(f"error: {name}") and expected in message, message
     assert "missing*: no such file" in cli.fails(*TRAIN, **(flags | {"input_file": "missing*"}))

@@ -19,11 +19,12 @@ from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.readers.corpus import Corpus
-from wwm_tf.tasks.question_answering.answers import AnswerFinder
 from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.processor import QuestionProcessor
 from wwm_tf.tasks.question_answering.questions import Answer, Question
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.exbert.options import ExtensionFile
+from wwm_tf.variants.exbert.variant import ExBert
 from wwm_tf.variants.exbert.vocabulary_extension import Extender
 
 EXTENDER = Extender(VOCABULARY, 0, True)
@@ -43,7 +44,8 @@ def test_the_originals_state_dict_gives_its_outputs_quirks_included(cli, golden)
         json.loads((folder / "expected.json").read_text()),
         locations.find_weights(flags["init_checkpoint"]),
     )
-    model = BertPretrainer(Description.read("", weights, *list(flags.values())[1:]).config)
+    named = ExtensionFile(**{name: path for name, path in flags.items() if name != "init_checkpoint"})
+    model = BertPretrainer(Description.read("", weights, named).config)
     loading.load(model, read_tensors(weights), "golden")
     theirs = {name: np.array(values) for name, values in expected["batch"].items()}
     batch = {name: tf.constant(theirs[name], tf.int32) for name in ("input_ids", "segment_ids", "input_mask")}
@@ -178,16 +180,14 @@ def test_the_originals_two_config_flags_resume_a_new_model_and_give_it_no_quirks
     flags = {"recipe": "exbert", "input_file": tiny.records, "output_dir": "out", "train_batch_size": 2} | configs
     cli("run_pretraining", "--do_train", "--notrain_extension_only", num_train_steps=1, **flags)
     assert "Resuming" in cli("run_pretraining", "--do_train", "--notrain_extension_only", num_train_steps=2, **flags)
-    config = Description.read(
-        "", locations.find_weights("out"), configs["bert_config_file"], None, "extension.json"
-    ).config
-    assert (config.extension_hidden_size, config.has_exbert_quirks) == (4, False)
+    extension = Description.read("", locations.find_weights("out"), ExtensionFile(**configs)).variant(ExBert)
+    assert (extension.extension_hidden_size, extension.has_exbert_quirks) == (4, False)
 
 
 def test_an_answer_can_end_inside_an_added_word():
-    config = BertConfig(**TINY_CONFIG, added_vocab_size=1)
-    model = Description("", config, EXTENDER.tokenizer(["葡萄"]).vocabulary, Settings(True, max_seq_length=16))
-    task = QuestionProcessor(model, AnswerHeadConfig(), AnswerFinder(False, False, 5))
-    rows, _ = task.encode([Question("1", "吃", "吃葡萄", (Answer("吃葡", 0),))])
-    batch = rows.batch(tf.constant([0]), 16)
-    assert list(map(VOCABULARY.token, batch["input_ids"][0, 3 : batch["end_positions"][0] + 1].numpy())) == ["吃", "葡"]
+    config = BertConfig(**TINY_CONFIG, variants=(ExBert(added_vocab_size=1),))
+    settings = Settings(True, max_seq_length=16, head=AnswerHeadConfig())
+    processor = QuestionProcessor(Description("", config, EXTENDER.tokenizer(["葡萄"]).vocabulary, settings), None)
+    rows, _ = processor.encode([Question("1", "吃", "吃葡萄", (Answer("吃葡", 0),))])
+    batch = rows.batch(width=16)
+    assert list(map(VOCABULARY.token, batch["input_ids"][0, 3 : batch["end_positions"][0] + 1])) == ["吃", "葡"]

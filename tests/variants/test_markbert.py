@@ -22,15 +22,23 @@ from wwm_tf.tasks.question_answering.questions import Question, read_questions
 from wwm_tf.tasks.question_answering.windows import locate, windows_of
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import Vocabulary
+from wwm_tf.variants.markbert.inserter import MarkerInserter
 from wwm_tf.variants.markbert.markers import TAG_MARKERS, Markers
+from wwm_tf.variants.markbert.variant import MarkBert
 
 UNUSED = tuple(f"[unused{number}]" for number in range(1, 32))
 CHINESE = map(chr, range(0x4E00, 0x9FA6))
 VOCABULARY = Vocabulary(
     ("[PAD]", *UNUSED, "[UNK]", "[CLS]", "[SEP]", "[MASK]", *"，。ab", "##a", "##b", "play", "##ing", *CHINESE)
 )
-PLAIN = VariantTokenizer(VOCABULARY, True, Markers())
 SIGNS = {"[unused1]": "|"} | {token: f"/{tag} " for tag, token in TAG_MARKERS.items()}
+
+
+def tokenizer_with(markers):
+    return Tokenizer(VOCABULARY, True, [MarkerInserter(markers, VOCABULARY)])
+
+
+PLAIN = tokenizer_with(Markers())
 
 
 def shown(tokens):
@@ -44,12 +52,12 @@ def test_a_marker_follows_every_word_and_the_last():
 
 def test_parts_of_speech_have_the_originals_ids():
     assert [VOCABULARY.ids[TAG_MARKERS[tag]] for tag in ("VV", "NN", "NR", "ETC")] == [6, 9, 19, 31]
-    tokens = VariantTokenizer(VOCABULARY, True, Markers("pos")).tokenize("他把北京的问题解决了，吃的是第一")
+    tokens = tokenizer_with(Markers("pos")).tokenize("他把北京的问题解决了，吃的是第一")
     assert shown(tokens) == "他/PN 把/BA 北京/NR 的/DEG 问题/NN 解决/VV 了/AS ，/PU 吃/VV 的/DEC 是/VC 第一/OD "
 
 
 def test_a_list_limits_the_markers_to_its_words_however_the_segmenter_cuts_them():
-    tokenizer = VariantTokenizer(VOCABULARY, True, Markers(words=("书馆开", "AB", "书")))
+    tokenizer = tokenizer_with(Markers(words=("书馆开", "AB", "书")))
     assert shown(tokenizer.tokenize("图书馆开门看书 ab")) == "图书馆开|门看书|a##b|"
     assert shown(tokenizer.tokenize("aba 书")) == "a##b##a书|"
 
@@ -59,7 +67,7 @@ def test_markers_take_no_room_from_a_question():
     assert shown(window.question) == "我们|在|图书馆|"
 
 
-def test_stand_ins_follow_frequency_and_are_never_the_other_script(cli):
+def test_replacements_follow_frequency_and_are_never_the_other_script(cli):
     VOCABULARY.write("vocab.txt")
     write_lines("text", ["权利 全力 全力 全力 全力 中国 中國"] * 200)
     flags = {"recipe": "markbert", "max_seq_length": 32, "segmenter": "whitespace", "vocab_file": "vocab.txt"}
@@ -77,7 +85,7 @@ def test_markers_change_no_token_and_do_not_depend_on_the_neighbouring_texts(tex
         plain, real = Tokenizer(VOCABULARY).tokenize(text), tokens[tokens.text_places]
         assert (real.ids.tolist(), real.spans.tolist()) == (plain.ids.tolist(), plain.spans.tolist())
         assert tokens.ids.tolist() == PLAIN.tokenize(text).ids.tolist()
-        assert not len(tokens) or tokens.is_marker[-1]
+        assert not len(tokens) or tokens.is_inserted[-1]
 
 
 @pytest.mark.parametrize("length", [11, 12, 16, 48])
@@ -87,7 +95,7 @@ def test_no_answer_begins_or_ends_at_a_marker(tmp_path, length):
     for question, windows in zip(questions, windows_of(questions, PLAIN, length, head), strict=True):
         scores = np.full([len(windows), length, 2], -9.0)
         for window, values in zip(windows, scores, strict=True):
-            values[window.passage_start + np.flatnonzero(window.passage.is_marker)] = 5  # The most tempting.
+            values[window.passage_start + np.flatnonzero(window.passage.is_inserted)] = 5  # The most tempting.
             values[window.target(locate(question)), [0, 1]] = 0
         assert finder.read(question.passage, windows, scores).answer.text == question.answers[0].text
 
@@ -178,12 +186,12 @@ def test_bad_flags_and_files_are_one_line(cli, flags, expected):
 
 def test_always_guessing_normal_has_the_balanced_accuracy_of_chance():
     metrics = {"normal_recall": 1, "normal_share": 0.9, "sound_alike_recall": 0, "sound_alike_share": 0.1}
-    summary = summarize(metrics | {"synonym_recall": 0, "synonym_share": 0})
+    summary = MarkBert.extra_head(BertConfig(8)).summarize(metrics | {"synonym_recall": 0, "synonym_share": 0})
     assert summary == {"normal_recall": 1, "sound_alike_recall": 0, "replaced_word_balanced_accuracy": 0.5}
 
 
 def test_a_folder_remembers_its_markers(tmp_path):
     markers = Markers("pos", words=("杭州", "小林"))
-    Description("", BertConfig(len(VOCABULARY)), VOCABULARY, Settings(markers=markers)).write(str(tmp_path))
-    assert Settings.read(str(tmp_path)).markers == markers
+    Description("", BertConfig(len(VOCABULARY)), VOCABULARY, Settings(variants=(MarkBert(markers),))).write(str(tmp_path))
+    assert Settings.read(str(tmp_path)).variants == (MarkBert(markers),)
     assert "glyph_size" not in json.loads((tmp_path / "bert_config.json").read_text())

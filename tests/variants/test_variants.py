@@ -91,5 +91,5 @@ def test_fine_tuning_can_train_only_the_top_layers_and_choose_its_markers(cli, t
     before, after = read_checkpoint(tiny.model / "model.ckpt-4"), read_checkpoint("out/model.ckpt-3")
     changed = [name for name in before.keys() & after.keys() if not np.array_equal(before[name], after[name])]
     assert {"/".join(name.split("/")[1:3]) for name in changed if "/" in name} == {"encoder/layer_1", "pooler/dense"}
-    assert Settings.read("out").markers.kind == "plain"
+    assert [variant.markers.kind for variant in Settings.read("out").variants] == ["plain"]
     assert "--train_top_layers=1, not all" in cli.fails("run_classifier", **flags)

@@ -15,8 +15,8 @@ _ADDED = "added "  # This is the prefix of the statistics that variants add.
 
 
 def token_features(features: Mapping[str, np.ndarray]) -> list[str]:
-    """Returns the names of the features that have a value for each token."""
-    return [name for name in features if name not in (*MASK_FEATURES, "next_sentence_labels")]
+    """Returns the names of the features that have a value for each token, apart from its position."""
+    return [name for name in features if name not in (*MASK_FEATURES, "next_sentence_labels", "position_ids")]
 
 
 def build_features(store: TokenStore, instances: np.ndarray, length: int, cls_id: int, sep_id: int) -> Features:
