@@ -10,15 +10,14 @@ from examples import FILLER, column_lines, write_model
 from helpers import read_json_lines, read_results, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
-from test_lexicon_encoders import batch_of, new_task
+from test_lexicon_encoders import batch_of, describe
 
-from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.tagging.data_set import TaggingFiles
 from wwm_tf.tasks.tagging.head import TaggerConfig
 from wwm_tf.tasks.tagging.lexicon import building
+from wwm_tf.tasks.tagging.options import TaggingOptions
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text.tags import Entity
 
@@ -81,13 +80,13 @@ def test_over_markbert_with_vectors_it_resumes_and_survives_a_bundle(cli, flags,
 
 @pytest.mark.parametrize("change", [{"head": "softmax"}, {"rnn_size": 3}, {"lexicon_encoder": "wc_lstm"}])
 def test_a_new_encoder_over_a_lexicon_tagger_keeps_its_word_lists(tmp_path, change):
-    _, lexicon, config = new_task(tmp_path, "multi_digraph")
-    settings = Settings(head=TaggerConfig(("O", "S-A"), "crf", lexicon=config))
-    earlier = Description("earlier", BertConfig(1), None, settings, lexicon)
-    data = TaggingFiles(**dict.fromkeys(field.name for field in dataclasses.fields(TaggingFiles)) | change)
+    earlier = dataclasses.replace(describe(tmp_path, "multi_digraph"), config=BertConfig(1), vocabulary=None)
+    earlier = earlier.with_settings(head=TaggerConfig(("O", "S-A"), "crf", lexicon=earlier.settings.head.lexicon))
+    data = TaggingFiles(TaggingOptions(output_dir="out", train_file="train", **change))
     new = data.with_new_head([TaggedSentence("我住青山", (Entity(0, 1, "A"),))], earlier)
-    lists, new_lists = (dict(zip(item.words, item.gazetteers, strict=True)) for item in (lexicon, new.lexicon))
-    assert new_lists == lists and new.settings.lexicon.encoder == change.get("lexicon_encoder", "multi_digraph")
+    lexicons = (earlier.head_data, new.head_data)
+    lists, new_lists = (dict(zip(item.words, item.gazetteers, strict=True)) for item in lexicons)
+    assert new_lists == lists and new.settings.head.lexicon.encoder == change.get("lexicon_encoder", "multi_digraph")
 
 
 def test_bad_flags_and_lists_are_named(cli, flags):
@@ -109,7 +108,7 @@ def test_with_no_file_the_words_are_those_that_recur_in_the_training_text():
 def test_matching_ignores_case_spaces_and_which_digits(tmp_path):
     listed = DataFile(write_lines(tmp_path / "words", ["Blue Lab", "1999年", "x" * 65]))
     lexicon = building.build([listed], ["bluelab"], "lattice", has_bigrams=False)
-    found = building.SentenceMatches.of(lexicon, "２０２４年 BLUE\u200b LAB").found.tolist()
+    found = building.SentenceMatches(lexicon, "２０２４年 BLUE\u200b LAB").found.tolist()
     assert [(lexicon.words[word], start, end) for word, start, end in found] == [("0000年", 0, 5), ("bluelab", 5, 12)]
 
 
@@ -126,11 +125,11 @@ def test_every_occurrence_is_found_and_fits_the_lattices_slots(tmp_path_factory,
 
 def test_a_long_sentence_keeps_its_matches_and_any_loss_is_told(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("wwm_tf"), "propagate", True)
-    task, _, _ = new_task(tmp_path, "cgn")
-    batch = {name: values.numpy() for name, values in batch_of(task, ["的的青山" * 10]).items()}
+    description = describe(tmp_path, "cgn")
+    batch = {name: values.numpy() for name, values in batch_of(description, ["的的青山" * 10]).items()}
     rows, slots = np.nonzero(batch["match_sizes"])
     assert set(rows * 11 + batch["match_starts"][rows, slots]) == set(range(2, 40, 4))  # Windows are 11 apart.
     assert "unused" not in caplog.text
-    monkeypatch.setattr(lexicons, "MATCHES_A_TOKEN", 1)
-    assert sorted(batch_of(task, ["啊" * 9])["match_sizes"][0]) == [2] * 3 + [3] * 7 + [4] * 6
+    monkeypatch.setattr(building, "MATCHES_PER_TOKEN", 1)
+    assert sorted(batch_of(description, ["啊" * 9])["match_sizes"][0]) == [2] * 3 + [3] * 7 + [4] * 6
     assert "5 matches of the lexicon go unused" in caplog.text

@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,11 @@ from examples import BAD, GOOD, VOCABULARY, reviews, write_model, write_reviews
 from helpers import assert_same_tensors, read_checkpoint, read_json_lines, read_results, snapshot, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import metrics as sklearn_metrics
 
 from wwm_tf.checkpoints import locations
 from wwm_tf.cli.dispatch import dispatch
+from wwm_tf.runtime import shuffling
 from wwm_tf.runtime.rows import Rows
-from wwm_tf.tasks.classification import metrics
 from wwm_tf.tasks.fine_tuning.scoring import Scorer
 from wwm_tf.text import inputs
 from wwm_tf.text.tokenizer import Tokenizer
@@ -33,6 +33,11 @@ def short_run(folder):
     return write_model(folder / "new") | files | {"learning_rate": 0.01, "train_batch_size": 8}
 
 
+def train(flags):
+    dispatch([RUN, *(f"--{name}={value}" for name, value in flags.items())])
+    return flags["output_dir"]
+
+
 @pytest.fixture
 def flags(tmp_path):
     return short_run(tmp_path)
@@ -40,12 +45,18 @@ def flags(tmp_path):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """On a file that is sorted by label."""
+    """Returns a model that was trained on a file that is sorted by label."""
     folder = tmp_path_factory.mktemp("classifier")
     flags = short_run(folder) | {"output_dir": folder / "model", "num_train_epochs": 1, "learning_rate": 0.003}
     write_reviews(flags["train_file"], sorted(reviews(640), key=lambda row: row[1]))
-    dispatch([RUN, *(f"--{name}={value}" for name, value in flags.items())])
-    return folder / "model"
+    return train(flags)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    """Returns the flags of an uninterrupted run of three epochs, and its folder. Tests only read that folder."""
+    flags = short_run(folder := tmp_path_factory.mktemp("finished"))
+    return flags, train(flags | {"output_dir": folder / "model"})
 
 
 def test_a_file_sorted_by_label_trains_well(trained):
@@ -131,14 +142,14 @@ def interrupt_once(monkeypatch, method, at):
 
 
 @pytest.mark.parametrize(("method", "step"), [("save", 5), ("add_score", 8)])
-def test_a_resumed_run_equals_an_unbroken_one(cli, flags, monkeypatch, method, step):
-    cli(RUN, output_dir="whole", **flags)
+def test_a_resumed_run_equals_an_unbroken_one(cli, finished, monkeypatch, method, step):
+    flags, whole = finished
     interrupt_once(monkeypatch, method, ("broken", step))
     assert "Interrupted" in cli.fails(RUN, output_dir="broken", **flags)
     cli(RUN, output_dir="broken", **flags)
-    assert_same_tensors(read_checkpoint("broken/model.ckpt-8"), read_checkpoint("whole/model.ckpt-8"))
+    assert_same_tensors(read_checkpoint("broken/model.ckpt-8"), read_checkpoint(whole / "model.ckpt-8"))
     for name in ("run.json", "checkpoint", "eval_results.txt"):
-        assert Path("broken", name).read_text() == Path("whole", name).read_text()
+        assert Path("broken", name).read_text() == (whole / name).read_text()
 
 
 def test_several_runs_give_best_and_mean_and_go_on_after_an_interruption(cli, flags, monkeypatch):
@@ -160,9 +171,8 @@ def test_several_runs_give_best_and_mean_and_go_on_after_an_interruption(cli, fl
     assert "holds another model" in cli.fails(RUN, **flags | {"num_runs": 1})
 
 
-def test_a_folder_in_use_is_left_alone(cli, flags, tiny):
-    cli(RUN, output_dir="out", num_train_epochs=1, **flags)
-    before = snapshot("out")
+def test_a_folder_in_use_is_left_alone(cli, finished, tiny):
+    flags, before = finished[0], snapshot(shutil.copytree(finished[1], "out"))
     other = write_reviews("other.tsv", reviews(20, seed=5))
     changes = [
         ({"train_file": other}, "another --train_file"),
@@ -192,8 +202,8 @@ def test_checkpoints_of_another_program_are_never_removed(cli, flags):
 
 
 def test_a_signal_in_the_last_step_is_not_lost(cli, flags, monkeypatch):
-    original = Trainer.train_loop_end
-    monkeypatch.setattr(Trainer, "train_loop_end", lambda self: signal.raise_signal(signal.SIGINT) or original(self))
+    original = Trainer.train
+    monkeypatch.setattr(Trainer, "train", lambda *given: signal.raise_signal(signal.SIGINT) or original(*given))
     assert "Interrupted" in cli.fails(RUN, output_dir="out", num_train_epochs=0.1, **flags)
     assert "step 1, evaluation" in cli(RUN, output_dir="out", num_train_epochs=0.1, **flags)
 
@@ -233,11 +243,38 @@ def test_mistakes_are_refused_before_any_training(cli, flags, tiny, trained):
     assert read_json_lines("out/predictions.jsonl")[0]["text"] == "很好吃"
 
 
+@pytest.mark.parametrize("split", ["train", "eval", "predict"])
+def test_a_file_that_is_mostly_unknown_stops_the_run(cli, flags, split):
+    right = write_lines("right.tsv", ["text\tlabel", *4 * ["很好吃\t1", "很难吃\t0"]], "gb18030")
+    big5 = write_lines("big5.tsv", ["text\tlabel", *4 * ["這家店很好\t1", "價格太貴了\t0"]], "big5")
+    files = dict.fromkeys(("train_file", "eval_file", "predict_file"), right) | {f"{split}_file": big5}
+    message = cli.fails(RUN, output_dir="out", input_encoding="gb18030", **flags | files)
+    assert "big5.tsv: " in message and "[UNK]" in message
+    assert f"--{'input' if split == 'train' else split}_encoding" in message and "big5 or utf-16" in message
+    assert not Path("out").exists()
+
+
+def test_a_zip_is_a_data_dir_and_each_chosen_or_truncated_file_is_named(cli, flags):
+    long = [("的" * 20 + text, label) for text, label in reviews(4)]
+    splits = {"train": reviews(16) + long, "dev": reviews(4, seed=1), "test": long[:3] + reviews(1)}
+    with zipfile.ZipFile("data.zip", "w") as archive:
+        for name, rows in splits.items():
+            archive.write(write_reviews(f"{name}.tsv", rows), f"reviews/{name}.tsv")
+    flags |= {"train_file": None, "eval_file": None, "num_train_epochs": 0.1, "max_seq_length": 16}
+    output = cli(RUN, "--do_train", "--do_predict", data_dir="data.zip", output_dir="out", **flags)
+    for name, flag in (("train", "train"), ("dev", "eval"), ("test", "predict")):
+        assert f"Using data.zip/reviews/{name}.tsv as --{flag}_file." in output
+    assert "train.tsv: 4 of 20 examples (20%) are longer than --max_seq_length=16" in output
+    assert "test.tsv: 3 of 4 examples (75%) are longer" in output
+    assert output.count("are longer than") == 2
+    assert [row["text"] for row in read_json_lines("out/predictions.jsonl")] == [text for text, _ in splits["test"]]
+
+
 def test_each_epoch_shuffles_all_rows_whatever_the_workers():
     rows = Rows({"input_ids": np.arange(1 + number % 3) + 1, "number": number} for number in range(10))
 
     def numbers(first_step, context):
-        batches = rows.training_batches(4, 7, first_step, context).take(5 - first_step)
+        batches = shuffling.training_batches(rows, 4, 7, first_step, context).take(5 - first_step)
         return np.array([batch["number"] for batch in batches])
 
     whole = numbers(0, tf.distribute.InputContext())
@@ -257,10 +294,3 @@ def test_a_pair_is_cut_a_token_at_a_time_from_the_longer_text(first, second, len
     assert text == f"[CLS]{'好' * kept[0]}[SEP]" + f"{'难' * kept[1]}[SEP]" * bool(second)
     assert row["segment_ids"].sum() == kept[1] + bool(second)
     assert was_cut == (kept != [first, second])
-
-
-@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abcd")), min_size=1))
-def test_macro_f1_is_that_of_scikit_learn(pairs):
-    wanted, predicted = zip(*pairs, strict=True)
-    expected = sklearn_metrics.f1_score(wanted, predicted, average="macro", zero_division=0)
-    assert metrics.score(wanted, predicted).metrics["eval_macro_f1"] == pytest.approx(expected)

@@ -5,18 +5,24 @@ import json
 import numpy as np
 import pytest
 from helpers import write_lines
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics as sklearn_metrics
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers.columns import ColumnOptions
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks import prediction_scoring
 from wwm_tf.tasks.classification import data_set
 from wwm_tf.tasks.classification.head import ClassifierConfig
-from wwm_tf.tasks.classification.presets import OWN_DATA
+from wwm_tf.tasks.classification.options import ClassificationOptions
 from wwm_tf.tasks.classification.processor import Guess
-from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 
-DATA = data_set.ClassificationFiles(OWN_DATA, ColumnOptions(), None, ())
+
+def files_with(**options):
+    return data_set.ClassificationFiles(ClassificationOptions(output_dir="out", train_file="train.tsv", **options))
+
+
+DATA = files_with()
 BINARY = ClassifierConfig(("0", "1"), takes_pairs=False)
 
 
@@ -66,8 +72,7 @@ def test_rows_without_a_label_or_a_text_are_left_out_and_counted(labelled, caplo
 def test_labels_that_are_not_classes_need_confirming(labelled, labels, message):
     with pytest.raises(UserError, match=f"{message}.*--labels=all"):
         DATA.read(labelled(labels), None, True)
-    confirmed = data_set.ClassificationFiles(OWN_DATA, ColumnOptions(), None, (), accepts_any_labels=True)
-    assert len(confirmed.read(labelled(labels), None, True)) == len(labels)
+    assert len(files_with(labels="all").read(labelled(labels), None, True)) == len(labels)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +84,7 @@ def test_a_class_may_have_a_name_of_several_words(labelled, labels):
 
 def test_the_labels_are_shown_in_the_models_order(labelled, caplog):
     caplog.set_level("INFO")
-    data = data_set.ClassificationFiles(OWN_DATA, ColumnOptions(), None, ("2", "10", "1"))
+    data = files_with(labels="2,10,1")
     assert data.new_head(data.read(labelled([1, 2, 10]), None, True), None).labels == ("2", "10", "1")
     assert "3 labels: 2, 10, 1." in caplog.text
 
@@ -101,12 +106,19 @@ def test_an_empty_text_gets_a_null_result_and_only_whole_rows_are_scored(labelle
     assert json.loads(predictions[0]) == {"text": "", "label": None, "probability": None}
     assert table == ["nan\tnan", "1\t0", "0\t1", "1\t0"]
     predicted = DataFile(write_lines(tmp_path / "predictions.jsonl", predictions))
-    assert prediction_scoring.score(file, predicted, None, SentenceFormat()).metrics["eval_accuracy"] == 1
+    assert prediction_scoring.score(file, predicted, {}).metrics["eval_accuracy"] == 1
     with pytest.raises(UserError, match="for another kind of task"):
-        prediction_scoring.score(file, predicted, "drcd", SentenceFormat())
+        prediction_scoring.score(file, predicted, {"task_name": "drcd"})
 
 
 def test_too_many_probabilities_are_refused(labelled, monkeypatch):
     monkeypatch.setattr(data_set, "MAX_PROBABILITIES", 5)
     with pytest.raises(UserError, match="3 rows times 2 labels is over the limit"):
         DATA.read(labelled([0, 1, 0]), BINARY, False)
+
+
+@given(st.lists(st.tuples(st.sampled_from("abc"), st.sampled_from("abcd")), min_size=1))
+def test_macro_f1_is_that_of_scikit_learn(pairs):
+    wanted, predicted = zip(*pairs, strict=True)
+    expected = sklearn_metrics.f1_score(wanted, predicted, average="macro", zero_division=0)
+    assert data_set.score_labels(wanted, predicted).metrics["eval_macro_f1"] == pytest.approx(expected)

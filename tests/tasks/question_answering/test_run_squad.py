@@ -13,9 +13,10 @@ from official.nlp.tools import squad_evaluate_v1_1, squad_evaluate_v2_0
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers.data_file import DataFile
-from wwm_tf.tasks.question_answering import metrics, presets
+from wwm_tf.tasks.question_answering import metrics
 from wwm_tf.tasks.question_answering.answers import AnswerFinder
 from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
+from wwm_tf.tasks.question_answering.options import MAX_ANSWER_LENGTHS
 from wwm_tf.tasks.question_answering.questions import Answer, Question, read_questions
 from wwm_tf.tasks.question_answering.windows import locate, windows_of
 from wwm_tf.text.tokenizer import Tokenizer
@@ -26,7 +27,7 @@ TOKENIZER = Tokenizer(VOCABULARY)
 
 
 def read_with_perfect_scores(asked, tokenizer=TOKENIZER, length=48, **head):
-    finder = AnswerFinder(False, False, presets.MAX_ANSWER_LENGTHS["cmrc2018"])
+    finder = AnswerFinder(False, False, MAX_ANSWER_LENGTHS["cmrc2018"])
     for question, windows in zip(asked, windows_of(asked, tokenizer, length, AnswerHeadConfig(**head)), strict=True):
         scores = np.full([len(windows), length, 2], -30, np.float32)
         for window, values in zip(windows, scores, strict=True):
@@ -77,9 +78,9 @@ def test_the_n_best_are_the_best_of_all_spans(seed):
         for a in range(12)
         for b in range(a, min(a + 4, 12))
     }
-    reading = AnswerFinder(False, False, 4, n_best_size=7).read(question.passage, windows, [scores])
-    assert [candidate.text for candidate in reading.best] == sorted(spans, key=spans.get, reverse=True)[:7]
-    assert sum(reading.probabilities) == pytest.approx(1)
+    ranking = AnswerFinder(False, False, 4, n_best_size=7).read(question.passage, windows, [scores])
+    assert [candidate.text for candidate in ranking.best] == sorted(spans, key=spans.get, reverse=True)[:7]
+    assert sum(ranking.probabilities) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("metric", "score"), [("cmrc", metrics.cmrc_score), ("cjrc", metrics.cjrc_score)])
@@ -167,7 +168,7 @@ def test_a_bad_question_is_named(tmp_path, qas, message):
         read_questions(DataFile(path), True)
 
 
-def test_a_reader_learns_spans_yes_no_and_abstaining(cli):
+def test_a_model_learns_spans_yes_no_and_abstaining(cli):
     dev = write_json("dev.json", questions(6, seed=1, with_others=True))
     flags = {"train_file": write_json("train.json", questions(80, with_others=True)), "eval_file": dev}
     flags |= write_model("new", num_hidden_layers=2) | {"learning_rate": 0.003, "train_batch_size": 16}

@@ -13,6 +13,7 @@ from wwm_tf.modeling.execution import Execution
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, TaggerConfig
 from wwm_tf.tasks.tagging.lexicon import building
+from wwm_tf.tasks.tagging.model import Tagger
 from wwm_tf.tasks.tagging.processor import TaggingProcessor
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 
@@ -27,27 +28,32 @@ CASES = [(name, "longest") for name in LEXICON_ENCODERS] + [
 ]
 
 
-def new_task(folder, encoder, strategy="longest", static_shapes=False):
+def describe(folder, encoder, strategy="longest"):
     first = [f"{word} {place}.5 -1.25 0.5" for place, word in enumerate(LISTS[0])]
     files = [DataFile(write_lines(folder / name, lines)) for name, lines in (("vectors", first), ("words", LISTS[1]))]
     lexicon = building.build(files, TEXTS, encoder, has_bigrams=True)
     head = TaggerConfig(("O", "B-A", "I-A"), "crf", lexicon=building.config_of(lexicon, encoder, strategy, 6))
     config = BertConfig(len(VOCABULARY), 4, num_hidden_layers=0, num_attention_heads=1)
-    description = Description("tiny", config, VOCABULARY, Settings(True, max_seq_length=16), lexicon)
-    task, random = TaggingProcessor(description, head, Execution(static_shapes)), np.random.default_rng(0)
-    weights.randomize(task.model, 0, 0.5)
-    for variable in task.model.trainable_variables:
+    return Description("tiny", config, VOCABULARY, Settings(True, max_seq_length=16, head=head), lexicon)
+
+
+def new_model(description, static_shapes=False):
+    model, random = Tagger(description, Execution(static_shapes)), np.random.default_rng(0)
+    weights.randomize(model, 0, 0.5)
+    for variable in model.trainable_variables:
         variable.assign_add(random.normal(0, 0.1, variable.shape))  # So that no bias is zero.
-    return task, lexicon, head.lexicon
+    return model
 
 
-def batch_of(task, texts, width=16):
-    rows, _ = task.encode(list(map(TaggedSentence, texts)))
-    return rows.batch(tf.range(len(rows) + 1), width)  # With the empty row that fills up batches.
+def batch_of(description, texts, width=16):
+    """The batch ends with the empty row that fills up batches."""
+    rows, _ = TaggingProcessor(description, None).encode(list(map(TaggedSentence, texts)))
+    return tf.nest.map_structure(tf.constant, rows.batch(np.arange(len(rows) + 1), width))
 
 
-def by_the_equations(task, lexicon, config, text):
-    tensors = {name: variable.numpy().astype(np.float64) for name, variable in weights.by_name(task.model).items()}
+def by_the_equations(model, description, text):
+    lexicon, config = description.head_data, description.settings.head.lexicon
+    tensors = {name: variable.numpy().astype(np.float64) for name, variable in weights.by_name(model).items()}
     w, words = lexicon_equations.under(tensors, "lexicon"), []
     for first in range(len(text)):
         for last in range(first, len(text)):
@@ -64,41 +70,42 @@ def by_the_equations(task, lexicon, config, text):
     pairs = [text[at : at + 2] for at in range(len(text))]
     bigrams = w["bigrams"][[lexicon.bigrams.index(pair) + 1 if pair in lexicon.bigrams else 0 for pair in pairs]]
     x = [tensors["characters/embeddings"][[VOCABULARY.ids[character] for character in text]], bigrams]
-    x += [np.vstack([0 * bigrams[0], bigrams[:-1]])] * (config.encoder == "multi_digraph")
+    if config.encoder == "multi_digraph":
+        x.append(np.vstack([0 * bigrams[0], bigrams[:-1]]))
     states = getattr(lexicon_equations, config.encoder)(w, np.hstack(x), words, config)
     return states @ tensors["output_weights"].T + tensors["output_bias"]
 
 
 @pytest.mark.parametrize(("encoder", "strategy"), CASES)
 def test_a_batch_gives_what_the_equations_give_each_sentence(tmp_path, encoder, strategy):
-    task, lexicon, config = new_task(tmp_path, encoder, strategy)
-    together = task.model(batch_of(task, TEXTS)).numpy()
+    model = new_model(description := describe(tmp_path, encoder, strategy))
+    together = model(batch_of(description, TEXTS)).numpy()
     assert np.isfinite(together).all()
     for text, emissions in zip(TEXTS, together, strict=False):
-        np.testing.assert_allclose(emissions[: len(text)], by_the_equations(task, lexicon, config, text), atol=2e-5)
-    many = task.model(batch_of(task, TEXTS * 8)).numpy()  # oneDNN has other kernels for other sizes.
+        np.testing.assert_allclose(emissions[: len(text)], by_the_equations(model, description, text), atol=2e-5)
+    many = model(batch_of(description, TEXTS * 8)).numpy()  # oneDNN has other kernels for other sizes.
     np.testing.assert_allclose(many[-6:], together, atol=2e-5)
     for row in (0, 4):
-        alone = task.model(batch_of(task, [TEXTS[row]], width=9))[0]
+        alone = model(batch_of(description, [TEXTS[row]], width=9))[0]
         np.testing.assert_allclose(alone, together[row, : len(TEXTS[row])], atol=2e-5)
 
-    with_word = batch_of(task, ["我住青山"])
+    with_word = batch_of(description, ["我住青山"])
     without = with_word | {"match_sizes": 0 * with_word["match_sizes"]}
-    assert np.abs(task.model(with_word)[0] - task.model(without)[0]).max() > 1e-3
+    assert np.abs(model(with_word)[0] - model(without)[0]).max() > 1e-3
 
 
 @pytest.mark.parametrize("encoder", LEXICON_ENCODERS)
 def test_xla_gives_the_same_loss_and_gradients(tmp_path, encoder):
-    results = []
+    description, results = describe(tmp_path, encoder), []
     for static_shapes in (False, True):
-        task, _, _ = new_task(tmp_path, encoder, static_shapes=static_shapes)
+        model = new_model(description, static_shapes)
 
-        def step(batch, task=task):
+        def step(batch, model=model):
             with tf.GradientTape() as tape:
-                loss = task.sums(batch, None)["task_loss"]
-            gradients = tape.gradient(loss, task.model.trainable_variables, unconnected_gradients="zero")
+                loss = model.sums(batch, None)["task_loss"]
+            gradients = tape.gradient(loss, model.trainable_variables, unconnected_gradients="zero")
             return [loss, *map(tf.convert_to_tensor, gradients)]
 
         compute = tf.function(step, jit_compile=True, autograph=False) if static_shapes else step
-        results.append(np.concatenate([np.ravel(value) for value in compute(batch_of(task, TEXTS))]))
+        results.append(np.concatenate([np.ravel(value) for value in compute(batch_of(description, TEXTS))]))
     np.testing.assert_allclose(*results, atol=1e-4, rtol=1e-4)

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
-from wwm_tf.tasks.tagging import metrics
 from wwm_tf.tasks.tagging.crf import Chain, Crf
+from wwm_tf.tasks.tagging.data_set import score_entities
 from wwm_tf.text.tags import Entity, Scheme, TagSet, entities_in
 
 BIO, BIOES, BMES = Scheme(), Scheme("I", True, True), Scheme("M", True, True)
@@ -65,7 +65,7 @@ def test_scores_are_those_of_seqeval_in_strict_mode(scheme, theirs, letters, dat
     expected = [
         getattr(seqeval.metrics, f"{name}_score")(true, found, **options) for name in ("precision", "recall", "f1")
     ]
-    ours = metrics.score(*([scheme.entities(row) for row in side] for side in (true, found)))
+    ours = score_entities(*([scheme.entities(row) for row in side] for side in (true, found)))
     assert list(ours.metrics.values()) == pytest.approx(expected)
     for row in true:
         entities = seqeval.scheme.Entities([row], options["scheme"]).entities[0]

@@ -14,6 +14,7 @@ from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.tasks.tagging.head import TaggerConfig
+from wwm_tf.tasks.tagging.model import Tagger
 from wwm_tf.tasks.tagging.processor import TaggingProcessor
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text.tags import Entity
@@ -29,11 +30,15 @@ def flags(tmp_path):
     return {"train_file": train, "eval_file": dev, "learning_rate": 0.01, "train_batch_size": 8, "num_train_epochs": 2}
 
 
-def new_task(head="crf", length=16, rnn_size=None):
-    description = Description("tiny", BertConfig(**CONFIG), VOCABULARY, Settings(True, max_seq_length=length))
-    task = TaggingProcessor(description, TaggerConfig(LABELS, head, rnn_size))
-    weights.randomize(task.model, 0, 0.5)
-    return task
+def new_processor(head, length=16):
+    """Its CRF, if it has one, has random scores."""
+    settings = Settings(True, max_seq_length=length, head=head)
+    generator, tags = np.random.default_rng(0), len(head.labels)
+
+    def read_weight(name):
+        return generator.normal(0, 0.5, [tags, tags] if name == "crf/transitions" else [tags])
+
+    return TaggingProcessor(Description("tiny", BertConfig(**CONFIG), VOCABULARY, settings), read_weight)
 
 
 @pytest.mark.parametrize(
@@ -77,11 +82,10 @@ def shifted(group):
     ]
 
 
-def tagged_by_perfect_scores(task, sentence):
-    rows, decode = task.encode([sentence])
-    batch = rows.batch(tf.range(len(rows)), task.max_length)
-    assert rows.lengths.max() <= task.max_length
-    return decode([{"emissions": 100 * np.eye(len(LABELS))[tags]} for tags in batch["tag_ids"].numpy()])[0]
+def tagged_by_perfect_scores(sentence, length=16):
+    rows, decode = new_processor(TaggerConfig(LABELS, "crf"), length).encode([sentence])
+    assert rows.lengths.max() <= length
+    return decode([{"emissions": 100 * np.eye(len(LABELS))[tags]} for tags in rows.batch(width=length)["tag_ids"]])[0]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +101,7 @@ def tagged_by_perfect_scores(task, sentence):
 )
 def test_entities_are_right_to_the_character(text, start, end):
     entities = [Entity(start, end, "LOC")]
-    assert tagged_by_perfect_scores(new_task(), TaggedSentence(text, tuple(entities))) == entities
+    assert tagged_by_perfect_scores(TaggedSentence(text, tuple(entities))) == entities
 
 
 @settings(max_examples=50)
@@ -109,14 +113,16 @@ def test_any_windows_give_every_entity_back(parts, length):
     text, entities = "", []
     for before, name in parts:
         entities.append(Entity(len(text + before), len(text := text + before + name), "LOC"))
-    assert tagged_by_perfect_scores(new_task(length=length), TaggedSentence(text, tuple(entities))) == entities
+    assert tagged_by_perfect_scores(TaggedSentence(text, tuple(entities)), length) == entities
 
 
 def test_a_sentences_scores_do_not_depend_on_its_batch():
-    task = new_task("bilstm_crf", rnn_size=4)
-    rows, _ = task.encode([TaggedSentence("我住杭州", (Entity(2, 4, "LOC"),)), TaggedSentence("啊" * 12)])
+    processor = new_processor(TaggerConfig(LABELS, "bilstm_crf", rnn_size=4))
+    weights.randomize(model := Tagger(processor.description), 0, 0.5)
+    rows, _ = processor.encode([TaggedSentence("我住杭州", (Entity(2, 4, "LOC"),)), TaggedSentence("啊" * 12)])
     alone, together = (
-        task.outputs(rows.batch(tf.constant(numbers), width)) for numbers, width in (([0], 6), ([0, 1, 2], 16))
+        model.scored_outputs(tf.nest.map_structure(tf.constant, rows.batch(numbers, width)))
+        for numbers, width in (([0], 6), ([0, 1, 2], 16))
     )
     np.testing.assert_allclose(together["emissions"][0, :4], alone["emissions"][0, :4], atol=1e-5)
     np.testing.assert_allclose(together["loss"].numpy()[[0, 2]], [alone["loss"][0], 0], atol=1e-5)
@@ -139,10 +145,8 @@ def test_the_crf_has_its_own_learning_rate(cli, flags):
     "labels", [("O", "I-LOC", "I-PER"), ("X", "O", "B-LOC", "I-LOC", "[CLS]", "[SEP]"), ("O", "B_LOC", "I_LOC")]
 )
 def test_the_scores_of_a_tagger_from_elsewhere_become_entities(labels):
-    description = Description("tiny", BertConfig(**CONFIG), VOCABULARY, Settings(True, max_seq_length=16))
-    task = TaggingProcessor(description, TaggerConfig(labels, tags_tokens=True))
     inside = next(index for index, label in enumerate(labels) if label in ("I-LOC", "I_LOC"))
-    _, decode = task.encode([TaggedSentence("我住杭州")])
+    _, decode = new_processor(TaggerConfig(labels, tags_tokens=True)).encode([TaggedSentence("我住杭州")])
     assert decode([{"emissions": np.eye(len(labels))[[0, 0, inside, inside]]}]) == [[Entity(2, 4, "LOC")]]
 
 
@@ -162,4 +166,6 @@ def test_a_tagger_without_bert_resumes_and_is_refused_elsewhere(cli, flags):
     assert "another head" in cli.fails(RUN, **flags | {"head": "crf"})
     assert "no class" in cli.fails("convert_to_pytorch", "out", "bundle")
     assert "It can tag." in cli.fails("fill_mask", "out", "在[MASK]州")
-    assert "is a tagger" in cli.fails("run_classifier", output_dir="out", predict_file=flags["eval_file"])
+    assert "was fine-tuned by run_ner.py" in cli.fails(
+        "run_classifier", output_dir="out", predict_file=flags["eval_file"]
+    )
