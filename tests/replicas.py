@@ -1,6 +1,8 @@
 """Two logical CPUs that stand in for two devices, and the runs on one device that they are compared with."""
 
 import functools
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +20,9 @@ def two_replicas():
 
 
 @functools.cache
-def on_one_device(tmp_path_factory, *line):
-    """Returns the output folder of this command line, which is run only once."""
-    folder = tmp_path_factory.mktemp("one")
+def on_one_device(base, *line):
+    """Returns the output folder of this command line, which is run only once. `base` is the session's folder."""
+    folder = Path(tempfile.mkdtemp(dir=base))
     dispatch([*line, f"--output_dir={folder}", "--distribution_strategy=one_device"])
     return folder
 

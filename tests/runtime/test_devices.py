@@ -63,7 +63,7 @@ def flags(tiny, tmp_path):
 @pytest.fixture
 def one(runs, kind, tmp_path_factory):
     """The output folder of the same run on one device."""
-    return on_one_device(tmp_path_factory, *runs[kind])
+    return on_one_device(tmp_path_factory.getbasetemp(), *runs[kind])
 
 
 @pytest.fixture
