@@ -61,7 +61,7 @@ class BertConfig:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any], gelu_form: str | None = None) -> "BertConfig":
-        """Reads a config of Google's or of transformers. `gelu_form` overrides what that library means by gelu."""
+        """Reads a config in the format of Google or of transformers. `gelu_form` overrides what it means by gelu."""
         _check_is_bert(values)
         if "vocab_size" not in values:
             raise UserError("there is no vocab_size. Is this a BERT config?")
@@ -75,7 +75,7 @@ class BertConfig:
 
     @property
     def is_bert(self) -> bool:
-        """It is False for a tagger that has only a table of character embeddings, whose config has no layers."""
+        """Returns False for a tagger that has only character embeddings. The config of such a model has no layers."""
         return self.num_hidden_layers > 0
 
     @property

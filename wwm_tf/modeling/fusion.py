@@ -18,7 +18,11 @@ def compiled(chain: Chain) -> Chain:
 
 
 @functools.cache
-def _fused(chain: Chain) -> Chain:
+def run(chain: Chain, fuse: bool) -> Chain:
+    """With `fuse`, returns `chain` as one forward and one backward kernel, which keep only its inputs in between.
+
+    Pass tensors to the result by position, and other settings by keyword.
+    """
 
     @compiled
     def backward(upstream: tf.Tensor, *inputs: tf.Tensor, **settings: object) -> list[tf.Tensor | None]:
@@ -37,12 +41,4 @@ def _fused(chain: Chain) -> Chain:
 
         return apply(*map(tf.convert_to_tensor, inputs))
 
-    return call
-
-
-def run(chain: Chain, fuse: bool) -> Chain:
-    """With `fuse`, returns `chain` as one forward and one backward kernel, which keep only its inputs in between.
-
-    Pass tensors to the result by position, and other settings by keyword.
-    """
-    return _fused(chain) if fuse else chain
+    return call if fuse else chain

@@ -54,18 +54,17 @@ class CompactLayout:
         self.is_real = is_real
         self.batch, self.length = tf.unstack(tf.shape(is_real))
         # Rounding adds a few spare rows at the end. Nothing reads them, so their gradient is zero.
-        cells = tf.cast(tf.where(tf.reshape(is_real, [-1]))[:, 0], tf.int32)
+        cells = tf.cast(tf.where(_cells(is_real))[:, 0], tf.int32)
         self._count = tf.size(cells)
-        spare = round_up(tf.maximum(self._count, 1)) - self._count
-        self._cell_of_row = tf.pad(cells, [[0, spare]])  # [tokens]
-        real_so_far = tf.cumsum(tf.cast(tf.reshape(is_real, [-1]), tf.int32))
+        self._spare = round_up(tf.maximum(self._count, 1)) - self._count
+        self._cell_of_row = tf.pad(cells, [[0, self._spare]])  # [tokens]
+        real_so_far = tf.cumsum(tf.cast(_cells(is_real), tf.int32))
         self._row_of_cell = tf.reshape(tf.maximum(real_so_far - 1, 0), tf.shape(is_real))
         self._head_maps: dict[int, tuple[_Move, _Move]] = {}
 
     def flatten(self, grid: tf.Tensor) -> tf.Tensor:
         real_rows = tf.gather(_cells(grid), self._cell_of_row[: self._count])
-        spare = tf.size(self._cell_of_row) - self._count
-        return tf.pad(real_rows, [[0, spare]] + [[0, 0]] * (grid.shape.rank - 2))
+        return tf.pad(real_rows, [[0, self._spare]] + [[0, 0]] * (grid.shape.rank - 2))
 
     def to_grid(self, flat: tf.Tensor) -> tf.Tensor:
         return tf.gather(flat, self._row_of_cell) * tf.cast(self.is_real, flat.dtype)[:, :, None]

@@ -22,8 +22,8 @@ class Variant:
     """
 
     name: ClassVar[str]
-    # If it does, its fields are keys of bert_config.json, and transformers has no class for it. Otherwise they are
-    # keys of wwm_tf.json, and it changes only the text.
+    # If a variant changes the encoder, its fields are keys of bert_config.json, and transformers has no class for it.
+    # Otherwise it changes only the text, and its fields are keys of wwm_tf.json.
     changes_encoder: ClassVar[bool] = False
     options: ClassVar[tuple[type, ...]] = ()  # Each extends the options class that is its first base.
     recipes: ClassVar[Mapping[str, Any]] = {}
@@ -48,11 +48,11 @@ class Variant:
         return {}
 
     def with_options(self, options: Any, model_name: str) -> Self:
-        """Returns the variant as a command's options change it."""
+        """Returns the variant with a command's options applied."""
         return self
 
     def with_tensors(self, tensor_names: Collection[str], model_name: str) -> Self:
-        """Returns the variant as a model's tensors show it, which its config may not."""
+        """Returns the variant that a model's tensors imply. The model's config may not mention it."""
         return self
 
     # Token annotation.

@@ -22,8 +22,8 @@ class Devices:
     strategy: tf.distribute.Strategy
     kind: str
     execution: Execution = PLAIN
-    assumed_replicas: int | None = None  # A dry run connects to no device, and only calculates with this many.
-    has_xla: bool = True  # Whether this machine can compile for them. A TPU build compiles only for a real TPU.
+    assumed_replicas: int | None = None  # A dry run connects to no device, and assumes this number of replicas.
+    has_xla: bool = True  # Whether this machine can compile steps. A TPU build can do so only for a real TPU.
 
     def __str__(self) -> str:
         where = f"the {self.kind}" if self.replicas == 1 else f"{self.replicas} {self.kind} replicas"

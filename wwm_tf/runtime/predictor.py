@@ -18,7 +18,7 @@ class Predictor:
     devices: Devices
     max_length: int
     batch_size: int | None = None
-    eager_batches: int = 0  # So many batches run eagerly. After them, `compute` is traced once.
+    eager_batches: int = 0  # This many batches run eagerly. After them, `compute` is traced once.
 
     def __post_init__(self) -> None:
         self._on_replica = self.devices.on_replica(self.compute)

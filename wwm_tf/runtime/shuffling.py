@@ -22,6 +22,7 @@ def training_batches(
     def shuffled(epoch: tf.Tensor) -> tf.Tensor:
         return permutation(len(rows), tf.stack([tf.constant(seed, tf.int64), epoch]))
 
+    @tf.autograph.experimental.do_not_convert  # AutoGraph would only spend time rewriting the code of `Rows`.
     def replica_batches(examples: tf.Tensor) -> dict[str, tf.Tensor]:
         operations = types.SimpleNamespace(take=_take, where=tf.where)
         return rows.batch(tf.reshape(examples, shape)[context.input_pipeline_id], ops=operations)

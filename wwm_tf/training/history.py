@@ -57,10 +57,10 @@ class History:
 
         figure = Figure(figsize=(7, 4), layout="constrained")
         axes = figure.subplots()
-        for wanted, label, marker in (("train", "training", ""), ("eval", "evaluation", "o")):
-            points = [(key[0], value) for key, value in self._values.items() if key[1:] == (wanted, "loss")]
-            if points:
-                axes.plot(*zip(*points, strict=True), label=label, marker=marker or ("." if len(points) < 3 else ""))
+        for split, label in (("train", "training"), ("eval", "evaluation")):
+            if points := {key[0]: value for key, value in self._values.items() if key[1:] == (split, "loss")}:
+                marker = "o" if split == "eval" else "." if len(points) < 3 else ""
+                axes.plot(list(points), list(points.values()), label=label, marker=marker)
         axes.set(xlabel="step", ylabel="loss")
         axes.grid(alpha=0.3)
         axes.legend()

@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 @dataclasses.dataclass(frozen=True)
 class TrainingPlan:
     objective: Objective
-    description: Description  # It describes the model to train.
+    description: Description  # The description of the model to train.
     batches: Batches
     batch_size: int
     optimizer: str
@@ -46,11 +46,11 @@ class TrainingPlan:
     warmup_flag: str
     stale_files: Sequence[str]  # The paths of results that further training would make out of date.
     evaluation: Evaluation | None = None
-    rate_multipliers: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By scope.
-    is_trained: Callable[[str], bool] = bool  # By name. Other weights are frozen, and have no optimizer state.
+    rate_multipliers: Mapping[str, float] = dataclasses.field(default_factory=dict)  # By the variables' scope.
+    is_trained: Callable[[str], bool] = bool  # Takes a weight's name. A frozen weight has no optimizer state.
     unsaved_scopes: tuple[str, ...] = ()
     notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # They go into run.json.
-    extra_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # Their contents by name.
+    extra_files: Mapping[str, bytes] = dataclasses.field(default_factory=dict)  # File names and their contents.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +126,7 @@ class TrainingRun:
         return {**earlier, **plan.notes, "identity": {**identity, **earlier.get("identity", {})}, "schedule": schedule}
 
     def _check_workers_agree(self, plan: TrainingPlan, identity: Mapping[str, Any]) -> None:
-        """Refuses workers that differ. They would wait for each other forever, or add up gradients of different data."""
+        """Refuses workers that differ. They would wait for each other forever, or add gradients of different data."""
         options = self.options
         pace = (options.gradient_accumulation_steps, options.save_checkpoints_steps, options.iterations_per_loop)
         shared = ({**identity, "init_checkpoint": None}, plan.description.config, plan.schedule, pace)

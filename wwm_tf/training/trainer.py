@@ -17,9 +17,6 @@ CLIP_NORM = 1.0
 
 Totals = dict[str, tf.Tensor]
 
-# No step branches on a tensor, so AutoGraph would only spend seconds rewriting all the code that it calls.
-_without_autograph = tf.autograph.experimental.do_not_convert
-
 
 @dataclasses.dataclass(eq=False)
 class Trainer:
@@ -36,10 +33,11 @@ class Trainer:
         devices = self.devices
         devices.check_has_xla("Training on the CPU")  # The optimizer's update is always compiled.
         self._run = tf.function(self._many_steps if devices.is_tpu else self._one_step, autograph=False)
-        # Replicas add up their gradients in the middle of a step, which a compiled function cannot do.
+        # Mirrored replicas add up their gradients in the middle of a step, which a compiled function cannot do. So
+        # only the parts of their step are compiled.
         self._step = self.replica_step if devices.is_mirrored else devices.compiled(self.replica_step)
-        self._gradients = devices.compiled(self._own_gradients) if devices.is_mirrored else self._own_gradients
-        self._represent = devices.compiled(self._representations) if devices.is_mirrored else self._representations
+        compiled = devices.compiled if devices.is_mirrored else lambda function: function
+        self._gradients, self._represent = compiled(self._own_gradients), compiled(self._representations)
         # Each replica adds up its own losses, tokens and steps. Reading the variable sums over the replicas.
         on_read, summed = tf.VariableSynchronization.ON_READ, tf.VariableAggregation.SUM
         self._totals = tf.Variable(tf.zeros([3]), trainable=False, synchronization=on_read, aggregation=summed)
@@ -69,7 +67,7 @@ class Trainer:
 
         tf.while_loop(lambda done: done < steps, step, (tf.constant(0),))
 
-    @_without_autograph
+    @tf.autograph.experimental.do_not_convert  # For the same reason as in `Devices.on_replica`.
     def replica_step(self, batch: Batch) -> None:
         replica, summing = tf.distribute.get_replica_context(), None
         # Every micro-batch divides by the whole batch's counts, so that their gradients simply add up.
@@ -154,7 +152,6 @@ class Evaluator:
         totals = self.devices.strategy.run(self._step, args=(next(iterator),))
         return tf.nest.map_structure(lambda total: self.devices.strategy.reduce("SUM", total, axis=None), totals)
 
-    @_without_autograph
     def replica_step(self, batch: Batch) -> tuple[Totals, Totals]:
         counts = self.objective.counts(batch)
         zeros = {name: tf.zeros([]) for name in counts}
