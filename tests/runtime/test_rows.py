@@ -124,7 +124,8 @@ def test_accumulation_never_splits_a_group_and_counts_all_its_rows_against_the_l
 )
 def test_the_predictor_returns_each_group_in_its_place(replicas, uses_xla, batch_size):
     strategy = two_replicas() if replicas == 2 else tf.distribute.OneDeviceStrategy("CPU:0")
-    predictor = Predictor(dict, Devices(strategy, "CPU", Execution(uses_xla)), LONGEST + 1, batch_size)
+    devices = Devices(strategy, "CPU", Execution(uses_xla))
+    predictor = Predictor(lambda batch: dict(batch), devices, LONGEST + 1, batch_size)
     for number, outputs in enumerate(predictor(ROWS, shows_progress=False)):
         assert numbers_in({name: array[None] for name, array in outputs.items()}) == [number]
     assert number == COUNT - 1

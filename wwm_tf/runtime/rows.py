@@ -79,7 +79,7 @@ class Rows:
         Groups have an axis of their own: [examples, group_size, width]. `ops` has the functions `take` and `where`.
         """
         rows, width = np.arange(len(self)) if examples is None else examples, width or int(self.lengths.max())
-        rows = rows if self._groups is None else ops.take(self._groups, rows)
+        rows = rows if self._groups is None else ops.take(self._groups, rows, axis=0)
         batch = {name: sequences.padded(rows, width, ops) for name, sequences in self._sequences.items()}
         is_real = self._sequences["input_ids"].is_real(rows, width, ops)
         batch["input_mask"] = ops.where(is_real, np.int32(1), np.int32(0))

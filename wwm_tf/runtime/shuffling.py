@@ -31,7 +31,7 @@ def training_batches(
     return order.batch(batch_size, drop_remainder=True).map(replica_batches).unbatch().prefetch(tf.data.AUTOTUNE)
 
 
-def _take(array: np.ndarray, indexes: tf.Tensor) -> tf.Tensor:
+def _take(array: np.ndarray, indexes: tf.Tensor, axis: int = 0) -> tf.Tensor:
     with tf.init_scope(), tf.device("CPU:0"):  # Otherwise the array would be copied into the graph, as a constant.
         values = tf.constant(array)
-    return tf.gather(values, indexes)
+    return tf.gather(values, indexes, axis=axis)
