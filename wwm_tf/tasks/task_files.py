@@ -68,7 +68,7 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
         return None
 
     def token_counts(self, examples: Sequence[Example], description: Description) -> Sequence[int]:
-        """Returns each example's uncut length, if the default --max_seq_length should grow to fit these examples."""
+        """Returns each example's whole length, if the default --max_seq_length should grow to fit these examples."""
         return ()
 
     def saved_after_scoring(self, saved: Head, used: Head) -> Head:

@@ -1,4 +1,4 @@
-"""Questions in tables. Those in SQuAD's layout are tested with the task."""
+"""Questions in tables. Those in SQuAD's format are tested with the task."""
 
 import json
 import logging

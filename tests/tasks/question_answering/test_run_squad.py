@@ -157,8 +157,8 @@ def test_every_way_of_saving_gives_the_same_questions(tmp_path):
         ([{"id": "a", "question": "谁", "answers": []}], "article 1, question a: has no answers"),
         ([{"id": "a", "answers": ["杭州"]}], "question a: has no 'question' text"),
         ([{"id": "a", "question": "谁", "answers": ["杭"]}] * 2, "the same id"),
-        ([{"id": "a", "question": "谁", "answers": [{"text": None}]}], "not in SQuAD's layout"),
-        ([{"question": "谁", "answers": [{"text": "杭", "answer_start": 1e999}]}], "not in SQuAD's layout"),
+        ([{"id": "a", "question": "谁", "answers": [{"text": None}]}], "not in SQuAD's format"),
+        ([{"question": "谁", "answers": [{"text": "杭", "answer_start": 1e999}]}], "not in SQuAD's format"),
         ([], "holds no questions"),
     ],
 )
@@ -173,7 +173,7 @@ def test_a_model_learns_spans_yes_no_and_abstaining(cli):
     flags = {"train_file": write_json("train.json", questions(80, with_others=True)), "eval_file": dev}
     flags |= write_model("new", num_hidden_layers=2) | {"learning_rate": 0.003, "train_batch_size": 16}
     output = cli(RUN, output_dir="out", num_train_epochs=12, **flags)
-    assert "metric of cjrc, because the file has CJRC's layout" in output
+    assert "metric of cjrc, because the file has CJRC's format" in output
     assert read_results("out")["f1"] == 100
     cli(RUN, init_checkpoint="out", predict_file=dev, output_dir="answers")
     answers, n_best, odds, submitted = (
@@ -185,6 +185,12 @@ def test_a_model_learns_spans_yes_no_and_abstaining(cli):
     assert list(n_best["0_0"][0]) == ["text", "probability", "start_logit", "end_logit"]
     assert all(n_best[name][0]["text"] == text and (odds[name] > 0) == (text == "") for name, text in answers.items())
     assert cli("score", dev, "answers/result.json").startswith(Path("out/eval_report.txt").read_text())
+
+    # A threshold that is tuned on the dev file stays with the model, and changes what it answers later.
+    assert "Saved null_score_diff_threshold" in cli(RUN, output_dir="out", eval_file=dev, null_score_diff_threshold=99)
+    assert read_results("out")["exact_match"] <= 75
+    cli(RUN, init_checkpoint="out", predict_file=dev, output_dir="answers")
+    assert all(json.loads(Path("answers/predictions.json").read_text("utf-8")).values())
 
 
 def test_rightly_giving_no_answer_scores_in_full(cli):

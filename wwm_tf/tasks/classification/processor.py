@@ -10,7 +10,7 @@ import numpy as np
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.results import Classification
-from wwm_tf.runtime.rows import Rows
+from wwm_tf.runtime.rows import Outputs, Rows
 from wwm_tf.tasks.classification.head import ClassifierConfig
 from wwm_tf.tasks.processor import Decoder, Processor
 from wwm_tf.text import inputs
@@ -41,10 +41,10 @@ class ClassificationProcessor(Processor[LabelledText, Guess, ClassifierConfig]):
         return Classification(prediction.label, by_label[prediction.label], by_label)
 
     def encode(self, examples: Sequence[LabelledText], for_training: bool = False) -> tuple[Rows, Decoder[Guess]]:
-        return Rows(self._rows(examples)), lambda outputs: [self._guess(row["probabilities"]) for row in outputs]
+        def decode(outputs: Sequence[Outputs]) -> list[Guess]:
+            return [Guess(self.head.labels[row["probabilities"].argmax()], row["probabilities"]) for row in outputs]
 
-    def _guess(self, probabilities: np.ndarray) -> Guess:
-        return Guess(self.head.labels[probabilities.argmax()], probabilities)
+        return Rows(self._rows(examples)), decode
 
     def _rows(self, examples: Sequence[LabelledText]) -> Iterator[dict[str, Any]]:
         if any(example.text_b for example in examples):
@@ -61,5 +61,5 @@ class ClassificationProcessor(Processor[LabelledText, Guess, ClassifierConfig]):
             _log.log(
                 logging.WARNING if cut > _NOTABLE_SHARE * len(examples) else logging.INFO,
                 f"{origin}{cut:,} of {len(examples):,} examples ({cut / len(examples):.0%}) are longer than "
-                f"--max_seq_length={self.max_length} tokens, so their ends are cut off.",
+                f"--max_seq_length={self.max_length} tokens, so they are truncated.",
             )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-_COVERED_SHARE = 0.99  # With static shapes every row is as wide as the longest, so a few outliers may be cut.
+_COVERED_SHARE = 0.99  # With static shapes every row is as wide as the longest, so a few outliers may be truncated.
 _MULTIPLE = 32
 _SAMPLE_SIZE = 10_000
 

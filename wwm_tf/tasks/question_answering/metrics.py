@@ -59,7 +59,7 @@ def choose(questions: Sequence[Question], task_name: str | None) -> tuple[str, s
     if task_name:
         return METRICS[task_name], f"--task_name is {task_name}"
     if questions[0].domain:
-        return "cjrc", "the file has CJRC's layout"
+        return "cjrc", "the file has CJRC's format"
     sample = [question.passage for question in questions[:: max(len(questions) // 200, 1)]]
     if 2 * sum(10 * len(_CMRC_CHINESE.findall(passage)) > len(passage) for passage in sample) >= len(sample):
         return "cmrc2018", "the passages are Chinese"

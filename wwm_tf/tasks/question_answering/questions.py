@@ -1,4 +1,4 @@
-"""Reads questions in the layout of SQuAD, CJRC or the original CMRC 2018, or from the rows of a table."""
+"""Reads questions in the format of SQuAD, CJRC or the original CMRC 2018, or from the rows of a table."""
 
 import dataclasses
 import functools
@@ -58,10 +58,10 @@ def read_questions(file: DataFile, needs_answers: bool) -> list[Question]:
                     questions[identifier] = Question(identifier, entries[key], paragraph[passage_key], answers, domain)
                     unread |= {*article, *paragraph, *entries} - {key, passage_key}
         except KeyError as error:
-            raise UserError(f"{place}: has no {error} text. Use SQuAD's layout, or a table with a header.") from None
+            raise UserError(f"{place}: has no {error} text. Use SQuAD's format, or a table with a header.") from None
         except (AttributeError, OverflowError, TypeError, ValueError):
             advice = 'Each answer needs a "text", and its "answer_start" must be a number'
-            raise UserError(f"{place}: is not in SQuAD's layout. {advice}.") from None
+            raise UserError(f"{place}: is not in SQuAD's format. {advice}.") from None
     if not questions:
         raise UserError(f"{file}: holds no questions.")
     name_left_out(file, unread - {*_IDS, *_ANSWERS, *_STRUCTURE})

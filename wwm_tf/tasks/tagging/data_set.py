@@ -74,7 +74,7 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
     def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
         if self.options.embedding_size not in (None, description.config.hidden_size):
             raise _no_effect("embedding_size", f"{description.name} has its own width")
-        if self._goes_on_with(training, description):
+        if self._can_keep_head(training, description):
             _log.info("Keeping the model's tags, lexicon and lexicon encoder.")
             return description
         earlier = None if self.options.head in _RECURRENT_HEADS else _lexicon_of(description)
@@ -104,7 +104,7 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         lists, texts = [self.options.word_list(path) for path in paths], [sentence.text for sentence in training]
         return building.build(lists, texts, encoder, not description.config.is_bert, description.head_data)
 
-    def _goes_on_with(self, training: Sequence[TaggedSentence], description: Description) -> bool:
+    def _can_keep_head(self, training: Sequence[TaggedSentence], description: Description) -> bool:
         """Tells whether the model is a lexicon tagger whose head already suits the options and the data."""
         head, lexicon = description.settings.head, _lexicon_of(description)
         if not (lexicon and isinstance(head, TaggerConfig)) or self.options.lexicon_file:

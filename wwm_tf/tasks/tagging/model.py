@@ -76,9 +76,7 @@ class Tagger(TaskModel):
             self.rnn, size = BidirectionalRnn(config, "rnn", size, head.rnn_size, kind), 2 * head.rnn_size
         self.tags = ClassHead(config, "", len(head.labels), size)
         self.crf = Crf(config, head.labels) if head.head != "softmax" else None
-        self._has_skip_connection = head.has_skip_connection
-        self._has_character_loss = head.has_character_loss or not self.crf
-        self._static_shapes = execution.static_shapes
+        self._head, self._static_shapes = head, execution.static_shapes
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
@@ -105,7 +103,7 @@ class Tagger(TaskModel):
         if self.lexicon:
             matches = Matches(inputs, lengths, width, self._static_shapes)
             encoded = dropped(self.lexicon(states, matches, keys), config, keys)
-            states = tf.concat([states, encoded], axis=-1) if self._has_skip_connection else encoded
+            states = tf.concat([states, encoded], axis=-1) if self._head.has_skip_connection else encoded
         return self.tags(states)
 
     def example_weights(self, batch: Batch) -> tf.Tensor:
@@ -116,7 +114,7 @@ class Tagger(TaskModel):
         width = tf.shape(emissions)[1]
         tags = batch["tag_ids"][:, :width]
         losses = []
-        if self._has_character_loss:
+        if self._head.has_character_loss or not self.crf:
             each = tf.nn.sparse_softmax_cross_entropy_with_logits(tags, emissions)
             losses.append(tf.reduce_sum(each * tf.sequence_mask(lengths, width, tf.float32), axis=1))
         if self.crf:

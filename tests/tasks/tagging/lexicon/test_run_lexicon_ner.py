@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_lexicon_encoders import batch_of, describe
 
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.tagging.data_set import TaggingFiles
@@ -66,6 +67,8 @@ def test_over_markbert_with_vectors_it_resumes_and_survives_a_bundle(cli, flags,
     flags |= {"lexicon_file": write_lines("vectors", words), "init_checkpoint": tiny.model, "markers": "plain"}
     flags |= {"lexicon_encoder": "soft_lexicon", "learning_rate": 0.001}
     assert "130 of them with vectors" in cli(RUN, **flags | {"num_train_epochs": 0.2})
+    head = Settings.read("out").head
+    assert head.has_skip_connection and head.has_character_loss
     assert "Resuming" in cli(RUN, **flags | {"num_train_epochs": 0.4})
     other = write_lines("other", [word.replace("0.5", "0.7") for word in words])
     assert "another head" in cli.fails(RUN, **flags | {"lexicon_file": other})

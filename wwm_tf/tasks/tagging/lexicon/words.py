@@ -46,17 +46,14 @@ class Lexicon:
         words = "".join(f"{word}\t{gazetteers}\t{count}\n" for word, gazetteers, count in rows)
         return words, "".join(f"{bigram}\n" for bigram in self.bigrams)
 
-    def matches(self, text: str) -> np.ndarray:
-        """Returns [matches, 3]: each word's index in the list, its start and its exclusive end."""
-        return self._matcher(text)
+    @functools.cached_property
+    def matches(self) -> Matcher:
+        """It maps a text to [matches, 3]: each word's index in the list, its start and its exclusive end."""
+        return Matcher(self.words, overlapping=True)
 
     def bigram_ids(self, text: str) -> list[int]:
         """Returns the id of the bigram that starts at each character. An unknown bigram has the id 0."""
         return [self._bigram_ids.get(bigram, 0) for bigram in bigrams_of(text)]
-
-    @functools.cached_property
-    def _matcher(self) -> Matcher:
-        return Matcher(self.words, overlapping=True)
 
     @functools.cached_property
     def _bigram_ids(self) -> dict[str, int]:
