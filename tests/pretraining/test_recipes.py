@@ -54,15 +54,11 @@ def test_each_recipe_runs_from_text_to_a_model(cli, create, recipe, optimizer, p
         assert f"Optimizer {optimizer}, learning rate 0.0001, {steps // 10:,} steps of warm-up" in plan
         start = "random weights" if recipe.endswith("large") else previous or recipes.CHINESE_BERT
         assert f"Starting from {start}" in plan
-        cli(
-            *TRAIN,
-            "--do_eval",
-            output_dir=f"out{length}",
-            num_train_steps=2,
-            train_batch_size=2,
-            max_eval_steps=1,
-            **flags,
-        )
+        if recipe == "bert_wwm_ext":  # It differs from bert_wwm only in its steps, so a short run would be the same.
+            previous = recipes.CHINESE_BERT
+            continue
+        short = {"num_train_steps": 2, "train_batch_size": 2, "max_eval_steps": 1}
+        cli(*TRAIN, "--do_eval", output_dir=f"out{length}", **flags | short)
         assert read_checkpoint(f"out{length}/model.ckpt-2")["global_step"] == 2
         assert ("next_sentence_loss" in Path(f"out{length}/eval_results.txt").read_text()) == has_pairs
         previous = f"out{length}"

@@ -11,7 +11,7 @@ import tensorflow as tf
 import torch
 from helpers import VOCABULARY, extracted_states, read_checkpoint, read_records, write_lines
 
-from wwm_tf.checkpoints import loading, locations
+from wwm_tf.checkpoints import loading, locations, torch_file
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.opening import read_tensors
 from wwm_tf.errors import UserError
@@ -57,9 +57,11 @@ def test_the_released_layout_comes_back_from_a_zip_and_through_googles_format(cl
     cli("convert_to_tf", shutil.make_archive("released", "zip", golden.parent, golden.name), "tf")
     for _ in range(2):  # An earlier export is replaced, its inner folder too.
         assert "no class for ChineseBERT" in cli("convert_to_pytorch", "tf", "bundle")
-    ours, theirs = (torch.load(folder / "pytorch_model.bin", weights_only=True) for folder in (Path("bundle"), golden))
+    ours = torch.load("bundle/pytorch_model.bin", weights_only=True)
+    # The golden file has PyTorch's old form, which its safe loader refuses. The test above checks what we read from it.
+    theirs = torch_file.read(str(golden / "pytorch_model.bin"))
     assert theirs.keys() - ours.keys() == {"bert.embeddings.position_ids"}
-    assert all(torch.equal(tensor, theirs[name]) for name, tensor in ours.items())
+    assert all(torch.equal(tensor, torch.tensor(theirs[name])) for name, tensor in ours.items())
     ours, theirs = (
         json.loads((folder / "config/pinyin2tensor.json").read_text()) for folder in (Path("bundle"), golden)
     )

@@ -192,6 +192,8 @@ def test_always_guessing_normal_has_the_balanced_accuracy_of_chance():
 
 def test_a_folder_remembers_its_markers(tmp_path):
     markers = Markers("pos", words=("杭州", "小林"))
-    Description("", BertConfig(len(VOCABULARY)), VOCABULARY, Settings(variants=(MarkBert(markers),))).write(str(tmp_path))
+    Description("", BertConfig(len(VOCABULARY)), VOCABULARY, Settings(variants=(MarkBert(markers),))).write(
+        str(tmp_path)
+    )
     assert Settings.read(str(tmp_path)).variants == (MarkBert(markers),)
     assert "glyph_size" not in json.loads((tmp_path / "bert_config.json").read_text())

@@ -56,7 +56,7 @@ class NumpyOperations:
         return result
 
     def _flat(self, columns: Array, width: int) -> Array:
-        return columns + np.arange(len(columns))[:, None] * width
+        return columns + np.arange(columns.shape[0])[:, None] * width
 
 
 class Masking:

@@ -18,7 +18,7 @@ import numpy as np
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import open_vocabulary
 from wwm_tf.errors import UserError, counted, some_of
-from wwm_tf.io import files, progress
+from wwm_tf.io import files, formats, progress
 from wwm_tf.pretraining import recipes
 from wwm_tf.pretraining.create import blocks
 from wwm_tf.pretraining.create.disk_shuffle import DiskShuffle
@@ -72,11 +72,13 @@ class _Creation:
         variants = tuple(kind.for_creation(options, vocabulary, config) for kind in record_hook_types())
         for variant in variants:
             variant.check_combined([other for other in variants if other is not variant])
+        # The workers get only the variants that are in use, so that they need not import the others.
+        self.variants = tuple(variant for variant in variants if variant != type(variant)())
 
         do_lower_case = stored.lower_cases(vocabulary) if options.do_lower_case is None else options.do_lower_case
         segmenter = options.segmenter if options.finds_words else None
         ltp_model_file = segmenters.find_ltp_model(options.ltp_model) if segmenter == "ltp" else None
-        annotators = tuple(variant.annotator for variant in variants)
+        annotators = tuple(variant.annotator for variant in self.variants)
         self.text = blocks.TextSettings(vocabulary, do_lower_case, segmenter, ltp_model_file, annotators)
         self.corpus.tokenizer = Tokenizer(vocabulary, do_lower_case)
 
@@ -86,15 +88,16 @@ class _Creation:
         whole_word_prob = options.or_default("whole_word_prob") if options.do_whole_word_mask else 0.0
         if not segmenter:  # Each token is a word already.
             whole_word_prob = 1.0
-        steps = (variant.masking_step(vocabulary) for variant in variants)
-        self.masking = Masking(vocabulary, options.masked_lm_prob, predictions, whole_word_prob, steps)
-        self.packing = Packing.of(options.length, options.masked_lm_prob) if options.pack else None
+        steps = (variant.masking_step(vocabulary) for variant in self.variants)
+        share = options.masked_lm_prob
+        self.masking = Masking(vocabulary, share, predictions, whole_word_prob, steps) if is_masked else None
+        self.packing = Packing.of(options.length, share) if options.pack else None
         self.format = metadata.RecordFormat(
             max_seq_length=options.length,
             max_predictions_per_seq=self.packing.mask_slots if self.packing and is_masked else predictions,
             is_masked=is_masked,
             next_sentence=options.makes_pairs,
-            masked_lm_prob=options.masked_lm_prob,
+            masked_lm_prob=share,
             vocab_digest=vocabulary.digest,
             do_lower_case=do_lower_case,
             max_examples_per_seq=self.packing.max_examples if self.packing else 1,
@@ -131,7 +134,7 @@ class _Creation:
             _log.info(f"Found no text in {some_of(self.corpus.empty_paths)}.")
         counts, text = self.counts, self.text
         tokens = counted(counts["tokens"], "lower-cased token" if text.do_lower_case else "token")
-        markers = " and markers" if any(variant.token_signs for variant in self.format.variants) else ""
+        markers = " and markers" if any(variant.token_signs for variant in self.variants) else ""
         words = f" in {counts['words']:,} words ({text.segmenter})" if text.segmenter else ""
         held_out = f", {counts['held_out'] / counts['tokens']:.1%} held out" if self.outputs.held_out else ""
         unknown = f"{counts['unknown'] / counts['tokens']:.2%} {UNK}"
@@ -164,14 +167,14 @@ class _Creation:
             )
 
     def _record_maker(self, store: TokenStore, workers: Workers) -> RecordMaker:
-        options, vocabulary, variants = self.options, self.text.vocabulary, self.format.variants
+        options, vocabulary, variants = self.options, self.text.vocabulary, self.variants
         seed, share = options.random_seed, options.eval_fraction or _EVAL_FRACTION
         held_out = HeldOut.choose(store, share, seed, workers) if self.outputs.held_out else None
         transforms = tuple(filter(None, (variant.transform(options, store, vocabulary) for variant in variants)))
         chances = map(options.or_default, ("short_seq_prob", "single_sentence_prob"))
         settings = InstanceSettings(options.length, options.makes_pairs, *chances)
-        masking, ids = self.masking if self.format.is_masked else None, (vocabulary.ids[CLS], vocabulary.ids[SEP])
-        return RecordMaker(store, settings, held_out, variants, transforms, masking, self.packing, *ids, seed)
+        ids = vocabulary.ids[CLS], vocabulary.ids[SEP]
+        return RecordMaker(store, settings, held_out, variants, transforms, self.masking, self.packing, *ids, seed)
 
     def _plan(self, maker: RecordMaker, workers: Workers, scratch: str) -> dict[Split, DiskShuffle]:
         plans = {split: DiskShuffle(os.path.join(scratch, f"plans-{split}"), INSTANCE) for split in Split}
@@ -186,7 +189,7 @@ class _Creation:
         return plans
 
     def _write_metadata(self, path: str, maker: RecordMaker, split: Split, statistics: Statistics) -> None:
-        metadata.RecordInfo(
+        info = metadata.RecordInfo(
             format=self.format,
             records=statistics["records"],
             bytes=files.size(path),
@@ -198,7 +201,8 @@ class _Creation:
             vocab_file=self.vocab_file,
             examples=statistics["examples"] if self.packing else None,
             fingerprint=metadata.fingerprint(path),
-        ).write(path)
+        )
+        formats.write(metadata.path_for(path), info.to_dict())
 
 
 def _write(

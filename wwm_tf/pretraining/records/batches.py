@@ -1,4 +1,4 @@
-"""Parses records into each replica's batches, and masks them if they are not masked yet. It is all TensorFlow ops."""
+"""Parses records into each replica's batches, and masks them if they are not masked yet. No Python runs in it."""
 
 import numpy as np
 import tensorflow as tf
@@ -41,9 +41,6 @@ class TensorFlowOperations(NumpyOperations):
     def put(self, values: Array, columns: Array, updates: Array) -> Array:
         places = self._flat(columns, values.shape[1])[:, :, None]
         return tf.reshape(tf.tensor_scatter_nd_update(tf.reshape(values, [-1]), places, updates), values.shape)
-
-    def _flat(self, columns: Array, width: int) -> Array:
-        return columns + tf.range(columns.shape[0])[:, None] * width
 
 
 def training_batches(

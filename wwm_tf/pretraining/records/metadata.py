@@ -1,9 +1,7 @@
 """Reads and writes the metadata file: a small JSON file that describes a file of records."""
 
 import dataclasses
-import functools
 import hashlib
-import operator
 import os
 import re
 from typing import Any
@@ -66,10 +64,9 @@ class RecordInfo:
 
     def to_dict(self) -> dict[str, Any]:
         values = dataclasses.asdict(self)
-        return values | {"format": functools.reduce(operator.or_, values["format"].pop("variants"), values["format"])}
-
-    def write(self, records_path: str) -> None:
-        formats.write(path_for(records_path), self.to_dict())
+        for variant in values["format"].pop("variants"):
+            values["format"] |= variant
+        return values
 
 
 def path_for(records_path: str) -> str:

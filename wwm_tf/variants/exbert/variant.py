@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, staging
+from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.variant import Variant
 from wwm_tf.variants.exbert.options import RECIPES, ExtensionFile, ExtensionOptions
 
@@ -106,7 +107,8 @@ class ExBert(Variant):
         self, folder: str, config: dict[str, Any], vocabulary: "Vocabulary", tensors: "dict[str, np.ndarray]"
     ) -> str:
         sizes = {theirs: getattr(self, ours) for ours, theirs in _CONFIG_KEYS.items()}
-        staging.write_json(os.path.join(folder, _CONFIG_FILE), config | sizes)
+        base = BertConfig.from_dict(config).to_transformers_dict()  # This leaves out the keys of the head.
+        staging.write_json(os.path.join(folder, _CONFIG_FILE), base | sizes)
         remark = "transformers has no class for exBERT. The bundle has the names and configs of cgmhaicenter/exBERT."
         warning = " This model was not trained with the quirks that the embeddings have in that code."
         return remark if self.has_exbert_quirks else remark + warning

@@ -33,9 +33,8 @@ class MarkerInserter(Annotator):
     def annotate(self, text: str, tokens: Tokens) -> Tokens:
         """Gives a marker the span of the token before it, so spans stay sorted and a search finds that token first."""
         starts, marker_ids = self._words(text)
-        heads = np.maximum.accumulate(
-            np.where(tokens.is_suffix, 0, tokens.spans[:, 0])
-        )  # A ## piece stays in its word.
+        # A ## piece stays in the word of the piece before it.
+        heads = np.maximum.accumulate(np.where(tokens.is_suffix, 0, tokens.spans[:, 0]))
         words = np.searchsorted(starts, heads, side="right") - 1
         begins_word, ends_word = np.diff(words, prepend=-2) != 0, np.diff(words, append=-2) != 0
         is_marked = ends_word & (marker_ids[words] != _NO_MARKER)

@@ -43,7 +43,7 @@ class MarkerMix:
         starts = (markers - sizes)[tried]
         keys = replacements.keys_of(ids.ravel(), starts, sizes[tried])
         drawn = np.stack([table.draw(keys, random) for table in self.tables])  # [kinds, words]
-        kinds = np.argmax((1 + random.random(drawn.shape)) * (drawn > 0), axis=0)  # Its kinds are equally likely.
+        kinds = np.argmax((1 + random.random(drawn.shape)) * (drawn > 0), axis=0)  # Each kind is equally likely.
         new_ids = replacements.ids_of(drawn[kinds, np.arange(len(keys))])
         ids.put((starts[:, None] + np.arange(replacements.MAX_WORD_LENGTH))[new_ids > 0], new_ids[new_ids > 0])
         classes[tried] = (kinds + 1) * drawn.any(axis=0)
