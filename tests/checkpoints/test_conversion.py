@@ -33,7 +33,7 @@ def ids_of(path, text=TEXT):
 
 def weights_of(path):
     tensors = read_tensors(locations.find_weights(str(path)))
-    return {name: tensors[name] for name in tensors if not names.is_optimizer_state(name)}
+    return {name: tensors[name] for name in names.without_optimizer_state(tensors)}
 
 
 def save_variant(tiny, folder, change):
@@ -196,6 +196,8 @@ def test_a_wrong_copy_is_caught_and_another_model_is_not_overwritten(cli, tiny, 
 def test_a_bundle_is_replaced_only_while_it_is_unchanged(cli, tiny):
     for _ in range(2):
         cli("convert_to_pytorch", tiny.model, "bundle")
+    for command in ("convert_to_pytorch", "convert_to_tf"):
+        assert "would replace" in cli.fails(command, "bundle", "./bundle/")
     transformers.AutoModelForSequenceClassification.from_pretrained("bundle").save_pretrained("bundle")
     fine_tuned = snapshot("bundle")
     assert "already holds a model" in cli.fails("convert_to_pytorch", tiny.model, "bundle")

@@ -40,7 +40,7 @@ def described(folder):
 
 def weights_of(folder):
     tensors = read_tensors(locations.find_weights(folder))
-    return {name: tensors[name] for name in tensors if not names.is_optimizer_state(name)}
+    return {name: tensors[name] for name in names.without_optimizer_state(tensors)}
 
 
 def in_transformers(auto_class, *texts, **options):

@@ -112,6 +112,7 @@ def test_each_line_of_plain_text_that_is_not_blank_gets_one_prediction(tmp_path_
 def test_cells_of_several_lines_numbers_and_empty_texts(read):
     assert read(["text", '"早餐不错', '就是太吵"', "还行"], "a.tsv")[0].text == "早餐不错\n就是太吵"
     assert read(['{"text": 666, "source": "weibo"}']) == [LabelledText("666")]
+    assert read(['{"text": "好\t吃", "label": null}']) == [LabelledText("好\t吃")]  # The tab is not escaped.
     assert [(item.id, item.is_empty) for item in read(["id,text", "1,", "2,好"], "a.csv")] == [
         ("1", True),
         ("2", False),

@@ -104,14 +104,11 @@ def _load(description: Description, tensors: Mapping[str, np.ndarray]) -> Loaded
 
 def _check_copy(copy: WeightsPath, description: Description, loaded: Loaded, folder: str) -> None:
     copied, described = read_tensors(copy), Description.read(folder, copy)
-    wrong = [name for name, own in loaded.tensors.items() if not pytorch_format.are_equal(copied.get(name, ()), own)]
-    if described.vocabulary != description.vocabulary:
-        wrong.append("the vocabulary")
-    if described.config.to_transformers_dict() != description.config.to_transformers_dict():
-        wrong.append("the config")
-    if described.settings.to_dict() != description.settings.to_dict():
-        wrong.append("the settings")
-    if wrong:
+    matches = {name: pytorch_format.are_equal(copied.get(name, ()), own) for name, own in loaded.tensors.items()}
+    matches["the vocabulary"] = described.vocabulary == description.vocabulary
+    matches["the config"] = described.config.to_transformers_dict() == description.config.to_transformers_dict()
+    matches["the settings"] = described.settings.to_dict() == description.settings.to_dict()
+    if wrong := [name for name, is_same in matches.items() if not is_same]:
         raise UserError(f"{folder}: {some_of(wrong)} did not read back as written. Nothing was saved.")
 
 

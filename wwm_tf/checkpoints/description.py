@@ -82,6 +82,7 @@ class Description:
         return self.with_settings(variants=tuple(filter(None, variants)), do_lower_case=lower_cases)
 
     def with_variant(self, changed: Variant) -> "Description":
+        """Returns the model with this variant added, or in place of the one of its kind."""
         if changed.changes_encoder:
             return dataclasses.replace(self, config=self.config.with_variants(changed))
         variants = (among([changed, *self.settings.variants], kind) for kind in variant_types(False))
@@ -158,7 +159,7 @@ def _read_config(path: str, gelu_form: str | None) -> BertConfig:
 
 
 def _check_no_lines_lost(vocabulary: Vocabulary, path: str, rows: int, folder: str) -> None:
-    """Tells a vocab.txt that has lost lines from one whose model has spare `rows` in its embedding table."""
+    """Refuses a vocab.txt that has lost lines. The embedding table, of this many `rows`, may also have spare ones."""
     size, is_own = vocabulary.largest_id + 1, locations.is_own(folder)
     if size >= rows or path.endswith(".json"):
         return

@@ -30,7 +30,6 @@ class HeadConfig:
     @classmethod
     def from_google(cls, tensors: Mapping[str, Any]) -> Self | None:
         """Returns this head if a checkpoint from Google's scripts has it. Only its tensors can tell."""
-        return None
 
     def with_tokenizer(self, splits_characters: bool) -> Self:
         """Returns the head of a transformers model, given whether its tokenizer makes each character a word."""

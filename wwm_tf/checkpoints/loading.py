@@ -60,12 +60,9 @@ def load(
     """Assigns the tensors. The `new` variables keep their values, as does a missing head that is not required."""
     variables = {name: variable for name, variable in weights.by_name(model).items() if name not in new}
     missing = {name for name in variables if name not in stored or name.startswith(ignored_heads)}
-    missing_heads = []
-    for scope in names.heads():
-        head = {name for name in variables if name.startswith(scope)}
-        if head and head <= missing:
-            missing -= head
-            missing_heads.append(scope)
+    heads = {scope: {name for name in variables if name.startswith(scope)} for scope in names.heads()}
+    missing_heads = [scope for scope, head in heads.items() if head and head <= missing]
+    missing = {name for name in missing if not name.startswith(tuple(missing_heads))}
     unused = [name for name in names.without_optimizer_state(stored) if name not in variables]
     if missing:
         instead = f" It has {some_of(unused)} instead." if unused else ""

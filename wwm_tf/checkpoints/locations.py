@@ -84,16 +84,16 @@ class WeightsPath:
 
 
 def find_weights(path: str) -> WeightsPath:
-    """Takes a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a name on the hub."""
-    if weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True)):
-        for file in [*weights.data_files(), f"{weights.path}.index"]:
-            check_downloaded(file)
-        if weights.is_pytorch and holds(weights.folder, _ADAPTER_FILE):
-            raise UserError(f"{path}: has a PEFT adapter, which is not supported. Save it after merge_and_unload().")
-        return weights
-    if {"saved_model", "saved_model.pb", "quantized", "model.tflite"} & set(files.names_in(path)):
-        raise UserError(f"{path}: is an export for serving. Name the model that it was made from.")
-    raise UserError(f"{path}: holds no checkpoint: no *.index, {SAFETENSORS_FILE} or {PYTORCH_FILE}.")
+    """Finds the weights from a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a hub name."""
+    if not (weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True))):
+        if {"saved_model", "saved_model.pb", "quantized", "model.tflite"} & set(files.names_in(path)):
+            raise UserError(f"{path}: is an export for serving. Name the model that it was made from.")
+        raise UserError(f"{path}: holds no checkpoint: no *.index, {SAFETENSORS_FILE} or {PYTORCH_FILE}.")
+    for file in [*weights.data_files(), f"{weights.path}.index"]:
+        check_downloaded(file)
+    if weights.is_pytorch and holds(weights.folder, _ADAPTER_FILE):
+        raise UserError(f"{path}: has a PEFT adapter, which is not supported. Save it after merge_and_unload().")
+    return weights
 
 
 def find_vocabulary(path: str) -> str:
@@ -171,11 +171,11 @@ def weights_in(folder: str) -> WeightsPath | None:
     whole = [prefix for prefix in prefixes if any(name.startswith(f"{prefix}.data-") for name in entries)]
     if (whole or pytorch) and not saved_steps(folder):
         prefixes = whole
-    # What transformers fine-tuned may be saved beside the checkpoint that it started from.
+    # A model that transformers fine-tuned may be saved beside the checkpoint that it started from.
     architectures = str(transformers_config(folder).get("architectures")) if pytorch else ""
     if any(kind.transformers_task in architectures for kind in head_types()):
         return pytorch
-    if STATE_FILE in entries:  # Only its last part counts, because the folder may have been moved.
+    if STATE_FILE in entries:  # Only the base name in it counts, because the folder may have been moved.
         named = re.search(r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M)
         if named and re.fullmatch(r"run_\d+/model\.ckpt-\d+", named[1]):  # The best of several runs.
             return _weights_at(os.path.join(folder, named[1]))

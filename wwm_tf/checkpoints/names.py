@@ -43,6 +43,7 @@ def heads() -> dict[str, str]:
 
 
 def fine_tuned() -> tuple[str, ...]:
+    """Returns the scopes of every task's head."""
     return tuple(scope for kind in head_types() for scope in kind.scopes)
 
 
@@ -50,14 +51,10 @@ def tied() -> dict[str, str]:
     return _TIED | {alias: name for kind in variant_types() for alias, name in kind.tied_tensors.items()}
 
 
-def is_optimizer_state(name: str) -> bool:
-    return _OPTIMIZER_STATE.fullmatch(name) is not None
-
-
 def without_optimizer_state(stored: Collection[str]) -> list[str]:
-    """Also drops the state of unknown optimizers. TensorFlow 1 names it after its variable, as in kernel/BERTAdam."""
+    """Returns the other names. Any TF1 optimizer names its state after the variable, as in kernel/BERTAdam."""
     slots = {name for name in stored for slash in re.finditer("/", name) if name[: slash.start()] in stored}
-    return [name for name in stored if not (is_optimizer_state(name) or name in slots)]
+    return [name for name in stored if not (_OPTIMIZER_STATE.fullmatch(name) or name in slots)]
 
 
 def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:

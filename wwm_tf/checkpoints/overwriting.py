@@ -110,9 +110,8 @@ def _model_files(path: str) -> list[str]:
     """Returns the files of a model that is named by its folder, by one of its files, or by a checkpoint's prefix."""
     if os.path.isdir(path):
         return _files_in(path, folder_layout.model_files())
-    folder = os.path.dirname(path)
     is_weights = os.path.exists(f"{path}.index") or _matches(os.path.basename(path), folder_layout.WEIGHTS)
-    return [path, *(_files_in(folder, folder_layout.model_files()) if is_weights else ())]
+    return [path, *(_files_in(os.path.dirname(path), folder_layout.model_files()) if is_weights else ())]
 
 
 def _files_in(folder: str, patterns: Iterable[str]) -> list[str]:

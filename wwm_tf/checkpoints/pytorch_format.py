@@ -62,7 +62,7 @@ def write(folder: str, tensors: Mapping[str, np.ndarray], apart: Mapping[str, tu
 
 
 def are_equal(first: Any, second: Any) -> bool:
-    """Counts NaN as equal to NaN. That comparison is slow, so it is tried second."""
+    """Compares two arrays, and counts NaN as equal to NaN. That comparison is slow, so it is tried second."""
     return np.array_equal(first, second) or np.array_equal(first, second, equal_nan=True)
 
 

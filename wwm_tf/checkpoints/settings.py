@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """How the model reads text, and what it computes over its encoder. None means that it is not recorded."""
+    """How the model reads text, and what it computes on top of its encoder. None means that it is not recorded."""
 
     do_lower_case: bool | None = None
     segmenter: str | None = None
@@ -121,7 +121,7 @@ def _model_settings(folder: str) -> tuple[Settings, bool]:
 def _tokenizer(folder: str | None, vocab_file: str) -> StoredTokenizer:
     locations.check_downloaded(vocab_file)
     if folder is not None and locations.is_own(folder):
-        return StoredTokenizer(_own_vocabulary(folder, vocab_file), Settings.read(folder).do_lower_case)
+        return _own_tokenizer(folder, vocab_file)
     if folder is not None and transformers_tokenizer.describes(folder):
         with _naming_bad_settings(folder, "tokenizer"):
             return transformers_tokenizer.read(folder, vocab_file)
@@ -137,7 +137,7 @@ def _naming_bad_settings(folder: str, kind: str) -> Iterator[None]:
         raise UserError(f"{folder or '.'}: {cause}. Save it again with save_pretrained.") from None
 
 
-def _own_vocabulary(folder: str, vocab_file: str) -> Vocabulary:
+def _own_tokenizer(folder: str, vocab_file: str) -> StoredTokenizer:
     values = formats.read(path := os.path.join(folder, locations.SETTINGS_FILE))
     rules = formats.build(TokenizerRules, values.get("tokenizer", {}), path)
     if vocab_file == os.path.join(folder, locations.TOKENIZER_FILE):  # It keeps the added tokens apart.
@@ -148,7 +148,7 @@ def _own_vocabulary(folder: str, vocab_file: str) -> Vocabulary:
             f"{vocab_file}: is not the vocabulary that the model was saved with, so its ids may be wrong. Restore "
             f'the original file. If you replaced entries on purpose, delete "vocab_digest" from {path}.'
         )
-    return vocabulary.checked(vocab_file)
+    return StoredTokenizer(vocabulary.checked(vocab_file), Settings.read(folder).do_lower_case)
 
 
 def _read_head(values: Any, path: str) -> HeadConfig | None:

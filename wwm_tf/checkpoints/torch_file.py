@@ -14,7 +14,7 @@ import pickle
 import pickletools
 import struct
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import IO, Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  (It teaches NumPy the name bfloat16.)
@@ -41,6 +41,10 @@ class Storage(NamedTuple):
     dtype: str
     key: str
     size: int  # It counts numbers, not bytes, as a tensor's offset and strides do.
+
+    @property
+    def item_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize
 
 
 class Tensor(NamedTuple):
@@ -100,9 +104,7 @@ def _read_zip(stream: IO[bytes], most_bytes: int) -> _Contents:
         storages = {}
         for storage in _storages_of(tensors.values(), most_bytes):
             with archive.open(name := f"{folder}/data/{storage.key}") as member:
-                if archive.getinfo(name).file_size != storage.size * np.dtype(storage.dtype).itemsize:
-                    raise ValueError("a storage has another size than the pickle says")
-                storages[storage] = _read_storage(storage, member)
+                storages[storage] = _read_storage(storage, member, archive.getinfo(name).file_size)
         return tensors, storages
 
 
@@ -115,9 +117,8 @@ def _read_old_form(stream: IO[bytes], most_bytes: int) -> _Contents:
     storages = {}
     for key in _load(stream):
         storage = by_key.pop(key)
-        if int.from_bytes(stream.read(8), "little") != storage.size:
-            raise ValueError("a storage has another size than the pickle says")
-        storages[storage] = _read_storage(storage, stream)
+        stored_size = int.from_bytes(stream.read(8), "little")
+        storages[storage] = _read_storage(storage, stream, stored_size * storage.item_bytes)
     return tensors, storages
 
 
@@ -126,23 +127,19 @@ def _check_byte_order(is_little_endian: bool) -> None:
         raise UserError("was saved on a big-endian machine, or is damaged. Save it again as model.safetensors.")
 
 
-def _storages_of(tensors: Iterable[Tensor], most_bytes: int) -> list[Storage]:
+def _storages_of(tensors: Collection[Tensor], most_bytes: int) -> list[Storage]:
     """Returns each storage once, after checking that the tensors and their storages fit the limit."""
-    storages: dict[Storage, None] = {}
-    total = 0
-    for tensor in tensors:
-        numbers = math.prod(tensor.shape) + (0 if tensor.storage in storages else tensor.storage.size)
-        total += numbers * np.dtype(tensor.storage.dtype).itemsize
-        storages[tensor.storage] = None
-    if total > most_bytes:
+    storages = list(dict.fromkeys(tensor.storage for tensor in tensors))
+    tensor_bytes = sum(math.prod(tensor.shape) * tensor.storage.item_bytes for tensor in tensors)
+    if tensor_bytes + sum(storage.size * storage.item_bytes for storage in storages) > most_bytes:
         raise UserError(f"describes tensors that are over {_MAX_GROWTH} times the file's size, so it is damaged.")
-    return list(storages)
+    return storages
 
 
-def _read_storage(storage: Storage, stream: Any) -> np.ndarray:
+def _read_storage(storage: Storage, stream: Any, stored_bytes: int) -> np.ndarray:
     numbers = np.empty(storage.size, storage.dtype)
-    if stream.readinto(numbers.view(np.uint8)) != numbers.nbytes:
-        raise EOFError
+    if stored_bytes != numbers.nbytes or stream.readinto(numbers.view(np.uint8)) != numbers.nbytes:
+        raise ValueError("a storage has another size than the pickle says")
     return numbers
 
 
@@ -165,9 +162,7 @@ class _TensorUnpickler(pickle.Unpickler):
             case "collections", "OrderedDict":
                 return collections.OrderedDict
             case "torch._utils", "_rebuild_tensor" | "_rebuild_tensor_v2":
-                return lambda storage, offset, shape, strides, *rest: _tensor(
-                    storage, offset, shape, strides, *rest[2:]
-                )
+                return lambda *arguments: _tensor(*arguments[:4], *arguments[6:])  # Skips requires_grad and hooks.
             case "torch._utils", "_rebuild_parameter":
                 return lambda tensor, requires_grad, hooks: tensor
             case "torch" | "torch.cuda", _ if name in _DTYPES:

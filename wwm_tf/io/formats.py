@@ -28,16 +28,17 @@ def build[Described](kind: type[Described], values: Any, origin: str) -> Describ
     known = {}
     for field in dataclasses.fields(kind):  # type: ignore[arg-type]
         value = values.get(field.name, field.default)
-        inner = next(iter(typing.get_args(field.type)), field.type)  # For int | None, it is int.
-        if isinstance(value, dict) and dataclasses.is_dataclass(inner):
-            value = build(typing.cast(type, inner), value, origin)
+        inner: Any = next(iter(typing.get_args(field.type)), field.type)  # For int | None, it is int.
+        is_nested = dataclasses.is_dataclass(inner)
+        if isinstance(value, list):
+            value = tuple(build(inner, item, origin) if is_nested else item for item in value)
+        elif isinstance(value, dict) and is_nested:
+            value = build(inner, value, origin)
         if typing.get_origin(field.type) is tuple:
-            if isinstance(value, list) and dataclasses.is_dataclass(inner):
-                value = [build(typing.cast(type, inner), item, origin) for item in value]
-            fits = isinstance(value, list | tuple) and all(isinstance(item, typing.cast(type, inner)) for item in value)
+            fits = isinstance(value, tuple) and all(isinstance(item, inner) for item in value)
         else:
             fits = isinstance(value, field.type)  # type: ignore[arg-type]
         if not fits:
             raise UserError(f"{origin}: damaged: {field.name} is missing or of the wrong type.")
-        known[field.name] = tuple(value) if isinstance(value, list) else value
+        known[field.name] = value
     return kind(**known)

@@ -1,4 +1,4 @@
-"""Writes files so that a crash, a full disk or a second process never leaves half of one under its name."""
+"""Writes files atomically, so that a crash, a full disk or a second process never leaves a half-written one."""
 
 import contextlib
 import fcntl

@@ -132,7 +132,7 @@ def find_columns(
         raise UserError(f"{origin}: has no column of labels. Separate the columns with tabs, or save it as CSV.")
     if len(free) > texts_wanted > 0:
         free = [name for name in free if not _is_numbering(columns[name])] or free
-    for role, name in found.items():
+    for role, name in found.items():  # A usual name is not trusted if another column fits the role as well.
         rivals = [other for other in free if other.startswith(f"{name}.")]  # The header has the name twice.
         if expected.needs_labels and expected.takes_pairs is None and name not in SURE_NAMES:
             if role == "label":
@@ -159,6 +159,7 @@ def ask_for(role: str, names: list[str], expected: Expected) -> str:
 
 
 def _flagged(origin: str, names: list[str], flags: ColumnOptions, expected: Expected) -> dict[str, str]:
+    """Returns the columns that the flags name, by role."""
     found, has_only_texts = {}, not expected.needs_labels and len(names) <= len(flags.given.keys() - {"label"})
     for role, name in flags.given.items():
         if role == "label" and has_only_texts and expected.reads_labels:
@@ -175,6 +176,7 @@ def _flagged(origin: str, names: list[str], flags: ColumnOptions, expected: Expe
 
 
 def _label_column(origin: str, free: dict[str, Sequence[str]], texts_wanted: int, expected: Expected) -> str | None:
+    """Chooses the label among the `free` columns: one that has the model's labels, or else the fewest values."""
     labels = set(map(canonical_label, expected.labels))
     known = [name for name, cells in free.items() if 2 * sum(canonical_label(c) in labels for c in cells) > len(cells)]
     # A second column of few values, such as stars beside a verdict, could also be the label.

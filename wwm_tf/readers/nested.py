@@ -10,13 +10,15 @@ from typing import Any
 from wwm_tf.errors import some_of
 from wwm_tf.readers.columns import named_for
 
+_LENIENT_JSON = json.JSONDecoder(strict=False)  # It allows tabs and line ends inside a string.
+
 _log = logging.getLogger(__name__)
 
 
 def parsed(value: Any) -> Any:
     """Parses a cell that holds a list or object in JSON or Python syntax. Any other value is returned unchanged."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        for parse in (json.loads, ast.literal_eval):  # The second takes only literals, and runs no code.
+        for parse in (_LENIENT_JSON.decode, ast.literal_eval):  # The second takes only literals, and runs no code.
             with contextlib.suppress(MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
                 return parse(value.lstrip())
     return value

@@ -10,7 +10,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.readers import word_lists
 from wwm_tf.readers.data_file import DataFile
 
-NEIGHBOURS, MIN_COSINE = 5, 0.5
+_NEIGHBOURS, _MIN_COSINE = 5, 0.5
 _MAX_VECTORS = 200_000  # These files list the commonest words first.
 _QUERIES_AT_ONCE = 256
 _WORDNET = re.compile(r'"?(\d{8}-[nvars])[\t,;" ]+(\w+:)?(\w+)[\t,;" ]+([^\t,;"]+).*', re.IGNORECASE)
@@ -38,9 +38,9 @@ def _neighbours(listed: word_lists.WordList, wanted: Collection[str]) -> Iterato
     words, vectors = listed.words[:_MAX_VECTORS], listed.vectors
     vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     queries = [index for index, word in enumerate(words) if word in wanted]
-    count = min(NEIGHBOURS + 1, len(words))  # The nearest is the word itself.
     for start in range(0, len(queries), _QUERIES_AT_ONCE):
         chosen = queries[start : start + _QUERIES_AT_ONCE]
         for query, cosines in zip(chosen, vectors[chosen] @ vectors.T, strict=True):
-            close = np.flatnonzero(cosines >= MIN_COSINE)
-            yield from ((words[query], words[other]) for other in close[np.argsort(-cosines[close])[:count]])
+            close = np.flatnonzero(cosines >= _MIN_COSINE)
+            nearest = close[np.argsort(-cosines[close])[: _NEIGHBOURS + 1]]  # The first is the word itself.
+            yield from ((words[query], words[other]) for other in nearest)

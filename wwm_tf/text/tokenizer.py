@@ -17,9 +17,9 @@ from wwm_tf.text.added_tokens import AddedTokenFinder, FoundTokens
 from wwm_tf.text.tokens import Annotator, Tokens
 from wwm_tf.text.vocabulary import UNK, AddedToken, Vocabulary
 
-_LONGEST_CACHED_RUN = 200
+_LONGEST_CACHED_WORD = 200
 _NOT_CHINESE_IN_TRANSFORMERS = range(0x2B820, 0x2B920)
-_SPACE, _IN_RUN = -1, -2  # In the table of ids, these mark characters that are not a token by themselves.
+_SPACE, _IN_WORD = -1, -2  # In the table of ids, these mark characters that are not a token by themselves.
 _TEXTS_AT_ONCE = 256
 
 
@@ -95,23 +95,23 @@ class Tokenizer:
         visible = characters.VisibleText.of(text, drops_private_use=follows_transformers)
         character_ids = self._character_ids(visible.codes)
         singles = np.flatnonzero(character_ids >= 0)
-        edges = np.flatnonzero(np.diff(character_ids == _IN_RUN, prepend=False, append=False))
+        edges = np.flatnonzero(np.diff(character_ids == _IN_WORD, prepend=False, append=False))
         cased = _resolve_sigmas(visible.text) if self.do_lower_case and not follows_transformers else visible.text
-        runs = [
-            (self._cached_pieces if end - start <= _LONGEST_CACHED_RUN else self._pieces)(cased[start:end])
+        words = [
+            (self._cached_pieces if end - start <= _LONGEST_CACHED_WORD else self._pieces)(cased[start:end])
             for start, end in edges.reshape(-1, 2).tolist()
         ]
-        counts = np.fromiter(map(len, runs), np.int64, len(runs))
-        pieces = np.array([piece for run in runs for piece in run], np.int64).reshape(-1, 3)
-        run_starts = np.repeat(edges[::2], counts)
+        counts = np.fromiter(map(len, words), np.int64, len(words))
+        pieces = np.array([piece for word in words for piece in word], np.int64).reshape(-1, 3)
+        word_starts = np.repeat(edges[::2], counts)
 
-        places = np.searchsorted(singles, run_starts)  # Merges the pieces in among the single characters.
-        starts = np.insert(singles, places, run_starts + pieces[:, 1])
-        lasts = np.insert(singles, places, run_starts + pieces[:, 2] - 1)
+        places = np.searchsorted(singles, word_starts)  # Merges the pieces in among the single characters.
+        starts = np.insert(singles, places, word_starts + pieces[:, 1])
+        lasts = np.insert(singles, places, word_starts + pieces[:, 2] - 1)
         return Tokens(
             ids=np.insert(character_ids[singles], places, pieces[:, 0]),
             spans=np.stack([visible.offsets[starts], visible.offsets[lasts] + 1], axis=1),
-            is_suffix=np.insert(np.zeros(len(singles), bool), places, np.diff(run_starts, prepend=-1) == 0),
+            is_suffix=np.insert(np.zeros(len(singles), bool), places, np.diff(word_starts, prepend=-1) == 0),
         )
 
     def _is_own_word(self, character: str) -> bool:
@@ -133,17 +133,17 @@ class Tokenizer:
         normal = self.normalize(character)  # This can make punctuation: ≠ loses its stroke.
         if self._is_own_word(character) or (len(normal) == 1 and characters.is_punctuation(normal)):
             return self._ids.get(normal, self._unknown)
-        return _IN_RUN
+        return _IN_WORD
 
-    def _pieces(self, run: str) -> list[tuple[int, int, int]]:
+    def _pieces(self, original: str) -> list[tuple[int, int, int]]:
         """Applies greedy longest-match WordPiece to one word. Returns each piece's id and half-open span."""
-        word = self.normalize(run)
-        unknown = [(self._unknown, 0, len(run))]
+        word = self.normalize(original)
+        unknown = [(self._unknown, 0, len(original))]
         if len(word) > self._rules.max_word_characters:
             return unknown
         # Normalising drops accents and splits Hangul syllables, so note where each character came from.
-        sources = [index for index, character in enumerate(run) for _ in self.normalize(character)]
-        sources.append(len(run))
+        sources = [index for index, character in enumerate(original) for _ in self.normalize(character)]
+        sources.append(len(original))
         pieces, start = [], 0
         while start < len(word):
             prefix = "##" if start else ""

@@ -81,11 +81,12 @@ class Vocabulary:
         return tuple(files.read_text(path).removesuffix("\n").split("\n"))
 
     def checked(self, path: str) -> "Vocabulary":
+        """Returns this vocabulary if it has all the special and added tokens. `path` names it in the error."""
         rules = self.rules
         needed = [rules.unk_token, rules.cls_token, rules.sep_token, rules.mask_token]
         needed += [token.content for token in rules.added_tokens]
-        if missing := [token for token in needed if token not in self.ids]:
-            raise UserError(f"{path}: not a BERT vocabulary, one token a line: it lacks {', '.join(missing[:4])}.")
+        if lacking := ", ".join([token for token in needed if token not in self.ids][:4]):
+            raise UserError(f"{path}: not a BERT vocabulary with one token on each line. It lacks {lacking}.")
         return self
 
     def with_rules(self, **changes: Any) -> "Vocabulary":
