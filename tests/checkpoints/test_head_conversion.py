@@ -63,6 +63,7 @@ def test_a_classifier(cli, convert):
         assert read_json_lines("out/predictions.jsonl")[0]["label"] in (GOOD, BAD)
 
 
+@pytest.mark.slow
 def test_a_classifier_trains_as_it_does_in_transformers(cli, convert):
     convert("run_classifier", **write_model("still", hidden_dropout_prob=0, attention_probs_dropout_prob=0))
     flags = {"train_file": "train.tsv", "train_batch_size": 20, "learning_rate": 0.001, "warmup_proportion": 0}
@@ -93,6 +94,7 @@ def test_a_question_answering_model(convert):
     np.testing.assert_allclose(torch.stack([outputs.start_logits, outputs.end_logits], -1), ours, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_default_tagger_finds_the_same_entities_in_the_pipeline(convert):
     """It has a CRF and BMES tags, and one of its entities has a capital and digits."""
 

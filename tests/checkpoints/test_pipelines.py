@@ -112,7 +112,7 @@ def test_the_crf_of_0_3_0_is_kept_apart(cli):
     ("head", "fault", "named"),
     [
         (ClassifierConfig((GOOD, BAD)), "length", "text-classification results"),
-        (AnswerHeadConfig(), "length", "question-answering results"),
+        (AnswerHeadConfig(), "length", "answer.py:QuestionAnswerer results"),
         (TaggerConfig(BMES), "words", "token ids"),
         (TaggerConfig(BMES), "tags", "token-classification results"),
     ],

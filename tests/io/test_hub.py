@@ -72,6 +72,7 @@ def test_only_the_needed_files_are_fetched_and_then_the_cache_serves_them(on_a_h
         assert on_a_hub(address, find) == str(folder / "model.safetensors") and not requested
 
 
+@pytest.mark.slow
 def test_a_model_that_transformers_cached_first_is_fetched_whole(on_a_hub, tagger):
     find = "print(locations.find_weights('someone/tagger').folder)"
     with serving("someone/tagger", {"main": tagger}) as (address, _):
@@ -114,6 +115,7 @@ def real():
     return downloaded(NAME)
 
 
+@pytest.mark.slow
 def test_the_real_sentence_model_gives_normalised_means_of_its_first_256_tokens():
     folder = downloaded(name := "sentence-transformers/all-MiniLM-L6-v2").folder
     texts = ["The café opens at 8 o'clock.", "图书馆 [SEP] GPU", "A long text is truncated here. " * 50]
@@ -127,6 +129,7 @@ def test_the_real_sentence_model_gives_normalised_means_of_its_first_256_tokens(
     np.testing.assert_allclose(wwm_tf.load(name).embed(texts), theirs, atol=1e-5, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_real_model_gives_transformers_hidden_states(real):
     description = Description.read(NAME, real)
     assert 100 not in description.tokenizer().tokenize("我用GPU训练").ids
@@ -143,6 +146,7 @@ def test_the_real_model_gives_transformers_hidden_states(real):
         np.testing.assert_allclose(our_layer.numpy()[is_real], their_layer.numpy()[is_real], atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_real_model_converts_to_the_released_layout_and_back(cli, real, released):
     cli("convert_to_tf", NAME, "released")
     ours, theirs = (tf.train.list_variables(f"{folder}/bert_model.ckpt") for folder in ("released", released))

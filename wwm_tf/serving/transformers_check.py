@@ -64,10 +64,8 @@ def started_probe(folder: str) -> Iterator[Probe]:
 
 def _check(probe: Probe, folder: str, staged: str, description: Description, loaded: loading.Loaded) -> str:
     # The bundle's tokenizer inserts no tokens, so ours must not either.
-    kind = _check_class(description, loaded)
-    description = description.with_settings(
-        variants=(), head=None if kind is PipelineCheck else description.settings.head
-    )
+    kind, head = _check_class(description, loaded), description.settings.head
+    description = description.with_settings(variants=(), head=None if kind is PipelineCheck else head)
     logger = logging.getLogger("wwm_tf.tasks")
     with tf.device("CPU:0"), contextlib.ExitStack() as cleanup:  # A GPU multiplies in less than float32 precision.
         cleanup.callback(logger.setLevel, logger.level)
@@ -79,7 +77,8 @@ def _check(probe: Probe, folder: str, staged: str, description: Description, loa
             outputs = runtime.computation(methods.names[0])(tf.nest.map_structure(tf.constant, rows.batch()))
             return [{name: values[row].numpy() for name, values in outputs.items()} for row in range(len(rows))]
 
-        check = kind(methods.description, methods.processor if methods.task else methods.mask_filler, run)
+        with_head = methods.description.with_settings(head=head)  # A head that is not run still decides the tokens.
+        check = kind(with_head, methods.processor if methods.task else methods.mask_filler, run)
         text, items = check.fitted(SAMPLE_TEXTS[0]), check.inputs()
         theirs = probe(folder=staged, pipeline=check.pipeline, text=text, inputs=items, calls=check.calls)
         row = inputs.joined(description.known_vocabulary, check.tokens(text))
