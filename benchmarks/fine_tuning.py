@@ -86,7 +86,7 @@ def _predicting(case: Case, encode: Encode, sample: list[Any], folder: Path) -> 
 def _read(case: Case, file: Path) -> tuple[list[Any], Encode]:
     """Reads and encodes the examples as the runner does."""
     task = catalog.tasks()[case.task]
-    data = task.files(task.options(output_dir="unused", task_name=case.task_name))
+    data = task.files(task.options(output_dir="unused", train_file=str(file), task_name=case.task_name))
     examples = data.read(DataFile(str(file)), None, needs_labels=True)
     description = Description.read(measure.MODEL, locations.find_weights(measure.MODEL))
     description = data.with_new_head(examples, description).with_settings(max_seq_length=case.length)

@@ -59,8 +59,9 @@ def _turn(encoder: str | None, bert: Description | None, batch_size: int, senten
     from wwm_tf.training.trainer import Trainer
 
     task, devices = catalog.tasks()["tagging"], Devices(tf.distribute.get_strategy(), "CPU")
-    data = task.files(task.options(output_dir="unused", lexicon_encoder=encoder))
-    examples = data.read(DataFile(str(measure.reference_data() / "resume_ner/train.char.bmes")), None, True)
+    file = str(measure.reference_data() / "resume_ner/train.char.bmes")
+    data = task.files(task.options(output_dir="unused", train_file=file, lexicon_encoder=encoder))
+    examples = data.read(DataFile(file), None, needs_labels=True)
     description = data.with_new_head(examples, bert or data.model_from_scratch(examples))
     description = description.with_settings(max_seq_length=LENGTH)
     model = task.model(description, devices.execution)

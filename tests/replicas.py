@@ -1,8 +1,9 @@
 """Two logical CPUs that stand in for two devices, and the runs on one device that they are compared with."""
 
+import contextlib
 import functools
-import tempfile
-from pathlib import Path
+import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from helpers import assert_same_tensors, read_checkpoint, read_results, without_
 
 from wwm_tf.cli.dispatch import dispatch
 from wwm_tf.modeling import weights
+from wwm_tf.training.history import History
 
 
 @functools.cache
@@ -19,12 +21,27 @@ def two_replicas():
     return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
-@functools.cache
-def on_one_device(base, *line):
-    """Returns the output folder of this command line, which is run only once. `base` is the session's folder."""
-    folder = Path(tempfile.mkdtemp(dir=base))
-    dispatch([*line, f"--output_dir={folder}", "--distribution_strategy=one_device"])
+def on_one_device(tmp_path_factory, runs, kind):
+    """Returns the output folder of one of the `runs`. It is made once, and shared by all of pytest's processes."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / f"one_device_{kind}"
+    if not folder.exists():
+        staged = tmp_path_factory.mktemp("staged")
+        dispatch([*runs[kind], f"--output_dir={staged}", "--distribution_strategy=one_device"])
+        with contextlib.suppress(OSError):  # Another process may have finished first.
+            staged.rename(folder)
     return folder
+
+
+@contextlib.contextmanager
+def without_slow_extras():
+    """Turns off Grappler and the loss plot, which take much of a three-step run. The other tests keep both."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        with mock.patch.object(History, "save_plot"):
+            yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
 
 
 def assert_same_run(folder, other):

@@ -9,6 +9,8 @@ from wwm_tf import startup
 from wwm_tf.cli import main
 
 startup.import_tensorflow()
+from replicas import without_slow_extras  # noqa: E402
+
 from wwm_tf.runtime import connection  # noqa: E402
 
 joined, join = [], connection._strategy
@@ -23,5 +25,6 @@ def join_once(*arguments):
 
 connection._strategy = join_once
 gc.disable()  # Searching TensorFlow's graphs would take a third of the time.
-print([main.run(arguments) for arguments in json.loads(Path(sys.argv[1]).read_text())])
+with without_slow_extras():
+    print([main.run(arguments) for arguments in json.loads(Path(sys.argv[1]).read_text())])
 gc.freeze()

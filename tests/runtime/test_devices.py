@@ -11,9 +11,10 @@ from unittest import mock
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import TINY_CONFIG, read_checkpoint, read_results
-from replicas import assert_equal_copies, assert_same_run, on_one_device, two_replicas
+from helpers import TINY_CONFIG, read_checkpoint
+from replicas import assert_equal_copies, assert_same_run, on_one_device, two_replicas, without_slow_extras
 
+from wwm_tf.io import files
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
@@ -34,7 +35,8 @@ KINDS = ["pretraining", "packed", "classifier", "reader", "tagger"]
 def collected():
     """Replaces the shared fixture. Even one collection after each test would take longer than some of the tests."""
     gc.disable()
-    yield
+    with without_slow_extras():
+        yield
     gc.freeze()
     gc.enable()
 
@@ -63,7 +65,7 @@ def flags(tiny, tmp_path):
 @pytest.fixture
 def one(runs, kind, tmp_path_factory):
     """The output folder of the same run on one device."""
-    return on_one_device(tmp_path_factory.getbasetemp(), *runs[kind])
+    return on_one_device(tmp_path_factory, runs, kind)
 
 
 @pytest.fixture
@@ -93,12 +95,29 @@ def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind,
     assert sum(squares) == pytest.approx(1 - BETA_2**3, rel=1e-3)  # So every step was clipped, to a norm of one.
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_whole_step_compiles_in_bfloat16_with_one_trace(cli, runs, kind, trainers):
-    cli(*runs[kind], "--use_xla", "--recompute_activations", precision="bfloat16", output_dir="out")
+def train_in_bfloat16(cli, trainers, line, folder):
+    cli(*line, "--use_xla", "--recompute_activations", precision="bfloat16", output_dir=folder)
     assert trainers[0]._step.experimental_get_tracing_count() == 1
-    assert {tensor.dtype.name for tensor in read_checkpoint("out/model.ckpt-3").values()} == {"float32", "int64"}
-    assert np.isfinite(list(read_results("out").values())).all()
+    assert {tensor.dtype.name for tensor in read_checkpoint(f"{folder}/model.ckpt-3").values()} == {"float32", "int64"}
+    results = files.read_text(f"{folder}/eval_results.txt").splitlines()
+    assert results and np.isfinite([float(result.split(" = ")[1]) for result in results]).all()
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+def test_pre_training_compiles_in_bfloat16_with_one_trace(cli, runs, kind, trainers):
+    train_in_bfloat16(cli, trainers, runs[kind], "out")
+
+
+@pytest.mark.parametrize("kind", KINDS[2:])
+def test_fine_tuning_compiles_in_bfloat16_with_one_trace_and_works_on_urls(cli, runs, kind, trainers):
+    command, flags = runs[kind][0], dict(argument[2:].split("=") for argument in runs[kind][1:])
+    for name in (name for name in flags if name.endswith("_file")):
+        tf.io.gfile.copy(flags[name], url := f"ram://{kind}-in/{os.path.basename(flags[name])}", overwrite=True)
+        flags[name] = url
+    line, folder = [command, *(f"--{name}={value}" for name, value in flags.items())], f"ram://{kind}-out"
+    train_in_bfloat16(cli, trainers, line, folder)
+    assert "Nothing is left" in cli(*line, predict_file=flags["eval_file"], output_dir=folder)
+    assert tf.io.gfile.glob(f"{folder}/predictions.json*") and not os.listdir()
 
 
 @pytest.mark.parametrize("kind", ["pretraining", "tagger"])
@@ -173,18 +192,6 @@ def test_a_dry_run_reaches_for_no_tpu_and_writes_nothing(cli, runs, kind, tpu):
     assert "does not divide among 8" in cli.fails(
         *runs[kind], "--dry_run", train_batch_size=4, **flags | {"num_tpu_cores": None}
     )
-
-
-@pytest.mark.parametrize("kind", ["classifier", "reader", "tagger"])
-def test_fine_tuning_works_on_urls(cli, runs, kind):
-    flags = dict(argument[2:].split("=") for argument in runs[kind][1:])
-    for name in (name for name in flags if name.endswith("_file")):
-        tf.io.gfile.copy(flags[name], url := f"ram://{kind}-in/{os.path.basename(flags[name])}", overwrite=True)
-        flags[name] = url
-    flags |= {"output_dir": f"ram://{kind}-out", "predict_file": flags["eval_file"], "num_train_epochs": 0.1}
-    cli(runs[kind][0], **flags)
-    assert "Nothing is left" in cli(runs[kind][0], **flags)
-    assert tf.io.gfile.glob(f"ram://{kind}-out/predictions.json*") and not os.listdir()
 
 
 @pytest.mark.parametrize("config", ["", "{", '{"cluster": {"worker": ["a:1"], "ps": ["b:1"]}, "task": {"index": 0}}'])

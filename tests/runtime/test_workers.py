@@ -43,7 +43,7 @@ def test_two_workers_give_one_devices_weights_and_only_the_chief_writes(cli, run
     workers = run_on_workers(
         start_workers, lambda index: [[*line, f"--output_dir=out{index}/{kind}"] for kind, line in runs.items()]
     )
-    alone = {kind: on_one_device(tmp_path_factory.getbasetemp(), *line) for kind, line in runs.items()}
+    alone = {kind: on_one_device(tmp_path_factory, runs, kind) for kind in runs}
     for status, output, errors in map(finish, workers):
         assert (status, errors, output.splitlines()[-1]) == (0, "", str([0] * len(runs)))
         assert output.count("2 CPU replicas of 2 workers") == len(runs)
