@@ -24,12 +24,14 @@ class _Rnn(ScopedLayer):
 
     def call(self, states: tf.Tensor, layout: Layout) -> tf.Tensor:
         """Maps [batch, length, inputs] to [batch, length, size]."""
-        input_bias = self.bias if self.bias.shape.rank == 1 else self.bias[0]
+        # Variables are read before the loop. A TPU cannot compile the gradient of one that is read inside it.
+        input_bias, state_bias = (self.bias, None) if self.bias.shape.rank == 1 else tf.unstack(self.bias)
         from_inputs = layout.to_grid(tf.nn.bias_add(tf.matmul(layout.flatten(states), self.kernel), input_bias))
         recurrent_kernel = tf.convert_to_tensor(self.recurrent_kernel)
 
         def advance(state: _State, column: tf.Tensor) -> _State:
-            return self._advance(state, column, tf.matmul(state[0], recurrent_kernel))
+            from_state = tf.matmul(state[0], recurrent_kernel)
+            return self._advance(state, column, from_state if state_bias is None else from_state + state_bias)
 
         first = (tf.zeros([tf.shape(states)[0], self._size]),) * self._states
         return tf.transpose(tf.scan(advance, tf.transpose(from_inputs, [1, 0, 2]), first)[0], [1, 0, 2])
@@ -56,7 +58,7 @@ class Gru(_Rnn):
 
     def _advance(self, state: _State, from_inputs: tf.Tensor, from_state: tf.Tensor) -> _State:
         update, reset, candidate = tf.split(from_inputs, 3, axis=1)
-        own_update, own_reset, own_candidate = tf.split(from_state + self.bias[1], 3, axis=1)
+        own_update, own_reset, own_candidate = tf.split(from_state, 3, axis=1)
         candidate = tf.tanh(candidate + tf.sigmoid(reset + own_reset) * own_candidate)
         return (candidate + tf.sigmoid(update + own_update) * (state[0] - candidate),)
 

@@ -1,5 +1,7 @@
 """Lattice LSTM (Zhang and Yang 2018): each word is a shortcut from its first character's cell to its last's."""
 
+import functools
+
 import tensorflow as tf
 
 from wwm_tf.modeling.config import BertConfig
@@ -52,18 +54,22 @@ class _Direction(ScopedLayer):
         by_position = tuple(tf.experimental.numpy.swapaxes(column, 0, 1) for column in columns)
         batch, size = tf.shape(states)[0], self._lexicon.size
         first = (tf.zeros([batch, size]), tf.zeros([batch, size]), tf.zeros([batch, memory, 2 * size]))
-        return tf.transpose(tf.scan(self._advance, by_position, first)[0], [1, 0, 2])
+        # Variables are read before the loop. A TPU cannot compile the gradient of one that is read inside it.
+        kernels = [*map(tf.convert_to_tensor, (self.word_recurrent, self.share_recurrent, self.character_recurrent))]
+        return tf.transpose(tf.scan(functools.partial(self._advance, kernels), by_position, first)[0], [1, 0, 2])
 
-    def _advance(self, state: tuple[tf.Tensor, ...], column: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, ...]:
+    def _advance(
+        self, kernels: list[tf.Tensor], state: tuple[tf.Tensor, ...], column: tuple[tf.Tensor, ...]
+    ) -> tuple[tf.Tensor, ...]:
         """The history, [batch, memory, 2 * size], holds the last states and cells, newest first."""
-        hidden, cell, history = state
+        (word_kernel, share_kernel, character_kernel), (hidden, cell, history) = kernels, state
         character_gates, share_gates, word_gates, beginnings, is_filled, has_words = column
         first_hidden, first_cell = tf.split(tf.matmul(beginnings, history), 2, axis=-1)  # [batch, slots, size]
-        input_gate, forget_gate, candidate = _gates(word_gates + _product(first_hidden, self.word_recurrent))
+        input_gate, forget_gate, candidate = _gates(word_gates + _product(first_hidden, word_kernel))
         word_cells = forget_gate * first_cell + input_gate * candidate
-        shares = tf.exp(tf.sigmoid(share_gates + _product(word_cells, self.share_recurrent))) * is_filled
+        shares = tf.exp(tf.sigmoid(share_gates + _product(word_cells, share_kernel))) * is_filled
 
-        input_gate, output_gate, candidate = _gates(character_gates + tf.matmul(hidden, self.character_recurrent))
+        input_gate, output_gate, candidate = _gates(character_gates + tf.matmul(hidden, character_kernel))
         own_share = tf.exp(input_gate)
         total = own_share * candidate + tf.reduce_sum(shares * word_cells, axis=1)
         without_words = cell + input_gate * (candidate - cell)
@@ -73,7 +79,7 @@ class _Direction(ScopedLayer):
         return hidden, cell, tf.ensure_shape(tf.concat([newest, history[:, :-1]], axis=1), history.shape)
 
 
-def _product(slots: tf.Tensor, kernel: tf.Variable) -> tf.Tensor:
+def _product(slots: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """Maps [batch, slots, inputs] to [batch, slots, outputs]. An einsum would be the largest cost of a step."""
     flat = tf.matmul(tf.reshape(slots, [-1, kernel.shape[0]]), kernel)
     return tf.reshape(flat, [tf.shape(slots)[0], tf.shape(slots)[1], kernel.shape[1]])
