@@ -33,15 +33,9 @@ def on_one_device(tmp_path_factory, runs, kind):
     return folder
 
 
-@contextlib.contextmanager
-def without_slow_extras():
-    """Turns off Grappler and the loss plot, which take much of a three-step run. The other tests keep both."""
-    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
-    try:
-        with mock.patch.object(History, "save_plot"):
-            yield
-    finally:
-        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+def without_plots():
+    """Drawing the loss at every save takes a noticeable part of a three-step run. Other tests check the plot."""
+    return mock.patch.object(History, "save_plot")
 
 
 def assert_same_run(folder, other):

@@ -9,7 +9,7 @@ from wwm_tf import startup
 from wwm_tf.cli import main
 
 startup.import_tensorflow()
-from replicas import without_slow_extras  # noqa: E402
+from replicas import without_plots  # noqa: E402
 
 from wwm_tf.runtime import connection  # noqa: E402
 
@@ -25,6 +25,6 @@ def join_once(*arguments):
 
 connection._strategy = join_once
 gc.disable()  # Searching TensorFlow's graphs would take a third of the time.
-with without_slow_extras():
+with without_plots():
     print([main.run(arguments) for arguments in json.loads(Path(sys.argv[1]).read_text())])
 gc.freeze()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import TINY_CONFIG, read_checkpoint
-from replicas import assert_equal_copies, assert_same_run, on_one_device, two_replicas, without_slow_extras
+from replicas import assert_equal_copies, assert_same_run, on_one_device, two_replicas, without_plots
 
 from wwm_tf.io import files
 from wwm_tf.modeling import weights
@@ -35,7 +35,7 @@ KINDS = ["pretraining", "packed", "classifier", "reader", "tagger"]
 def collected():
     """Replaces the shared fixture. Even one collection after each test would take longer than some of the tests."""
     gc.disable()
-    with without_slow_extras():
+    with without_plots():
         yield
     gc.freeze()
     gc.enable()
