@@ -93,7 +93,7 @@ def test_a_new_encoder_over_a_lexicon_tagger_keeps_its_word_lists(tmp_path, chan
 
 
 def test_bad_flags_and_lists_are_named(cli, flags):
-    assert "needs a --lexicon_encoder" in cli.fails(RUN, **flags)
+    assert "needs --lexicon_encoder" in cli.fails(RUN, **flags)
     flags |= write_model("new") | {"lexicon_encoder": "cgn"}
     assert "--head=bigru_crf" in cli.fails(RUN, head="bigru_crf", **flags)
     assert "needs --lexicon_encoder=wc_lstm" in cli.fails(RUN, word_strategy="mean", **flags)
