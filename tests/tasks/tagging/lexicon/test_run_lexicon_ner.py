@@ -10,6 +10,7 @@ from examples import FILLER, column_lines, write_model
 from helpers import read_json_lines, read_results, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
+from in_process_probe import in_process_probe  # noqa: F401
 from test_lexicon_encoders import batch_of, describe
 
 from wwm_tf.checkpoints.settings import Settings
