@@ -32,7 +32,7 @@ def test_the_features_are_googles(cli, reference):
 def test_each_line_gives_a_line_however_they_are_grouped(cli, tiny, monkeypatch):
     lines = ["我们吃葡萄", "", "雨" * 40, "去 ||| 唱歌"]
     flags = {"init_checkpoint": tiny.model, "input_file": write_lines("in.txt", lines)}
-    assert "4 lines to a/out.jsonl.\n1 were cut" in cli(RUN, output_file="a/out.jsonl", **flags)
+    assert "4 lines to a/out.jsonl.\n1 were truncated" in cli(RUN, output_file="a/out.jsonl", **flags)
     assert [len(line["features"]) for line in read_json_lines("a/out.jsonl")] == [7, 2, 32, 6]
     monkeypatch.setattr(features, "_VALUES_AT_ONCE", 1)
     write_lines("in.txt", lines, "utf-8-sig", "\r\n")

@@ -70,9 +70,9 @@ def test_long_sentences_are_trained_on_and_tagged_whole(cli, flags):
     assert read_json_lines("out/predictions.jsonl")[0]["entities"] == [
         {"start": 38, "end": 40, "type": "LOC", "text": "杭州"}
     ]
-    *table, overlap = Path("out/eval_report.txt").read_text().splitlines()
-    assert cli("score", flags["eval_file"], "out/predictions.jsonl").splitlines() == table
-    assert overlap.startswith("1 of the 2 examples")
+    *table, overlap = cli("score", flags["eval_file"], "out/predictions.jsonl").splitlines()
+    assert table == Path("out/eval_report.txt").read_text().splitlines()
+    assert overlap.startswith("1 of the 2 examples") and results["examples_also_in_training"] == 1
 
 
 def shifted(group):

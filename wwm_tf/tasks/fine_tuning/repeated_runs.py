@@ -53,6 +53,7 @@ def _table(runs: dict[str, dict[str, Result]]) -> str:
     first = next(iter(runs.values()))
     columns = [(split, metric) for split in first for metric in first[split].metrics if not metric.endswith("loss")]
     rows = {name: [results[split].metrics[metric] for split, metric in columns] for name, results in runs.items()}
-    rows |= {"best": np.max([*rows.values()], axis=0), "mean": np.mean([*rows.values()], axis=0)}
+    scores = np.array([*rows.values()])
+    rows |= {"best": scores.max(axis=0).tolist(), "mean": scores.mean(axis=0).tolist()}
     titles = [f"{split}_{metric.removeprefix('eval_')}" for split, metric in columns]
     return aligned([["run", *titles], *([name, *(f"{value:.4f}" for value in row)] for name, row in rows.items())])
