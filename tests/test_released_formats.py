@@ -43,6 +43,7 @@ def test_packed_records_still_open(cli):
     assert read_results("out") == pytest.approx(read_results(RELEASED / "0.2.0/packed"), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_records_models_and_bundles_still_open(cli):
     shutil.copytree(RELEASED / "0.1.0", ".", dirs_exist_ok=True)
     expected = read_results("model")
@@ -90,6 +91,7 @@ def test_the_pytorch_file_and_the_saved_model_of_0_3_0_open(cli):
     assert [model.labels[tag] for tag in tag_ids[0]] == ["O", "B-LOC", "E-LOC"]
 
 
+@pytest.mark.slow
 def test_runs_of_0_3_0_resume(cli):
     for name in ("pretraining", "run_ner"):
         shutil.copytree(V3 / name, name)

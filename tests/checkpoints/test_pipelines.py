@@ -60,6 +60,7 @@ def test_a_classifier_keeps_its_trained_length_and_cuts_pairs_alike(cli):
     assert [item["score"] for item in theirs] == pytest.approx([item.probability for item in ours], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("says_yes_or_no", [False, True])
 def test_answer_py_gives_our_answers_with_the_saved_threshold(cli, says_yes_or_no):
     head = AnswerHeadConfig(True, says_yes_or_no, 5, 4, 3, null_score_diff_threshold=-4.0)

@@ -43,6 +43,7 @@ def test_generated_text_has_googles_ids_and_orderly_spans(pair, text):
     assert spans == sorted(spans)
 
 
+@pytest.mark.slow
 def test_every_code_point_has_googles_ids(pair):
     ours, google = pair
     planes = [*range(0xD800), *range(0xE000, 0x32000), *range(0xE0000, 0xE0200), sys.maxunicode]
@@ -56,6 +57,7 @@ def test_limits_and_context(pair, text):
     assert ours.tokenize(text).ids.tolist() == google(text)
 
 
+@pytest.mark.slow
 def test_every_line_of_the_real_corpora_has_googles_ids(reference, released):
     ours, google = Tokenizer(Vocabulary.read(str(released / "vocab.txt"))), google_ids(released / "vocab.txt", True)
     paths = [path for path in (reference / "data/corpus").rglob("*") if path.is_file()]

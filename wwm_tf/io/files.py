@@ -22,6 +22,7 @@ from wwm_tf.errors import UserError
 STANDARD_INPUT = "/dev/stdin"
 MAX_SMALL_FILE_BYTES = 64 << 20  # Configs, vocabularies and metadata files are read whole.
 _REQUESTS_AT_ONCE = 16
+_REMOTE_BUFFER_BYTES = 1 << 16  # Python 3.14 would read twice as much for a fingerprint of records.
 
 
 def is_remote(path: str) -> bool:
@@ -106,7 +107,7 @@ def open_binary(path: str) -> IO[bytes]:
         return open(0, "rb", closefd=False)
     if not exists(path):
         raise UserError(f"{path}: no such file.")
-    return io.BufferedReader(_RemoteReader(path)) if is_remote(path) else open(path, "rb")
+    return io.BufferedReader(_RemoteReader(path), _REMOTE_BUFFER_BYTES) if is_remote(path) else open(path, "rb")
 
 
 def matching(pattern: str, ignored_ending: str | None = None) -> list[str]:
