@@ -154,11 +154,12 @@ def test_a_plain_script_keeps_its_logging_signals_and_environment(cli, tiny):
 import logging, os, signal, wwm_tf
 
 def state():
-    loggers = [(logger.level, logger.handlers[:], logger.propagate) for logger in map(logging.getLogger, ("", "wwm_tf"))]
+    loggers = [(item.level, item.handlers[:], item.propagate) for item in map(logging.getLogger, ("", "wwm_tf"))]
     return dict(os.environ), loggers, [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
 
 print("started")
 before = state()
+wwm_tf.load("{tiny.model}").embed("好")
 wwm_tf.create_pretraining_data(
     input_file="corpus.txt", vocab_file="{tiny.model}", output_file="r", max_seq_length=24, num_workers=2
 )
@@ -210,7 +211,8 @@ def test_a_keras_model_on_the_encoder_trains_saves_and_loads(cli, tiny):
     own = tf_keras.Model(features, tf_keras.layers.Dense(1)(model.encoder(features)[-1][:, 0]))
     own.compile(tf_keras.optimizers.Adam(0.01), "mse")
     own.fit(batch, np.arange(4.0), epochs=2, verbose=0)
-    assert not np.allclose(tuned := model.embed(texts), before, atol=1e-3)
+    tuned = model.embed(texts)
+    assert not np.allclose(tuned, before, atol=1e-3)
     for name in ("own.keras", "own.h5", "own"):
         own.save(name)
         np.testing.assert_allclose(tf_keras.models.load_model(name)(batch), own(batch), atol=1e-5)

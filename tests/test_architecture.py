@@ -11,8 +11,8 @@ import examples
 from helpers import ROOT
 
 # A module may import only from its own entry, and from those before it.
-ORDER = """errors results catalog options startup io text readers modeling checkpoints runtime training pretraining tasks
-    variants serving jobs api cli __main__""".split()  # noqa: SIM905
+ORDER = """errors results catalog options startup io text readers modeling checkpoints runtime training pretraining
+    tasks variants serving jobs api cli __main__""".split()  # noqa: SIM905
 
 
 def imports():

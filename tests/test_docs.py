@@ -1,4 +1,4 @@
-"""Runs the commands and the Python of the docs as written, for a step or two, on a tiny stand-in for the hub's model."""
+"""Runs the code of the docs as written, for a step or two, on a tiny stand-in for the hub's model."""
 
 import os
 import re

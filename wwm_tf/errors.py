@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class UserError(Exception):
-    """Bad input. Its message is one line that names the place, the cause and the way out."""
+    """Bad input. Its message is one line that names the place, the cause and the fix."""
 
 
 class FlagError(UserError):
@@ -28,5 +28,5 @@ def counted(count: int, noun: str) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """What a library's error says, without the pages that may follow."""
+    """Returns the first line of a library's error message."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)

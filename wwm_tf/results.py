@@ -5,7 +5,7 @@ import dataclasses
 
 @dataclasses.dataclass(frozen=True)
 class Candidate:
-    """A token that may stand behind a [MASK]."""
+    """A token that the model proposes for a [MASK]."""
 
     token: str
     probability: float
@@ -15,22 +15,22 @@ class Candidate:
 class Classification:
     label: str
     probability: float
-    probabilities: dict[str, float]  # Of every label.
+    probabilities: dict[str, float]  # The probability of every label.
 
 
 @dataclasses.dataclass(frozen=True)
 class Answer:
-    """It is passage[start:end], unless it is YES, NO, or empty for no answer. Those have no offsets."""
+    """The text is passage[start:end]. YES, NO and the empty text, which means no answer, have no offsets."""
 
     text: str
     start: int | None
     end: int | None
-    probability: float  # Among the best twenty.
+    probability: float  # It is normalised over the best twenty candidates.
 
 
 @dataclasses.dataclass(frozen=True)
 class NamedEntity:
-    """It is sentence[start:end]."""
+    """The text is sentence[start:end]."""
 
     start: int
     end: int

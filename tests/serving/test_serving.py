@@ -111,7 +111,7 @@ def test_predict_streams_every_kind_of_model(cli, models):
     assert [len(row["masks"]) for row in predicted("fill_mask", MASKED, task="fill_mask")] == [2, 1]
 
     before = Path("out").read_text()
-    bad = write_lines("bad", ['{"text": "好"}', "{}"])
+    bad = write_lines("bad", ['{"text": "好"}', '{"id": 2}'])
     assert 'bad:2: has no "text"' in cli.fails("predict", models["tag"], bad, output_file="out")
     assert Path("out").read_text() == before
     assert "bad:1: '好' has no [MASK]" in cli.fails("predict", models["fill_mask"], "bad", task="fill_mask")

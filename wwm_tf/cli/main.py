@@ -18,7 +18,7 @@ def main(command: str | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it too unwinds and cleans up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Then it cleans up as Ctrl-C does.
     arguments = [command, *sys.argv[1:]] if command else sys.argv[1:]
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")  # Otherwise TensorFlow also imports Keras 3, which is not used.
@@ -60,7 +60,7 @@ def _fail(message: str, status: int = 1) -> int:
 
 
 def _explain_tensorflow(error: Exception) -> str | None:
-    """The failures that come from the user's files or machine. Any other is a bug, and keeps its traceback."""
+    """Returns a message for a failure that the user's files or machine caused. Any other error is a bug."""
     if not (tf := sys.modules.get("tensorflow")) or not isinstance(error, tf.errors.OpError):
         return None
     cause = next((line for line in reversed(error.message.splitlines()) if line[:1].strip()), "")

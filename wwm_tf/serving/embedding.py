@@ -1,4 +1,4 @@
-"""One vector for each text. A long text is read in pieces, unless the model has a pooling of its own."""
+"""Computes one vector for each text. A long text is read in pieces, unless the model has its own pooling."""
 
 from collections.abc import Iterable, Sequence
 
@@ -16,7 +16,7 @@ class Embedder:
         self._size = description.config.hidden_size
 
     def encode(self, texts: Sequence[str]) -> tuple[Rows, np.ndarray]:
-        """The rows, and for each its text's number and how many tokens it has for the mean."""
+        """Returns the rows, and for each row the index of its text and the number of tokens in its mean."""
         rows, owners = [], []
         prompt = self._pooling.prompt if self._pooling else ""
         for number, tokens in enumerate(self._tokenizer.tokenize_each(prompt + text for text in texts)):
@@ -36,7 +36,7 @@ class Embedder:
         return "embedding"
 
     def decode(self, owners: np.ndarray, outputs: Iterable[tuple[int, Outputs]], output_name: str) -> np.ndarray:
-        """[texts, hidden]"""
+        """Returns the vectors, [texts, hidden]. The pieces of a long text are averaged by their lengths."""
         texts, sizes = owners.T
         shares = (sizes / np.bincount(texts, sizes)[texts]).astype(np.float32)
         vectors = np.zeros([texts[-1] + 1, self._size], np.float32)

@@ -59,8 +59,8 @@ class FeatureExtractor:
         self._predictor = Predictor(self._states, devices, length, batch_size)
 
     def write(self, source: DataFile, path: str) -> tuple[int, int]:
-        """Returns how many lines there were, and how many of them were cut to fit."""
-        total = sum(1 for _ in read_lines(source.path, source.encoding))  # A bad line also shows before any work.
+        """Returns how many lines there were, and how many of them were truncated."""
+        total = sum(1 for _ in read_lines(source.path, source.encoding))  # This also finds a bad line before any work.
         if not total:
             raise UserError(f"{source}: is empty.")
         lines, cut = enumerate(read_lines(source.path, source.encoding)), 0
@@ -97,4 +97,4 @@ class FeatureExtractor:
             if token not in self._inserted_ids
         ]
         options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-        return orjson.dumps({"linex_index": index, "features": features}, option=options)  # Google's spelling.
+        return orjson.dumps({"linex_index": index, "features": features}, option=options)  # That is Google's key.

@@ -10,13 +10,13 @@ from wwm_tf.runtime.rows import Outputs, Rows
 from wwm_tf.text import inputs, masks
 from wwm_tf.text.vocabulary import MASK
 
-_STAND_IN = "\u2e2e"  # A rare punctuation mark: always one token, part of no word, and silent.
+_STAND_IN = "\u2e2e"  # This rare punctuation mark is always one token, is part of no word, and has no reading.
 
 
 class MaskFiller:
     def __init__(self, description: Description) -> None:
         self._config = description.config
-        # Nobody can tell where the hidden words end, so the text gets no inserted tokens.
+        # It is not known where the masked words end, so the text gets no inserted tokens.
         self._tokenizer = description.with_settings(variants=()).tokenizer()
 
     def row(self, text: str) -> dict[str, np.ndarray]:
@@ -28,14 +28,14 @@ class MaskFiller:
         return inputs.joined(vocabulary, tokens) | {"masked_lm_positions": np.flatnonzero(is_masked) + 1}
 
     def encode(self, texts: Sequence[str]) -> tuple[Rows, list[int]]:
-        """The rows, and how many masks each has."""
+        """Returns the rows, and the number of masks in each."""
         rows = list(map(self.row, texts))
         return Rows(rows), [len(row["masked_lm_positions"]) for row in rows]
 
     def decode(
         self, counts: Sequence[int], outputs: Iterable[tuple[int, Outputs]], top_k: int
     ) -> list[list[list[Candidate]]]:
-        """For each text, and each of its masks in turn, the best candidates."""
+        """Returns the best candidates for each mask of each text."""
         found = {
             row: [self._best(mask, top_k) for mask in output["probabilities"][: counts[row]]] for row, output in outputs
         }

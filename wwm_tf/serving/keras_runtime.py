@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 import tensorflow as tf
 
+from wwm_tf import startup
 from wwm_tf.checkpoints import loading, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.modeling import weights
@@ -31,7 +32,8 @@ class KerasRuntime:
         execution: Execution = PLAIN,
         length: int | None = None,
     ) -> None:
-        kind = "GPU" if connection.prepare_devices() else "CPU"
+        with startup.muted():  # Without a GPU, TensorFlow reports that CUDA has failed.
+            kind = "GPU" if connection.prepare_devices() else "CPU"
         self.methods = methods = Methods(description, length, lambda name: weights.value_of(self.model, name))
         self.model, loaded = loading.load_whole(methods.description, tensors, execution)
         self._loaded_names = list(loaded.tensors)

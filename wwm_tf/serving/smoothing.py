@@ -46,5 +46,5 @@ def _random_batch(vocabulary: Vocabulary, config: BertConfig) -> dict[str, np.nd
 
 
 def _raised(peaks: np.ndarray) -> np.ndarray:
-    """A channel that was quiet here may not be so on real text, and must not be magnified."""
+    """A channel that was small on random tokens may be large on real text, so it must not be scaled up."""
     return np.maximum(peaks, max(np.median(peaks), 1e-6))

@@ -8,7 +8,7 @@ import numpy as np
 
 from wwm_tf.errors import UserError
 
-_TEXTS_AT_ONCE = 4096  # Enough to find rows of like length, and few enough to bound the memory.
+_TEXTS_AT_ONCE = 4096  # This is enough to find rows of similar length, and it bounds the memory.
 
 type Texts = str | Iterable[str]
 
@@ -27,17 +27,17 @@ def like(texts: object, results: Any) -> Any:
 
 
 def listed(texts: str | Iterable[str]) -> list[str]:
-    if isinstance(texts, Mapping) or hasattr(texts, "columns"):  # Either would give its keys.
+    if isinstance(texts, Mapping) or hasattr(texts, "columns"):  # Iterating would give only its keys.
         raise UserError(f"Texts are a str or a list of them, not a {type(texts).__name__}. Pass one of its columns.")
     found = list(texts) if np.iterable(texts) and not isinstance(texts, str | bytes) else [texts]
     for number, text in enumerate(found):
-        if not isinstance(text, str):  # Such as the NaN that stands for a table's empty cell.
+        if not isinstance(text, str):  # It may be the NaN that stands for a table's empty cell.
             raise UserError(f"Text {number} is of type {type(text).__name__}, not str.")
     return found
 
 
 def paired(firsts: str | Iterable[str], seconds: str | Iterable[str]) -> list[tuple[str, str]]:
-    """A single text goes with each of the other side's."""
+    """Returns the pairs. A single text on one side is paired with each text on the other."""
     left, right = listed(firsts), listed(seconds)
     if not (is_many(firsts) and is_many(seconds)):
         return list(itertools.product(left, right))

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _PROBABILITIES_AT_ONCE = 1_000_000
 
-_METHODS = (*(task.method for task in catalog.tasks().values()), "embed", "fill_mask")  # The first is the default.
+_METHODS = (*(task.method for task in catalog.tasks().values()), "embed", "fill_mask")  # In order of preference.
 _log = logging.getLogger(__name__)
 
 
