@@ -95,7 +95,7 @@ def test_transformers_is_never_imported_beside_tensorflow(tiny):
     )
     assert (
         status == 0
-        and re.search(r"\| +tensorflow.python$", errors, re.MULTILINE)
+        and re.search(r"\| +tensorflow\.python\b", errors, re.MULTILINE)
         and "computes the same token ids, hidden states" in output
     )
     assert not re.search(r"\| +(transformers|triton|torch)$", errors, re.MULTILINE)

@@ -80,7 +80,7 @@ def test_what_a_model_cannot_do_is_said(models):
     base, classifier = wwm_tf.load(models["fill_mask"]), wwm_tf.load(models["classify"])
     assert (base.methods, classifier.methods) == (("fill_mask", "embed"), ("classify", "embed"))
     for call, message in [
-        (lambda: base.tag("好"), "no head for tag. Fine-tune it with run_ner.py"),
+        (lambda: base.tag("好"), "no head for tag. Fine-tune it with wwm_tf.finetune or run_ner.py"),
         (lambda: classifier.fill_mask("[MASK]"), "no masked-LM head"),
         (lambda: classifier.classify("好", "吃"), "trained on single texts"),
         (lambda: classifier.classify(["好", float("nan")]), "Text 1 is of type float"),
@@ -111,7 +111,7 @@ def test_predict_streams_every_kind_of_model(cli, models):
     assert [len(row["masks"]) for row in predicted("fill_mask", MASKED, task="fill_mask")] == [2, 1]
 
     before = Path("out").read_text()
-    bad = write_lines("bad", ['{"text": "好"}', '{"id": 2}'])
+    bad = write_lines("bad", ['{"text": "好"}', '{"txt": ""}'])
     assert 'bad:2: has no "text"' in cli.fails("predict", models["tag"], bad, output_file="out")
     assert Path("out").read_text() == before
     assert "bad:1: '好' has no [MASK]" in cli.fails("predict", models["fill_mask"], "bad", task="fill_mask")

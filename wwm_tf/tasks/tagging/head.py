@@ -118,6 +118,7 @@ class TaggerConfig(HeadConfig):
         if not self.tags_tokens:
             advice.append(
                 "The pipeline takes each character's best tag, and does not check that the tags form whole entities. "
-                "That costs a fully trained tagger little F1, but an undertrained one several points."
+                "A fully trained BERT-base loses about 2 points of F1 by that, but a small or undertrained tagger "
+                "can lose far more."
             )
         return advice
