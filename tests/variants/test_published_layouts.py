@@ -193,6 +193,8 @@ def test_exbert(cli):
 
     cli("convert_to_pytorch", "Best_stat_dic_exBERT", "bundle", **flags)
     assert_bundle_holds(state, "bundle")
+    second_config = json.loads(Path("bundle/bert_config_ex.json").read_text())
+    assert (CONFIG | sizes).items() <= second_config.items() and "architectures" not in second_config
     table = torch.vstack([state.table("word_embeddings"), state.table("word_embeddings_ADD")])
     bias = torch.hstack([state["cls.predictions.bias"], state["cls.predictions.bias_ADD"]])
     probabilities = state.masked_lm(states(["[CLS]", "insulin", "[MASK]", "[SEP]"])[2], table, bias)

@@ -1,6 +1,7 @@
 """Each variant, from text through pre-training and all three tasks to a bundle, with no flag after the recipe."""
 
 import json
+import re
 from pathlib import Path
 
 import examples
@@ -73,7 +74,7 @@ def test_from_text_to_a_bundle(cli, recipe):
     for folder in ("model", "run_classifier"):
         remarks = cli("convert_to_pytorch", folder, f"{folder}_bundle")
         assert "Left out" not in remarks
-        assert ("computes the same states" if recipe == "markbert_pos" else "no class for") in remarks
+        assert re.search("computes the same .*hidden states" if recipe == "markbert_pos" else "no class for", remarks)
     ours, copy = (extracted_states(cli, lines, init_checkpoint=folder) for folder in ("model", "model_bundle"))
     assert list(map(len, ours)) == [6 if recipe == "exbert" else 8, 7]
     np.testing.assert_array_equal(np.concatenate(ours), np.concatenate(copy))
