@@ -4,6 +4,7 @@ import inspect
 import json
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -228,7 +229,8 @@ def test_a_keras_model_on_the_encoder_trains_saves_and_loads(cli, tiny):
 
 def test_a_quantised_model_imports_no_tensorflow(cli, classifier, new_model):
     sentences = write_lines("sentences", examples.column_lines(examples.sentences(16)))
-    tagger = wwm_tf.finetune("tagging", train=sentences, output_dir="tagger", **new_model, **QUICKLY)
+    tagger = wwm_tf.finetune("tagging", train=sentences, output_dir="tagger", do_train=None, **new_model, **QUICKLY)
+    assert_same_tensors(tagger.inputs("小林play", truncate=True), tagger.inputs("小林play"))
     tagger.save("small_tagger", "quantized")
     wwm_tf.load(classifier).save("small", "quantized")
     write_lines("texts", [row["text"] for row in ROWS])
@@ -244,3 +246,22 @@ assert not {{"tensorflow", "tf_keras", "keras"}} & sys.modules.keys()
 """)
     assert [line["label"] for line in read_json_lines("results")] == [row["label"] for row in ROWS]
     assert not result.stderr
+
+
+def test_a_model_stands_for_its_files_until_it_is_changed(cli, classifier):
+    model, source = wwm_tf.load(classifier), locations.find_weights(str(classifier)).path
+    bias = model.encoder.weights[-1]
+    assert os.fspath(model) == source
+    bias.assign_add(np.ones(bias.shape, np.float32))
+    assert os.fspath(model) != source
+    shorter = wwm_tf.load(classifier, max_seq_length=5)
+    shorter.save("saved")
+    text = ROWS[0]["text"] + ROWS[1]["text"]
+    assert wwm_tf.load("saved").classify(text) == wwm_tf.load(shorter).classify(text) == shorter.classify(text)
+    assert shorter.classify(text) != wwm_tf.load(classifier).classify(text)
+
+
+def test_a_zip_is_unpacked_once_and_knows_its_training_data(cli, classifier):
+    path = shutil.make_archive("model", "zip", classifier)
+    assert locations.find_weights(path) == locations.find_weights(path)
+    assert wwm_tf.load(path).evaluate(ROWS)["examples_also_in_training"] == len(ROWS)

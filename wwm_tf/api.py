@@ -123,13 +123,13 @@ def pretrain(**keywords: Any) -> "Model | Any":
             a loaded model.
 
     Returns:
-        The trained model. It is None after a dry run, and on any worker but the chief.
+        The trained model. It is None if nothing is trained, as in a dry run, and on any worker but the chief.
 
     Example:
         model = wwm_tf.pretrain(input_file="train.tfrecord", init_checkpoint=BASE, output_dir="model")
     """
     with startup.session():
-        options = _options(PretrainingOptions, {"do_train": True} | keywords)
+        options = _options(PretrainingOptions, {"do_train": True} | _given(keywords))
         has_model = jobs.pretrain(options)
     return load(options.output_dir) if has_model else None
 
@@ -146,7 +146,7 @@ def finetune(task: str, model: Path | None = None, **keywords: Any) -> "Model | 
             mappings: a list of dictionaries, a pandas DataFrame or a Hugging Face data set.
 
     Returns:
-        The best checkpoint's model. It is None after a dry run, and on any worker but the chief.
+        The best checkpoint's model. It is None if nothing is trained, as in a dry run, and on any worker but the chief.
 
     Example:
         model = wwm_tf.finetune("classification", BASE, train="train.csv", dev="dev.csv", output_dir="classifier")
@@ -164,9 +164,13 @@ def finetune(task: str, model: Path | None = None, **keywords: Any) -> "Model | 
         raise KeywordError("train is required. To score a trained model, call its method evaluate.")
     actions = {f"do_{split}": True for split in _SPLITS.values() if split == "train" or keywords.get(f"{split}_file")}
     with startup.session():
-        options = _options(chosen.options, actions | keywords)
+        options = _options(chosen.options, actions | _given(keywords))
         has_model = jobs.finetune(chosen, options)
     return load(options.output_dir) if has_model else None
+
+
+def _given(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None or not name.startswith("do_")}
 
 
 def _options[Options](kind: type[Options], keywords: dict[str, Any]) -> Options:

@@ -81,7 +81,7 @@ def test_a_finished_run_with_other_settings_is_refused(cli, flags):
     for change, message in [
         ({"learning_rate": 0.1}, "--learning_rate=5e-05, not 0.1"),
         ({"warmup_proportion": 0.5}, "--warmup_proportion=0.1, not 0.5"),
-        ({"num_train_epochs": 0.5}, "--num_train_epochs now comes to only 1"),
+        ({"num_train_epochs": 0.5}, "--num_train_epochs now gives only 1"),
         ({"do_lower_case": False}, "--do_lower_case=True, not False"),
     ]:
         assert message in cli.fails(RUN, **flags | change)

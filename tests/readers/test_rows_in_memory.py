@@ -12,7 +12,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.labelled_texts import LabelledText, read_texts
-from wwm_tf.tasks.question_answering.questions import Answer, read_questions
+from wwm_tf.tasks.question_answering.questions import ReferenceAnswer, read_questions
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.sentences import read_sentences
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
@@ -84,7 +84,10 @@ def test_a_data_frame_may_hold_numpy_values_and_missing_cells():
     frame = DataFrame(
         ["question", "context", "answer", "answer_start"], ("哪", "沪", "沪", np.nan), ("哪", "沪", np.nan, 0)
     )
-    assert [item.answers for item in read_questions(DataFile.of_rows("dev", frame), False)] == [(Answer("沪"),), None]
+    assert [item.answers for item in read_questions(DataFile.of_rows("dev", frame), False)] == [
+        (ReferenceAnswer("沪"),),
+        None,
+    ]
 
 
 def test_a_data_sets_class_names_replace_its_numbers():

@@ -21,7 +21,7 @@ from wwm_tf.modeling.pretrainer import BertPretrainer
 from wwm_tf.readers.corpus import Corpus
 from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.processor import QuestionProcessor
-from wwm_tf.tasks.question_answering.questions import Answer, Question
+from wwm_tf.tasks.question_answering.questions import Question, ReferenceAnswer
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.variants.exbert.options import ExtensionFile
 from wwm_tf.variants.exbert.variant import ExBert
@@ -188,6 +188,6 @@ def test_an_answer_can_end_inside_an_added_word():
     config = BertConfig(**TINY_CONFIG, variants=(ExBert(added_vocab_size=1),))
     settings = Settings(True, max_seq_length=16, head=AnswerHeadConfig())
     processor = QuestionProcessor(Description("", config, EXTENDER.tokenizer(["葡萄"]).vocabulary, settings), None)
-    rows, _ = processor.encode([Question("1", "吃", "吃葡萄", (Answer("吃葡", 0),))])
+    rows, _ = processor.encode([Question("1", "吃", "吃葡萄", (ReferenceAnswer("吃葡", 0),))])
     batch = rows.batch(width=16)
     assert list(map(VOCABULARY.token, batch["input_ids"][0, 3 : batch["end_positions"][0] + 1])) == ["吃", "葡"]

@@ -5,7 +5,7 @@ from wwm_tf.checkpoints.heads import data_files
 
 RUN_FILE, STATE_FILE = locations.RUN_FILE, locations.STATE_FILE
 HISTORY_FILE, PLOT_FILE = "history.tsv", "loss.png"
-TRAINING_DIGESTS_FILE = "training_digests.bin"
+TRAINING_DIGESTS_FILE = locations.DIGESTS_FILE
 RUNS_TABLE_FILE = "runs.txt"
 RUN_FOLDER_PREFIX = "run_"  # With --num_runs, each run has a numbered folder.
 PRETRAINING_RESULTS = ("eval_results.txt",)

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import dataclasses
 import fnmatch
+import functools
 import hashlib
 import os
 import re
@@ -27,7 +28,7 @@ MODULES_FILE, SENTENCE_CONFIG_FILE = "modules.json", "sentence_bert_config.json"
 PROMPTS_FILE = "config_sentence_transformers.json"
 SETTINGS_FILE, RUN_FILE = "wwm_tf.json", "run.json"
 TOKENIZER_SETTINGS = (SETTINGS_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, ADDED_TOKENS_FILE)
-STATE_FILE = "checkpoint"
+STATE_FILE, DIGESTS_FILE = "checkpoint", "training_digests.bin"
 SAFETENSORS_FILE, PYTORCH_FILE = "model.safetensors", "pytorch_model.bin"
 MAX_UNZIPPED_BYTES = 32 << 30
 _CHECKPOINT_ENDING = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
@@ -222,19 +223,21 @@ def _folder_of(path: str, with_weights: bool) -> str:
         required = [_VOCABULARIES, [TRANSFORMERS_CONFIG_FILE], _PYTORCH_DATA]
         return hub.download(path, required, [*_DESCRIPTIONS, *_files_with_weights()])
     if path.lower().endswith(".zip"):
-        return _unzip(path, with_weights)
+        status = None if files.is_remote(path) else os.stat(path)
+        return _unzip(path, with_weights, status and (status.st_ino, status.st_mtime_ns, status.st_size))
     if _CHECKPOINT_ENDING.search(path):
         raise UserError(f"{path}: the .index file that belongs beside it is missing.")
     raise UserError(f"{path}: not a checkpoint. Name a model's folder, a checkpoint's prefix or a zip.")
 
 
-def _unzip(path: str, with_weights: bool) -> str:
+@functools.cache  # A program may open the same zip many times.
+def _unzip(path: str, with_weights: bool, version: object) -> str:
     """Unpacks a model's files, without their folders, into a folder that lasts as long as this process."""
     folder = tempfile.mkdtemp(prefix="wwm_tf-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     wanted: tuple[str, ...] = (*_DESCRIPTIONS, GOOGLE_CONFIG_FILE, _OTHER_GOOGLE_CONFIGS)
     if with_weights:
-        wanted += (*_PYTORCH_DATA, "*.index", "*.data-*-of-*", STATE_FILE, RUN_FILE)
+        wanted += (*_PYTORCH_DATA, "*.index", "*.data-*-of-*", STATE_FILE, RUN_FILE, DIGESTS_FILE)
         wanted += tuple(map(os.path.basename, _files_with_weights()))
     check_downloaded(path)
     try:

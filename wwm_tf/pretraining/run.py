@@ -91,13 +91,18 @@ class PretrainingRun:
         description = inputs.trained_on(records, start.description)
         inputs.check_fit(records, description, self.options.recipe)
         masking = inputs.masking_for(records, description.vocabulary)
-        if start.tensors and not start.is_own and not start.description.vocabulary and description.vocabulary:
+        if (
+            start.tensors
+            and not start.is_from_output_dir
+            and not start.description.vocabulary
+            and description.vocabulary
+        ):
             _log.info("%s has no vocabulary, so it is assumed to use that of the records.", start.name)
         objective = self._objective(description, records)
         evaluate = self._evaluation(objective, scored, description) if scored else None
         read = records.files + (scored.files if scored else [])
         counted = {file.fingerprint: file.info.to_dict() for file in read if not file.info.corpus_digest}
-        schedule = self._schedule(records, optimizer, is_resumed=start.is_own)
+        schedule = self._schedule(records, optimizer, is_resumed=start.is_from_output_dir)
         plan = TrainingPlan(
             objective,
             description,

@@ -23,7 +23,7 @@ SAVED_MODEL = "saved_model"
 def write(description: Description, tensors: Mapping[str, np.ndarray], folder: str, only: str | None) -> list[str]:
     """Returns what to tell the user."""
     if files.is_remote(folder) or (files.exists(folder) and (not files.is_folder(folder) or files.names_in(folder))):
-        raise UserError(f"{folder}: is in use, or not local. Name a new folder.")
+        raise UserError(f"{folder}: is in use, or is not a local folder. Name a new folder.")
     if description.settings.pooling and not description.settings.head:
         description.settings.pooling.check_supported(description.name)
     forms, remarks = [only] if only else [SAVED_MODEL, quantized.FOLDER], []

@@ -1,6 +1,7 @@
 """Runs a model's methods in TensorFlow, on the first GPU or else the CPU."""
 
 import functools
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -52,6 +53,9 @@ class KerasRuntime:
         if name == "embed":
             return functools.partial(_pooled, self.methods.description, self.model.encoder)
         return functools.partial(_masked_tokens, self.model) if name == "fill_mask" else self.model.predictions
+
+    def checksum(self) -> int:
+        return functools.reduce(lambda total, item: zlib.crc32(item.numpy().data, total), self.model.weights, 0)
 
     def tensors(self) -> dict[str, np.ndarray]:
         """Returns the current values of the tensors that were loaded."""

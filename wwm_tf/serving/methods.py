@@ -62,20 +62,20 @@ class Methods:
     def batch(self, texts: Texts, second_texts: Texts | None, truncate: bool) -> dict[str, np.ndarray]:
         """Returns one padded row for each text or pair, as `Model.inputs` describes."""
         pairs, features = paired(texts, "" if second_texts is None else second_texts), self.description.input_features
+        if not pairs:
+            raise UserError("Pass at least one text.")
+        advice = "Pass truncate=True to cut it."
         if second_texts is not None:
             self.description.check_takes_pairs()
-        if second_texts is not None or truncate:
+        if second_texts is None and self.task and self.processor.input_features != features:  # As a tagger's are.
+            rows, _ = self.processor.encode([self.processor.example(text) for text, _ in pairs])
+            features, advice = self.processor.input_features, "Split it into sentences."
+        elif second_texts is not None or truncate:
             rule = getattr(self.description.settings.head, "pair_truncation", None)
             fitted = inputs.fitted_pairs(self.tokenizer, pairs, self.length, rule)
             rows = Rows(row for row, was_cut in fitted if truncate or not was_cut)
-        elif self.task and self.processor.input_features != features:  # The head has inputs of its own.
-            rows, _ = self.processor.encode([self.processor.example(text) for text, _ in pairs])
-            features = self.processor.input_features
         else:
             rows, _ = self.embedder.encode([text for text, _ in pairs])
-        if not len(rows) == len(pairs) > 0:
-            raise UserError(
-                f"A batch takes one text or more, each of at most {self.length - 2} tokens. "
-                "Pass truncate=True to cut longer ones."
-            )
+        if len(rows) != len(pairs):
+            raise UserError(f"A text is too long: a row has room for {self.length - 2} tokens. {advice}")
         return {name: array for name, array in rows.batch().items() if name in features}

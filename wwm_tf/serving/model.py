@@ -44,6 +44,7 @@ class Model:
     def __init__(self, path: str, options: LoadOptions) -> None:
         startup.check_not_forked()
         self._runtime: Any
+        self._checksum: int | None = None  # That of the weights when `encoder` was first used.
         if file := quantized.find(path):
             if options.precision != "float32":
                 raise UserError(f"{path}: is quantised, so precision={options.precision} has no effect. Leave it out.")
@@ -56,23 +57,29 @@ class Model:
             from wwm_tf.serving.keras_runtime import KerasRuntime
 
             self._source, self._stored = stored.weights, stored.description
+            self._declared_head = stored.encoder_description.settings.head
+            if options.max_seq_length:  # The model is saved with it.
+                pooling = self._stored.settings.pooling
+                pooling = pooling and dataclasses.replace(pooling, max_length=options.max_seq_length)
+                self._stored = self._stored.with_settings(max_seq_length=options.max_seq_length, pooling=pooling)
             execution = Execution(precision=options.precision)
             self._runtime = KerasRuntime(self._stored, stored.tensors, execution, options.max_seq_length)
         self._methods: Methods = self._runtime.methods
         self._training_digests = overlap.training_digests(self._source.path)
-        # While this stays the same, the model is what its files hold.
-        has_other_files = any(value for name, value in vars(options).items() if name.endswith("_file"))
-        self._source_version = None if has_other_files else self._source.version()
+        # The files stand for this model only if no option has changed it, and until they are changed themselves.
+        is_changed = options.max_seq_length or any(vars(options)[name] for name in vars(options) if "_file" in name)
+        self._source_version = None if is_changed else self._source.version()
         self._source = dataclasses.replace(self._source, path=files.absolute(self._source.path))
 
     def __fspath__(self) -> str:
         """Returns a path that holds the model as it is now, so that a loaded model can stand wherever a path can."""
         self._check_not_quantized("cannot be trained or converted")
-        if self._source_version and self._source_version == self._source.version():
+        is_tuned = self._checksum is not None and self._checksum != self._runtime.checksum()
+        if self._source_version and self._source_version == self._source.version() and not is_tuned:
             return self._source.path
         from wwm_tf.checkpoints import google_format
 
-        self._stored.write(folder := self._copy.name)
+        self._stored.with_settings(head=self._declared_head).write(folder := self._copy.name)
         google_format.write(os.path.join(folder, "bert_model.ckpt"), self._runtime.tensors())
         return folder
 
@@ -85,7 +92,7 @@ class Model:
 
     @property
     def methods(self) -> tuple[str, ...]:
-        """The names of those that this model has the heads for."""
+        """The names of the methods that this model supports."""
         return tuple(self._methods.names)
 
     @property
@@ -115,7 +122,7 @@ class Model:
         self._check_not_quantized("has no Keras encoder")
         from wwm_tf.serving.keras_encoder import Encoder
 
-        self._source_version = None
+        self._checksum = self._runtime.checksum()
         return Encoder({}, shared=self._runtime.model.encoder)
 
     def inputs(
@@ -126,7 +133,8 @@ class Model:
         Args:
             texts: Texts, or pairs of texts.
             second_texts: The second text of each pair, if `texts` holds the first.
-            truncate: Whether to truncate what is longer than max_seq_length. Otherwise it is refused.
+            truncate: Whether to truncate what is longer than max_seq_length. Otherwise it is refused. A
+                tagger's sentences cannot be truncated.
 
         Example:
             model.inputs(["他去了北京。"], ["他在北京。"])["segment_ids"]

@@ -72,7 +72,7 @@ class TrainingRun:
             **plan.identity,
         }
         self.folder.check_same_run(plan.description, identity)
-        if start.is_own:
+        if start.is_from_output_dir:
             self._check_schedule(plan, start.step)
         scales_loss = self.devices.execution.precision == "float16"
         trained = [variable for variable in model.trainable_variables if plan.is_trained(weights.name_of(variable))]
@@ -98,7 +98,7 @@ class TrainingRun:
         trainer = self._trainer(plan, optimizer, self.devices.strategy.distribute_datasets_from_function(batches))
         saved = {name: variable for name, variable in variables.items() if not name.startswith(plan.unsaved_scopes)}
         # If no run has used the folder, files with these names belong to someone else.
-        stale_files = plan.stale_files if start.is_own or self.folder.read_run() else ()
+        stale_files = plan.stale_files if start.is_from_output_dir or self.folder.read_run() else ()
         loop = TrainingLoop(trainer, saved, self.folder, plan.schedule, options, plan.evaluation, stale_files)
         with self.folder.claimed(plan.description, self._record(plan, identity, start), plan.extra_files):
             return max(step, total), loop.run(step, evaluates)
@@ -110,16 +110,16 @@ class TrainingRun:
         if step > wanted.total_steps or (step == wanted.total_steps and not is_same_length):
             raise self.folder.refusal(
                 f"holds a run that has done {step:,} of {earlier.get('total_steps', step):,} steps, but "
-                f"--{plan.length_flag} now comes to only {wanted.total_steps:,}"
+                f"--{plan.length_flag} now gives only {wanted.total_steps:,}"
             )
         if is_same_length and (warmup := earlier.get("warmup_steps")) not in (None, wanted.warmup_steps):
             raise self.folder.refusal(
-                f"holds a run with {warmup:,} steps of warm-up, but --{plan.warmup_flag} now comes to "
+                f"holds a run with {warmup:,} steps of warm-up, but --{plan.warmup_flag} now gives "
                 f"{wanted.warmup_steps:,}"
             )
 
     def _record(self, plan: TrainingPlan, identity: Mapping[str, Any], start: StartingPoint) -> dict[str, Any]:
-        earlier = self.folder.read_run() if start.is_own else {}
+        earlier = self.folder.read_run() if start.is_from_output_dir else {}
         schedule = dataclasses.asdict(plan.schedule)
         if earlier.get("schedule") not in (None, schedule):
             _log.info("The schedule has changed; until now it was %s.", earlier["schedule"])

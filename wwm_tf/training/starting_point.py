@@ -42,7 +42,7 @@ class StartingPoint:
     description: Description
     name: str
     tensors: Mapping[str, np.ndarray] | None  # None stands for random weights.
-    is_own: bool  # Whether the tensors are from the output folder, so that training resumes at their step.
+    is_from_output_dir: bool  # Whether the tensors are from the output folder, so that training resumes at their step.
     fingerprint: str | None  # The fingerprint of --init_checkpoint, if it was given.
     addition: Addition | None = None  # The parts that are in the description, but not in the tensors.
 
@@ -83,21 +83,23 @@ class StartingPoint:
 
     def with_addition(self, addition: Addition) -> Self:
         description = addition.describe(self.description)
-        return dataclasses.replace(self, description=description, addition=None if self.is_own else addition)
+        return dataclasses.replace(
+            self, description=description, addition=None if self.is_from_output_dir else addition
+        )
 
     def after_training(self, folder: OutputFolder) -> Self:
         best = locations.find_weights(folder.path)
         _log.info("The model is %s.", best.path)
-        return dataclasses.replace(self, name=best.path, tensors=read_tensors(best), is_own=True)
+        return dataclasses.replace(self, name=best.path, tensors=read_tensors(best), is_from_output_dir=True)
 
     @property
     def step(self) -> int:
-        return int(self.tensors.get("global_step", 0)) if self.tensors and self.is_own else 0
+        return int(self.tensors.get("global_step", 0)) if self.tensors and self.is_from_output_dir else 0
 
     @property
     def optimizer(self) -> str | None:
         """Returns the optimizer whose state a TF1 script saved. Of those scripts, only BERT-wwm's saves lamb_m."""
-        endings = {name.rpartition("/")[2] for name in self.tensors or ()} if self.is_own else ()
+        endings = {name.rpartition("/")[2] for name in self.tensors or ()} if self.is_from_output_dir else ()
         return "adamw" if "adam_m" in endings else "lamb_wwm" if "lamb_m" in endings else None
 
     def has(self, scope: str) -> bool:
@@ -122,9 +124,9 @@ class StartingPoint:
     def _load(self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int, head: HeadConfig | None) -> None:
         assert self.tensors is not None
         new = set(filter(self.addition.tensor_names.search, weights.by_name(model))) if self.addition else set()
-        ignored = () if self.is_own or self.description.settings.head == head else names.fine_tuned()
+        ignored = () if self.is_from_output_dir or self.description.settings.head == head else names.fine_tuned()
         loaded = loading.load(model, self.tensors, self.name, ignored_heads=ignored, new=new)
-        if self.is_own:
+        if self.is_from_output_dir:
             state = {name: value for name, value in optimizer.state().items() if name in self.tensors}
             if missing := optimizer.state().keys() - state.keys() - {LOSS_SCALE}:  # The precision may change.
                 raise UserError(

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wwm_tf.tasks.question_answering import metrics
-from wwm_tf.tasks.question_answering.questions import Answer, Question
+from wwm_tf.tasks.question_answering.questions import Question, ReferenceAnswer
 
 CMRC_DELETES = "-:_*^/\\~`+=，。：？！“”；’《》·、「」（）－～『』"
 
@@ -84,7 +84,7 @@ def test_any_answer_scores_as_in_the_naive_versions(prediction, references):
 
 def test_the_reports():
     domains = {"1": "civil", "2": "civil", "3": "criminal"}
-    asked = [Question(name, "哪里？", "西湖区", (Answer("西湖"),), domain) for name, domain in domains.items()]
+    asked = [Question(name, "哪里？", "西湖区", (ReferenceAnswer("西湖"),), domain) for name, domain in domains.items()]
     predictions = {"1": "西湖", "2": "西湖区"}  # They score 1 and 0.8, and the missing one 0.
     cmrc, cjrc = (json.loads(metrics.score(name, asked, predictions, "a.json").report) for name in ("cmrc2018", "cjrc"))
     assert cmrc == {"AVERAGE": "46.667", "F1": "60.000", "EM": "33.333", "TOTAL": 3, "SKIP": 1, "FILE": "a.json"}

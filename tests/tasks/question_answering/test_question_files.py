@@ -9,9 +9,9 @@ from helpers import write_lines
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers.data_file import DataFile
-from wwm_tf.tasks.question_answering.questions import Answer, Question, read_questions
+from wwm_tf.tasks.question_answering.questions import Question, ReferenceAnswer, read_questions
 
-EXPECTED = [Question("1", "去哪里？", "小林去苏州", (Answer("苏州", 3),))]
+EXPECTED = [Question("1", "去哪里？", "小林去苏州", (ReferenceAnswer("苏州", 3),))]
 RECORD = {"question": "去哪里？", "context": "小林去苏州", "answers": {"text": ["苏州"], "answer_start": [3]}}
 
 

@@ -17,7 +17,7 @@ from wwm_tf.tasks.question_answering import metrics
 from wwm_tf.tasks.question_answering.answers import AnswerFinder
 from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.options import MAX_ANSWER_LENGTHS
-from wwm_tf.tasks.question_answering.questions import Answer, Question, read_questions
+from wwm_tf.tasks.question_answering.questions import Question, ReferenceAnswer, read_questions
 from wwm_tf.tasks.question_answering.windows import locate, windows_of
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ def read_with_perfect_scores(asked, tokenizer=TOKENIZER, length=48, **head):
 
 @pytest.mark.parametrize("answer", ["“青鸟”", "Blue Lab", "展品叫“青鸟”，由Blue Lab制作。"])
 def test_answers_are_cut_from_the_passage_as_written(answer):
-    question = Question("1", "谁？", "展品叫“青鸟”，由Blue Lab制作。", (Answer(answer),))
+    question = Question("1", "谁？", "展品叫“青鸟”，由Blue Lab制作。", (ReferenceAnswer(answer),))
     assert list(read_with_perfect_scores([question])) == [answer]
 
 
@@ -54,10 +54,10 @@ def test_a_wrong_offset_moves_to_the_nearest_match():
     def located(passage, *answers):
         return locate(Question("1", "哪里？", passage, answers))
 
-    assert located("小河流过青山镇。", Answer("青山镇", 3)) == Answer("青山镇", 4)
-    assert located("杭州，苏州，杭州", Answer("杭州", 5)) == Answer("杭州", 6)
-    assert located("杭州", Answer("苏州", 0), Answer(" 杭州", 0)) == Answer("杭州", 0)
-    assert located("杭州", Answer("苏州", 0)) is None
+    assert located("小河流过青山镇。", ReferenceAnswer("青山镇", 3)) == ReferenceAnswer("青山镇", 4)
+    assert located("杭州，苏州，杭州", ReferenceAnswer("杭州", 5)) == ReferenceAnswer("杭州", 6)
+    assert located("杭州", ReferenceAnswer("苏州", 0), ReferenceAnswer(" 杭州", 0)) == ReferenceAnswer("杭州", 0)
+    assert located("杭州", ReferenceAnswer("苏州", 0)) is None
 
 
 @given(st.integers(0, 40), st.integers(0, 20), st.integers(5, 24), st.integers(1, 50))
@@ -108,7 +108,7 @@ _ENGLISH = st.lists(st.sampled_from(["the", "Cat", "cat.", "sat", "a", "mat's", 
     )
 )
 def test_the_squad_metrics_are_the_official_ones(cases):
-    asked = [Question(str(n), "?", "text", tuple(map(Answer, texts))) for n, (_, texts) in enumerate(cases)]
+    asked = [Question(str(n), "?", "text", tuple(map(ReferenceAnswer, texts))) for n, (_, texts) in enumerate(cases)]
     predictions = {str(number): prediction for number, (prediction, _) in enumerate(cases)}
     qas = [{"id": item.id, "answers": [{"text": answer.text} for answer in item.answers]} for item in asked]
     official = squad_evaluate_v1_1 if all(item.answers for item in asked) else squad_evaluate_v2_0
@@ -134,7 +134,7 @@ def test_each_real_file_is_read_whole_and_picks_its_metric(reference):
 
 
 def test_every_way_of_saving_gives_the_same_questions(tmp_path):
-    expected = [Question("7", "哪里？", "在杭州", (Answer("杭州", 1),))]
+    expected = [Question("7", "哪里？", "在杭州", (ReferenceAnswer("杭州", 1),))]
     asked = {"id": 7, "question": "哪里？", "answers": [{"text": "杭州", "answer_start": 1}]}
     nested = json.dumps(
         {"data": [{"paragraphs": [{"context": "在杭州", "qas": [asked]}]}]}, ensure_ascii=False, indent=1

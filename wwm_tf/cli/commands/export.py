@@ -11,8 +11,10 @@ USES_GPUS = False
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options(ModelFiles):
     model: str = option(REQUIRED, MODEL_HELP, positional=True)
-    output_dir: str = option(REQUIRED, "A new or empty local folder. Each form gets its own inside.", positional=True)
-    format: str | None = option(None, "Write only this form.", choices=["saved_model", "quantized"])
+    output_dir: str = option(
+        REQUIRED, "A new or empty local folder. Each format goes into a subfolder.", positional=True
+    )
+    format: str | None = option(None, "Write only this format.", choices=["saved_model", "quantized"])
 
 
 def run(options: Options) -> None:

@@ -57,7 +57,7 @@ class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, Class
         if stranger := next((example for example in examples if known and example.label not in known), None):
             raise UserError(
                 f"{stranger.place}: the label {stranger.label!r} is not one of the model's ({some_of(known, 5)}). "
-                "Fix the row, or name all the labels with --labels."
+                "Fix the row. To train with a label that the training file lacks, name all the labels with --labels."
             )
         return examples
 

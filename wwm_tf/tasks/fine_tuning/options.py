@@ -22,7 +22,7 @@ _BY_TASK = "The default depends on the task."
 EVALUATION = Need("a dev file to score", lambda options: options.reads("eval") or options.accepts_flags_for("eval"))
 PREDICTION = Need("--do_predict", lambda options: options.accepts_flags_for("predict"))
 _UNNAMED_FILE = Need(
-    "a --do_train, --do_eval or --do_predict whose file is not named",
+    "a split that has no --train_file, --eval_file or --predict_file",
     lambda options: _lacks(options, "file") or (TRAINING.is_met(options) and "train" not in options.actions),
 )
 _FILE_WITHOUT_ENCODING = Need(
@@ -73,7 +73,10 @@ class FineTuningOptions(TrainingOptions, TextOptions):
     predict_encoding: str | None = uncompared_option(None, "The same for --predict_file.", needs=PREDICTION)
 
     max_seq_length: int | None = option(
-        None, "The most tokens in a sequence. The default comes from the trained model, the task or your data.", least=5
+        None,
+        "The most tokens in a sequence. For training, the default comes from the task and your data. "
+        "For prediction, it is the length that was used in training.",
+        least=5,
     )
     num_train_epochs: float | None = uncompared_option(
         None, f"The number of passes over the training file. {_BY_TASK}", least=1e-6, most=1e5, needs=TRAINING

@@ -66,7 +66,9 @@ class FineTuningRun:
         training = self.data.read(self.splits["train"], None, needs_labels=True) if "train" in self.splits else []
         start, description = self._start_training(training) if training else self._start_predicting()
         description = description.with_text_options(self.options)
-        description = description.with_settings(max_seq_length=self._length(description, training, start.is_own))
+        description = description.with_settings(
+            max_seq_length=self._length(description, training, start.is_from_output_dir)
+        )
         head = description.settings.head
         # Every file is read before the first step, so that a bad row is found before any training.
         scored = {split: file for split, file in self.splits.items() if split != "train"}
@@ -98,7 +100,7 @@ class FineTuningRun:
             for split, scorer in scorers.items():
                 results[split] = scorer.result(step, head if split == "predict" else None)
                 results[split].write(self.folder, split)
-        if "eval" in results and start.is_own and self.devices.is_chief:
+        if "eval" in results and start.is_from_output_dir and self.devices.is_chief:
             self._save_scored_settings(os.path.dirname(start.name), head)
         return results
 
@@ -116,7 +118,7 @@ class FineTuningRun:
         start = StartingPoint.for_training(self.options, self.folder, self.data.model_from_scratch(training))
         description = self.data.with_new_head(training, start.description)
         head = description.settings.head
-        if start.is_own and head and isinstance(saved := Settings.read(self.folder.path).head, type(head)):
+        if start.is_from_output_dir and head and isinstance(saved := Settings.read(self.folder.path).head, type(head)):
             description = description.with_settings(head=head.as_resumed(saved))
         return start, description
 

@@ -12,7 +12,7 @@ from wwm_tf.runtime.rows import Outputs, Rows
 from wwm_tf.tasks.processor import Decoder, Processor
 from wwm_tf.tasks.question_answering.answers import AnswerFinder, Ranking
 from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
-from wwm_tf.tasks.question_answering.questions import Answer, Question
+from wwm_tf.tasks.question_answering.questions import Question, ReferenceAnswer
 from wwm_tf.tasks.question_answering.windows import Window, locate, windows_of
 from wwm_tf.text import inputs
 
@@ -52,7 +52,7 @@ class QuestionProcessor(Processor[Question, Ranking, AnswerHeadConfig]):
 
         return rows, decode
 
-    def _row(self, window: Window, answer: Answer | None) -> dict[str, Any]:
+    def _row(self, window: Window, answer: ReferenceAnswer | None) -> dict[str, Any]:
         if answer and answer.is_yes_or_no and not self.head.says_yes_or_no:
             answer = None
         start, end = window.target(answer) if answer else (0, 0)
@@ -60,7 +60,7 @@ class QuestionProcessor(Processor[Question, Ranking, AnswerHeadConfig]):
         return {**row, "start_positions": start, "end_positions": end, "has_target": answer is not None}
 
 
-def _report_misplaced(questions: Sequence[Question], located: Sequence[Answer | None]) -> None:
+def _report_misplaced(questions: Sequence[Question], located: Sequence[ReferenceAnswer | None]) -> None:
     moved, lost = 0, []
     for question, answer in zip(questions, located, strict=True):
         if not answer:

@@ -18,7 +18,7 @@ _named_for = functools.lru_cache(named_for)  # Most questions have the same keys
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
-class Answer:
+class ReferenceAnswer:
     text: str  # It is empty if this reference answer says that there is no answer.
     start: int | None = None  # The offset that the file gives, which may be wrong.
 
@@ -32,7 +32,9 @@ class Question:
     id: str
     text: str
     passage: str
-    answers: tuple[Answer, ...] | None = None  # None if the file does not give them, and () if it is unanswerable.
+    answers: tuple[ReferenceAnswer, ...] | None = (
+        None  # None if the file does not give them, and () if it is unanswerable.
+    )
     domain: str | None = None  # Only CJRC has one.
 
 
@@ -79,7 +81,7 @@ def _articles(file: DataFile) -> Iterator[tuple[str, Any]]:
             yield row.place, row.fields
 
 
-def _answers(entries: dict[str, Any]) -> tuple[Answer, ...] | None:
+def _answers(entries: dict[str, Any]) -> tuple[ReferenceAnswer, ...] | None:
     listed = first_of(entries, _ANSWERS, [])
     if isinstance(listed, dict) and isinstance(listed["text"], list):  # A list of texts, and a list of their starts.
         starts = listed.get("answer_start") or [None] * len(listed["text"])
@@ -91,11 +93,11 @@ def _answers(entries: dict[str, Any]) -> tuple[Answer, ...] | None:
     return () if is_impossible and not any(answer.text for answer in answers) else answers or None
 
 
-def _answer(value: Any, start: Any = None) -> Answer:
+def _answer(value: Any, start: Any = None) -> ReferenceAnswer:
     text, start = (value["text"], value.get("answer_start")) if isinstance(value, dict) else (value, start)
     if not isinstance(text, str | int | float):  # Some of CMRC's answers are numbers.
         raise TypeError
-    return Answer(str(text), None if start is None else int(float(start)))
+    return ReferenceAnswer(str(text), None if start is None else int(float(start)))
 
 
 def _key_of_text(entries: dict[str, Any], role: str) -> str:

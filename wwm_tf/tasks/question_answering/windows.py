@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
-from wwm_tf.tasks.question_answering.questions import NO, YES, Answer, Question
+from wwm_tf.tasks.question_answering.questions import NO, YES, Question, ReferenceAnswer
 from wwm_tf.text import inputs
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.tokens import Tokens
@@ -43,7 +43,7 @@ class Window:
     def special_positions(self) -> dict[str, int]:
         return {"": 0, YES: self.passage_start - 1, NO: self.passage_start + len(self.passage)}
 
-    def target(self, answer: Answer) -> tuple[int, int]:
+    def target(self, answer: ReferenceAnswer) -> tuple[int, int]:
         """Returns the first and last position of an answer that `locate` returned."""
         if answer.start is None:
             return (self.special_positions[answer.text],) * 2
@@ -75,16 +75,16 @@ def windows_of(
         yield windows
 
 
-def locate(question: Question) -> Answer | None:
+def locate(question: Question) -> ReferenceAnswer | None:
     """Returns the first reference answer that is in the passage, at the match nearest to its given offset.
 
     Yes, no and the empty answer are returned without a start. The result is None if no answer is in the passage.
     """
-    for answer in (Answer(""),) if question.answers == () else question.answers or ():
+    for answer in (ReferenceAnswer(""),) if question.answers == () else question.answers or ():
         if answer.is_yes_or_no or not answer.text.strip():
-            return Answer(answer.text.strip())
+            return ReferenceAnswer(answer.text.strip())
         matches = re.finditer(f"(?={re.escape(answer.text.strip())})", question.passage)
         if starts := [match.start() for match in matches]:
             given = answer.start or 0
-            return Answer(answer.text.strip(), min(starts, key=lambda start: abs(start - given)))
+            return ReferenceAnswer(answer.text.strip(), min(starts, key=lambda start: abs(start - given)))
     return None

@@ -27,7 +27,7 @@ class ChineseBertTraining(TrainingHooks):
         start = plain_starting_point(options, folder, records)
         if not start.description.variant(ChineseBert):
             return start.with_addition(_NewGlyphs(files.split_list(options.glyph_files or "")))
-        if options.glyph_files and start.fingerprint and not start.is_own:
+        if options.glyph_files and start.fingerprint and not start.is_from_output_dir:
             raise UserError(f"--glyph_files has no effect: {start.name} has glyphs already. Leave the flag out.")
         return start
 
