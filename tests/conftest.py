@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import gc
 import importlib.util
@@ -35,10 +36,26 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def collected():
-    """Left to itself, the collector searches every graph that TensorFlow still holds, for a third of the run."""
+    """The collector runs only between tests. Otherwise it searches TensorFlow's graphs again and again."""
+    gc.disable()
     yield
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def in_process_probe(monkeypatch):
+    """The converter's check runs in this process. Commands that are started as processes still use their own."""
+    from wwm_tf.serving import transformers_check, transformers_probe
+
+    def probe(**request):
+        import transformers
+
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        return json.loads(json.dumps(transformers_probe.run(**request), default=float))
+
+    monkeypatch.setattr(transformers_check, "started_probe", lambda folder: contextlib.nullcontext(probe))
 
 
 def pytest_unconfigure():

@@ -1,5 +1,6 @@
 """The functions of wwm_tf, called as a user's program calls them."""
 
+import gc
 import inspect
 import json
 import logging
@@ -13,9 +14,9 @@ from pathlib import Path
 import examples
 import numpy as np
 import pytest
+import tensorflow as tf
 import tf_keras
 from helpers import assert_same_tensors, demo_corpus, read_checkpoint, read_json_lines, read_results, write_lines
-from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf import api, catalog
@@ -53,6 +54,7 @@ def classifier(new_model, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_pretraining_gives_the_commands_records_and_weights(cli, tiny):
     counts = wwm_tf.create_pretraining_data(
         input_file=[tiny.corpus],
@@ -79,6 +81,7 @@ def test_pretraining_gives_the_commands_records_and_weights(cli, tiny):
         ("tagging", "run_ner", "f1", "eval_f1"),
     ],
 )
+@pytest.mark.slow
 def test_fine_tuning_gives_the_commands_weights_and_scores(cli, new_model, task, command, metric, reported):
     files = examples.write_task_files(Path.cwd())[command]
     keywords = new_model | files | {"num_train_epochs": 1}
@@ -90,6 +93,7 @@ def test_fine_tuning_gives_the_commands_weights_and_scores(cli, new_model, task,
     assert model.evaluate(dev)[metric] == pytest.approx(read_results("by_command")[reported])
 
 
+@pytest.mark.slow
 def test_rows_and_a_loaded_model_stand_for_their_files(cli, tiny):
     rows = [{"text": line[:9], "label": "甲乙"[index % 2]} for index, line in enumerate(demo_corpus().split()[:16])]
     write_lines("rows.jsonl", [json.dumps(row) for row in rows])
@@ -104,6 +108,7 @@ def test_rows_and_a_loaded_model_stand_for_their_files(cli, tiny):
     assert model.evaluate(rows)["examples_also_in_training"] == 16
 
 
+@pytest.mark.slow
 def test_evaluate_takes_the_flags_for_reading(classifier):
     model = wwm_tf.load(classifier)
     renamed = [{"a": row["label"], "b": row["text"], "c": "x"} for row in ROWS]
@@ -146,6 +151,7 @@ def test_the_signatures_list_every_flag():
         assert inspect.signature(function).parameters.keys() - {"task", "model", "train", "dev", "test"} == flags
 
 
+@pytest.mark.slow
 def test_a_plain_script_keeps_its_logging_signals_and_environment(cli, tiny):
     """It has no guard for __main__, and its corpus is large enough for worker processes."""
     write_lines("corpus.txt", [demo_corpus()] * 60)
@@ -185,6 +191,7 @@ def test_a_program_that_configures_logging_gets_the_records(cli, tiny, caplog, c
     assert "records" in caplog.text and not capfd.readouterr().out and signal.getsignal(signal.SIGINT) == handler
 
 
+@pytest.mark.slow
 def test_inputs_takes_pairs(classifier):
     model = wwm_tf.load(classifier, max_seq_length=8)
     batch = model.inputs(["很好", "好"], ["好", "很好吃"])
@@ -205,6 +212,7 @@ def test_the_encoder_has_dropout_only_in_training(tiny):
     assert not np.allclose(first, states) and not np.allclose(first, second)
 
 
+@pytest.mark.slow
 def test_a_keras_model_on_the_encoder_trains_saves_and_loads(cli, tiny):
     model, texts = wwm_tf.load(tiny.model), ["图书馆开门", "我们吃葡萄", "开门", "雨伞"]
     batch, before = model.inputs(texts), model.embed(texts)
@@ -227,6 +235,7 @@ def test_a_keras_model_on_the_encoder_trains_saves_and_loads(cli, tiny):
     np.testing.assert_allclose(head_only.embed(texts), tuned, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_quantised_model_imports_no_tensorflow(cli, classifier, new_model):
     sentences = write_lines("sentences", examples.column_lines(examples.sentences(16)))
     tagger = wwm_tf.finetune("tagging", train=sentences, output_dir="tagger", do_train=None, **new_model, **QUICKLY)
@@ -248,6 +257,7 @@ assert not {{"tensorflow", "tf_keras", "keras"}} & sys.modules.keys()
     assert not result.stderr
 
 
+@pytest.mark.slow
 def test_a_model_stands_for_its_files_until_it_is_changed(cli, classifier):
     model, source = wwm_tf.load(classifier), locations.find_weights(str(classifier)).path
     bias = model.encoder.weights[-1]
@@ -261,7 +271,20 @@ def test_a_model_stands_for_its_files_until_it_is_changed(cli, classifier):
     assert shorter.classify(text) != wwm_tf.load(classifier).classify(text)
 
 
+@pytest.mark.slow
 def test_a_zip_is_unpacked_once_and_knows_its_training_data(cli, classifier):
     path = shutil.make_archive("model", "zip", classifier)
     assert locations.find_weights(path) == locations.find_weights(path)
     assert wwm_tf.load(path).evaluate(ROWS)["examples_also_in_training"] == len(ROWS)
+
+
+@pytest.mark.slow
+def test_training_again_and_again_leaves_no_graph_in_memory(cli, new_model):
+    """A graph that stayed would keep its weights and their optimizer state."""
+
+    def graphs_after(folder):
+        wwm_tf.finetune("classification", train=ROWS, dev=ROWS, output_dir=folder, **new_model, **QUICKLY)
+        gc.collect()
+        return sum(isinstance(item, tf.Graph) for item in gc.get_objects())
+
+    assert graphs_after("first") >= graphs_after("second")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import examples
+import pytest
 from helpers import ROOT
 
 # A module may import only from its own entry, and from those before it.
@@ -52,6 +53,7 @@ def test_only_its_command_and_the_types_of_keywords_import_a_task_or_a_variant()
             assert name.startswith((package, "wwm_tf.api", "wwm_tf.cli.commands.")), (name, package)
 
 
+@pytest.mark.slow
 def test_the_examples_of_a_new_task_and_a_new_variant_work(tmp_path):
     shutil.copytree(ROOT / "wwm_tf", tmp_path / "wwm_tf")
     page = (ROOT / "docs/architecture.md").read_text("utf-8")

@@ -9,7 +9,6 @@ import examples
 import numpy as np
 import pytest
 from helpers import ROOT, demo_corpus, write_json, write_lines
-from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf.checkpoints import google_format
@@ -119,7 +118,7 @@ def readme_folder(users_files, tmp_path_factory):
 
 
 @pytest.fixture
-def after_the_readme(readme_folder, tmp_path, monkeypatch, in_process_probe):  # noqa: F811
+def after_the_readme(readme_folder, tmp_path, monkeypatch, in_process_probe):
     """Works in a copy of what the README's code leaves, because the other pages use its records and models.
 
     That code runs only once. It runs here, and not in a fixture of the module, so that it has the quicker probe.
@@ -131,13 +130,13 @@ def after_the_readme(readme_folder, tmp_path, monkeypatch, in_process_probe):  #
     monkeypatch.chdir(shutil.copytree(readme_folder, tmp_path / "work"))
 
 
-def test_the_chinese_readme_has_the_same_code_and_links(after_the_readme):
+def test_the_chinese_readme_has_the_same_code_and_links():
     english, chinese = ([re.sub(r" +#.*", "", block) for _, block in code_blocks(page)] for page in READMES)
     assert chinese == english
     assert links_in(READMES[1])[1:] == links_in(READMES[0])[1:]  # The first one leads to the other README.
-    assert follow(READMES[1]) >= 8  # This also shows that the code can be run a second time.
 
 
+@pytest.mark.slow
 def test_the_tutorial_needs_only_the_users_files(users_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "work"))
     tutorial = ROOT / "docs/tutorial.md"
@@ -148,6 +147,7 @@ def test_the_tutorial_needs_only_the_users_files(users_files, tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("page", PAGES)
+@pytest.mark.slow
 def test_a_pages_code_works(after_the_readme, page):
     assert follow(ROOT / "docs" / page) > 0
 

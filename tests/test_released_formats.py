@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 import tensorflow as tf
 from helpers import read_json_lines, read_results
-from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 
@@ -26,6 +25,7 @@ def test_fine_tuned_models_still_open(cli, runner):
 
 
 @pytest.mark.parametrize("recipe", ["markbert", "chinesebert", "exbert"])
+@pytest.mark.slow
 def test_the_variants_records_and_models_still_open(cli, recipe):
     folder = RELEASED / "0.2.0" / recipe
     cli("run_pretraining", "--do_eval", eval_file=folder / "records", init_checkpoint=folder, output_dir="out")
@@ -82,6 +82,7 @@ def test_models_bundles_and_exports_of_0_3_0_give_their_predictions(cli, name):
         assert found == wanted
 
 
+@pytest.mark.slow
 def test_the_pytorch_file_and_the_saved_model_of_0_3_0_open(cli):
     flags = {"eval_file": V3 / "pretraining/records", "init_checkpoint": V3 / "bundle/pytorch_model.bin"}
     cli("run_pretraining", "--do_eval", output_dir="out", **flags)

@@ -1,6 +1,7 @@
 """The functions of `wwm_tf`. Their keywords are the flags of the commands, and come from the same declarations."""
 
 import dataclasses
+import gc
 import inspect
 import os
 from collections.abc import Callable
@@ -131,7 +132,7 @@ def pretrain(**keywords: Any) -> "Model | Any":
     with startup.session():
         options = _options(PretrainingOptions, {"do_train": True} | _given(keywords))
         has_model = jobs.pretrain(options)
-    return load(options.output_dir) if has_model else None
+    return _trained(options.output_dir, has_model)
 
 
 @_keywords_of(_FineTuningKeywords)
@@ -166,7 +167,12 @@ def finetune(task: str, model: Path | None = None, **keywords: Any) -> "Model | 
     with startup.session():
         options = _options(chosen.options, actions | _given(keywords))
         has_model = jobs.finetune(chosen, options)
-    return load(options.output_dir) if has_model else None
+    return _trained(options.output_dir, has_model)
+
+
+def _trained(folder: str, has_model: bool) -> "Model | None":
+    gc.collect()  # The run's weights and optimizer state are in reference cycles, and may take gigabytes.
+    return load(folder) if has_model else None
 
 
 def _given(keywords: dict[str, Any]) -> dict[str, Any]:

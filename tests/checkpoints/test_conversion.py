@@ -11,7 +11,6 @@ import safetensors.torch
 import torch
 import transformers
 from helpers import MASK, TINY_CONFIG, VOCABULARY, assert_same_tensors, snapshot
-from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf.checkpoints import google_format, locations, names, pytorch_format
@@ -92,6 +91,7 @@ def test_a_model_that_transformers_saved_keeps_its_erf_gelu(cli, dtype):
         assert torch.equal(tensor, model.state_dict()[name].float())
 
 
+@pytest.mark.slow
 def test_every_way_to_name_a_checkpoint_gives_the_same_model(cli, tiny):
     cli("convert_to_tf", tiny.model, "released")
     cli("convert_to_pytorch", tiny.model, "bundle")
@@ -118,6 +118,7 @@ def test_older_pytorch_names(tiny, tmp_path):
     assert_same_tensors(weights_of(tmp_path), expected)
 
 
+@pytest.mark.slow
 def test_a_choice_not_to_lower_case_is_saved_exported_and_obeyed(cli, tiny):
     text = {"input_file": tiny.corpus, "vocab_file": tiny.model, "max_seq_length": 16}
     cli("create_pretraining_data", do_lower_case=False, output_file="r", **text)

@@ -149,6 +149,7 @@ def test_a_bundle_that_transformers_has_rewritten_is_read_as_it_is_now(tmp_path)
     assert open_model(str(tmp_path)).description.settings.head.labels == ("差", "好")
 
 
+@pytest.mark.slow
 def test_added_tokens_survive_data_creation_pre_training_and_conversion(cli):
     tokenizer = plain_tokenizer()
     tokenizer.add_tokens(["新冠病毒"])

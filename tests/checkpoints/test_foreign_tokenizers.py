@@ -32,6 +32,7 @@ def their_rows(folder, pairs):
     return [(row["input_ids"], row.get("token_type_ids", [0] * len(row["input_ids"]))) for row in rows]
 
 
+@pytest.mark.slow
 def test_random_tokenizers_give_the_same_ids_here_once_saved_and_in_a_bundle(tmp_path, seeds=range(60)):
     for seed in seeds:
         generator, (source, own, bundle) = random.Random(seed), (tmp_path / f"{name}{seed}" for name in "abc")

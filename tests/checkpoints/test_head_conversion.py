@@ -8,7 +8,6 @@ import torch
 import transformers
 from examples import BAD, GOOD, column_lines, reviews, sentences, write_model, write_task_files
 from helpers import assert_same_tensors, read_json_lines, write_lines
-from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf.checkpoints import loading, locations, names
@@ -51,6 +50,7 @@ def in_transformers(auto_class, *texts, **options):
         return model.config, encoded, model(**encoded)
 
 
+@pytest.mark.slow
 def test_a_classifier(cli, convert):
     assert "label probabilities" in convert("run_classifier")
     config, _, outputs = in_transformers(transformers.AutoModelForSequenceClassification, TEXT)
@@ -85,6 +85,7 @@ def test_a_classifier_trains_as_it_does_in_transformers(cli, convert):
     assert_same_tensors(weights_of("more"), theirs, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_question_answering_model(convert):
     assert "answers" in convert("run_squad")
     _, encoded, outputs = in_transformers(transformers.AutoModelForQuestionAnswering, "哪里？", TEXT)

@@ -44,6 +44,7 @@ def classifier_head():
     return {"output_weights": np.ones([2, 16], np.float32), "output_bias": np.zeros(2, np.float32)}
 
 
+@pytest.mark.slow
 def test_any_optimizers_slots_are_passed_over(folder, tiny, tensors):
     slots = {f"{name}/{slot}": tensor for name, tensor in tensors.items() for slot in ("BERTAdam", "Momentum/v")}
     write_released(tensors | slots | {"good_steps": np.int32(3)})

@@ -10,7 +10,6 @@ import pytest
 import transformers
 from examples import BAD, CONFIG, FILLER, GOOD, VOCABULARY
 from helpers import ROOT
-from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf import catalog
@@ -60,8 +59,8 @@ def test_a_classifier_keeps_its_trained_length_and_cuts_pairs_alike(cli):
     assert [item["score"] for item in theirs] == pytest.approx([item.probability for item in ours], abs=1e-5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("says_yes_or_no", [False, True])
+@pytest.mark.slow
 def test_answer_py_gives_our_answers_with_the_saved_threshold(cli, says_yes_or_no):
     head = AnswerHeadConfig(True, says_yes_or_no, 5, 4, 3, null_score_diff_threshold=-4.0)
     assert ("answers yes or no" in cli("convert_to_pytorch", save(head), "bundle")) == says_yes_or_no

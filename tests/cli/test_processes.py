@@ -27,6 +27,7 @@ def training_flags(tiny, steps):
     return ["--do_train", *paths, f"--num_train_steps={steps}", "--train_batch_size=8", "--learning_rate=0.05"]
 
 
+@pytest.mark.slow
 def test_the_demo_learns_and_makes_no_noise():
     status, output, errors = finish(start("demo", environment={"HF_HUB_OFFLINE": "1"}))
     assert (status, errors) == (0, "")
@@ -49,6 +50,7 @@ assert not {{"tensorflow", "numpy", "torch"}} & sys.modules.keys()
     assert result.returncode == 0 and result.stdout.count("usage:") == len(COMMANDS), result.stderr
 
 
+@pytest.mark.slow
 def test_another_process_locale_and_hash_seed_give_the_same_records_and_weights(tiny):
     environment = {"PYTHONHASHSEED": "7", "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     paths = [f"--input_file={tiny.corpus}", f"--vocab_file={tiny.vocab}", "--output_file=r", "--eval_output_file=e"]
@@ -64,6 +66,7 @@ def test_another_process_locale_and_hash_seed_give_the_same_records_and_weights(
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "terminate", "kill", "full disk"])
+@pytest.mark.slow
 def test_data_creation_leaves_no_half_file_and_no_stray_process(tiny, ending):
     Path("corpus.txt").write_text((tiny.corpus.read_text("utf-8") + "\n") * 1500, encoding="utf-8")
     flags = ["--input_file=corpus.txt", f"--vocab_file={tiny.vocab}", "--output_file=r", "--dupe_factor=100"]
@@ -88,19 +91,18 @@ def test_data_creation_leaves_no_half_file_and_no_stray_process(tiny, ending):
         assert os.listdir() == ["corpus.txt"]
 
 
+@pytest.mark.slow
 def test_transformers_is_never_imported_beside_tensorflow(tiny):
     """It would bring in Triton, which crashes there with a CUDA build of PyTorch."""
     status, output, errors = finish(
         start("convert_to_pytorch", tiny.model, "bundle", environment={"PYTHONPROFILEIMPORTTIME": "1"})
     )
-    assert (
-        status == 0
-        and re.search(r"\| +tensorflow\.python\b", errors, re.MULTILINE)
-        and "computes the same token ids, hidden states" in output
-    )
+    assert status == 0 and "computes the same token ids, hidden states" in output
+    assert re.search(r"\| +tf_keras$", errors, re.MULTILINE)
     assert not re.search(r"\| +(transformers|triton|torch)$", errors, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_ctrl_c_saves_the_training_run_first(tiny):
     process = start("run_pretraining", *training_flags(tiny, 10**6), "--save_checkpoints_steps=100000")
     wait_until(lambda: list(Path("out").glob("events.out.*")), process)
@@ -111,6 +113,7 @@ def test_ctrl_c_saves_the_training_run_first(tiny):
     assert read_checkpoint(f"out/model.ckpt-{step}")["global_step"] == step
 
 
+@pytest.mark.slow
 def test_killing_a_run_at_any_moment_changes_nothing(tiny, cli):
     """It saves at every step, so that most of its time goes to saving."""
     flags = [*training_flags(tiny, 60), "--save_checkpoints_steps=1"]
@@ -129,6 +132,7 @@ def test_killing_a_run_at_any_moment_changes_nothing(tiny, cli):
     assert not list(Path("out").glob("*.tempstate*"))
 
 
+@pytest.mark.slow
 def test_a_full_disk_leaves_the_last_checkpoint_and_no_half_bundle(tiny):
     shutil.copytree(tiny.model, "out")
     for command, flags in (("run_pretraining", training_flags(tiny, 6)), ("convert_to_pytorch", ["out", "bundle"])):

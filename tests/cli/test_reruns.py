@@ -76,6 +76,7 @@ def test_every_flag_identifies_a_run_unless_it_is_declared_not_to(cli, command):
         assert {"crf_lr_multiplier", "rnn_lr_multiplier"} <= refused
 
 
+@pytest.mark.slow
 def test_a_finished_run_with_other_settings_is_refused(cli, flags):
     before = snapshot("out")
     for change, message in [
@@ -95,6 +96,7 @@ def test_a_run_of_0_3_0_is_refused_with_another_rate(cli):
     assert "--learning_rate=0.01, not 0.02" in cli.fails("run_pretraining", "--do_train", learning_rate=0.02, **flags)
 
 
+@pytest.mark.slow
 def test_training_further_removes_the_earlier_predictions_and_nothing_else(cli, flags):
     write_lines("out/result.json", ["mine"])
     earlier = [Path("out", name) for name in ("predictions.jsonl", "test_results.tsv", "predict_results.txt")]
@@ -105,6 +107,7 @@ def test_training_further_removes_the_earlier_predictions_and_nothing_else(cli, 
     assert output.count("3 of the 5 examples in") == 2  # Beside the epoch's score, and beside the last one.
 
 
+@pytest.mark.slow
 def test_a_later_evaluation_counts_the_examples_that_were_trained_on(cli, finished):
     assert read_results(finished["output_dir"])["examples_also_in_training"] == 3
     flags = {"init_checkpoint": finished["output_dir"], "eval_file": finished["train_file"]}
@@ -112,6 +115,7 @@ def test_a_later_evaluation_counts_the_examples_that_were_trained_on(cli, finish
     assert read_results("again")["examples_also_in_training"] == 16
 
 
+@pytest.mark.slow
 def test_the_default_length_fits_the_training_texts(finished):
     assert Settings.read(str(finished["output_dir"])).max_seq_length == 160
 
@@ -153,6 +157,7 @@ def test_a_wrong_encoding_names_the_flag_of_that_file(cli, flags):
     assert "--input_encoding" in cli.fails(RUN, output_dir="out", predict_file=new)
 
 
+@pytest.mark.slow
 def test_the_history_is_whole_after_a_death_just_after_a_save(cli, tiny, monkeypatch):
     flags = {"input_file": tiny.records, "eval_file": tiny.held_out, "bert_config_file": tiny.config}
     flags |= {"num_train_steps": 3, "train_batch_size": 2, "save_checkpoints_steps": 2, "max_eval_steps": 1}

@@ -14,7 +14,6 @@ import torch
 import transformers
 from helpers import ROOT
 from hub_server import commit_of, serving
-from in_process_probe import in_process_probe  # noqa: F401
 
 import wwm_tf
 from wwm_tf.checkpoints import loading, locations
@@ -57,6 +56,7 @@ def tagger():
     return {path.name: path.read_bytes() for path in bundle.iterdir()} | {"flax_model.msgpack": b"large"}
 
 
+@pytest.mark.slow
 def test_only_the_needed_files_are_fetched_and_then_the_cache_serves_them(on_a_hub, tagger):
     with serving("someone/tagger", {"main": tagger}) as (address, requested):
         folder = Path(on_a_hub(address, "print(locations.find_vocabulary('someone/tagger'))")).parent
@@ -84,6 +84,7 @@ def test_a_model_that_transformers_cached_first_is_fetched_whole(on_a_hub, tagge
         assert {"wwm_tf.json", "tagger_head.safetensors"} <= set(os.listdir(on_a_hub(address, find)))
 
 
+@pytest.mark.slow
 def test_a_revision_can_be_named_and_patterns_fetch_all_their_matches(on_a_hub):
     revisions = {"main": {"a-1": b"new"}, "v1.0": {"a-1": b"old", "a-2": b"", "b": b""}}
     with serving("someone/model", revisions) as (address, _):
@@ -95,6 +96,7 @@ def test_a_revision_can_be_named_and_patterns_fetch_all_their_matches(on_a_hub):
         assert "no such model on the hub" in on_a_hub(address, "hub.download('someone/absent', [['b']])")
 
 
+@pytest.mark.slow
 def test_a_hub_that_never_answers_is_given_up_and_the_mirror_is_named(on_a_hub):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}"

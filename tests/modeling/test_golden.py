@@ -35,6 +35,7 @@ def test_evaluation(cli, google, flags, batch_size):
 
 
 @pytest.mark.parametrize(("optimizer", "saved_steps"), [("adamw", (3, 6)), ("lamb_wwm", (6,))])
+@pytest.mark.slow
 def test_six_steps(cli, google, flags, optimizer, saved_steps):
     cli("run_pretraining", "--do_train", optimizer=optimizer, save_checkpoints_steps=3, **SIX_STEPS, **flags)
     for step in saved_steps:
@@ -51,6 +52,7 @@ def test_six_steps(cli, google, flags, optimizer, saved_steps):
     assert losses[2:] == pytest.approx(expected[2:], abs=2e-4)
 
 
+@pytest.mark.slow
 def test_a_folder_that_google_left_resumes_with_its_optimizer_state(cli, google, flags):
     Path("out").mkdir()
     for path in (google / "adamw").glob("model.ckpt-3.*"):

@@ -51,6 +51,7 @@ def test_dropping_padding_changes_neither_loss_nor_gradients(batch):
 
 
 @pytest.mark.parametrize("static_shapes", [False, True])
+@pytest.mark.slow
 def test_recomputing_changes_neither_loss_nor_gradients_with_dropout_on(batch, static_shapes):
     kept, recomputed = (make_objective(CONFIG, static_shapes, recomputes=recomputes) for recomputes in (False, True))
     kept.model.encoder.fuses = recomputed.model.encoder.fuses = not static_shapes
@@ -70,6 +71,7 @@ def test_half_precision_keeps_float32_losses_and_nearly_the_same_gradients(batch
 
 
 @pytest.mark.parametrize("gelu_form", ["tanh", "erf"])
+@pytest.mark.slow
 def test_fused_kernels_change_neither_loss_nor_gradients(batch, gelu_form):
     objective = make_objective(dataclasses.replace(CONFIG, gelu_form=gelu_form))
     plain = loss_and_gradients(objective, batch)

@@ -40,6 +40,7 @@ def numbers(read):
     return np.concatenate([batch["input_ids"][:, 0] for batch in read]).tolist()
 
 
+@pytest.mark.slow
 def test_each_epoch_visits_each_record_once_in_a_new_order(records):
     order = numbers(steps(records, TOTAL))
     epochs = [order[start : start + TOTAL] for start in range(0, 4 * TOTAL, TOTAL)]
@@ -55,10 +56,12 @@ def test_files_read_together_are_mixed_in_proportion(records):
 
 
 @pytest.mark.parametrize("first_step", [1, 24, 31, 32, 70])
+@pytest.mark.slow
 def test_a_late_start_gets_the_same_batches_and_masks(records, first_step):
     np.testing.assert_equal(steps(records, 12, first_step), steps(records, first_step + 12)[first_step:])
 
 
+@pytest.mark.slow
 def test_a_late_start_does_not_open_the_files_that_it_skips(records):
     epoch = numbers(steps(records, 32))[:TOTAL]
     Path(records.files[np.searchsorted(np.cumsum(COUNTS), epoch[0], side="right")].path).write_bytes(b"damaged" * 9)
@@ -71,6 +74,7 @@ def test_masks_differ_from_step_to_step(records):
     assert len(set(positions)) == 8
 
 
+@pytest.mark.slow
 def test_workers_and_replicas_get_slices_of_the_same_global_batch(records):
     whole = steps(records, 3)
     workers = [steps(records, 6, context=tf.distribute.InputContext(2, worker, 4)) for worker in range(2)]

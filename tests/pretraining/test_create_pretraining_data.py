@@ -67,6 +67,7 @@ def test_records_have_googles_schema(create):
         assert fact in summary
 
 
+@pytest.mark.slow
 def test_model_garden_reads_the_records(tiny, monkeypatch):
     # Model Garden imports it for its downloads, which this loader does not use.
     monkeypatch.setitem(sys.modules, "tensorflow_datasets", mock.MagicMock())
@@ -188,6 +189,7 @@ def test_a_held_out_line_is_dropped_wherever_else_it_stands(create):
     assert float(re.search(r"([\d.]+)% held out", summary)[1]) == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.slow
 def test_records_are_shuffled_across_blocks_and_the_same_for_any_workers(create, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 1000)
     monkeypatch.setattr(creation, "_BYTES_PER_WORKER", 1000)
@@ -203,6 +205,7 @@ def test_records_are_shuffled_across_blocks_and_the_same_for_any_workers(create,
     assert Path("train.tfrecord").read_bytes() != alone[Path("train.tfrecord")]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_corpus(cli, tiny, monkeypatch):
     for module, name, value in [
         (blocks, "BLOCK_CHARACTERS", 20_000),
@@ -248,6 +251,7 @@ def test_lower_casing_follows_the_vocabulary_and_not_a_stale_tokenizer_config(cl
     assert len(VOCABULARY) in create("我用GPU训练", **flags)[0]["input_ids"]
 
 
+@pytest.mark.slow
 def test_the_statutes_come_out_right_with_default_flags(cli, reference, released):
     statutes = reference / "data/corpus/statutes"
     summary = cli("create_pretraining_data", input_file=statutes, vocab_file=released, output_file="r", dupe_factor=1)

@@ -93,6 +93,7 @@ def test_dynamic_masks_on_packed_records_take_whole_words_and_no_special_token(c
     assert np.sum(batch["masked_lm_weights"]) / np.sum(batch["input_mask"]) == pytest.approx(0.15, abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_commands_recognise_packed_records_even_without_their_metadata_file(cli, create, tiny):
     create("plain")
     records, examples = map(int, re.search(r"(\d+) records of (\d+) examples", create("packed", "--pack")).groups())
@@ -107,6 +108,7 @@ def test_the_commands_recognise_packed_records_even_without_their_metadata_file(
 
 
 @pytest.mark.parametrize("arguments", [[], ["--dynamic_masking"]])
+@pytest.mark.slow
 def test_wikipedia_fills_its_records(create, reference, released, arguments):
     paths = {"input_file": reference / "data/corpus/wiki.txt", "vocab_file": released / "vocab.txt"}
     create("packed", "--pack", *arguments, max_seq_length=512, short_seq_prob=0.1, **paths)

@@ -43,6 +43,7 @@ def tiny_starting_points(cli, tiny, tmp_path_factory, monkeypatch):
         ("roberta_wwm_ext_large", "adamw", [(2, 512, 2_000_000, 512)]),
     ],
 )
+@pytest.mark.slow
 def test_each_recipe_runs_from_text_to_a_model(cli, create, recipe, optimizer, phases):
     previous, has_pairs = None, not recipe.startswith("roberta")
     for phase, length, steps, batch_size in phases:
@@ -64,6 +65,7 @@ def test_each_recipe_runs_from_text_to_a_model(cli, create, recipe, optimizer, p
         previous = f"out{length}"
 
 
+@pytest.mark.slow
 def test_flags_override_a_recipe_and_mixed_up_phases_are_refused(cli, create):
     made = create("short", recipe="roberta_wwm_ext", max_seq_length=24, do_next_sentence=True, dupe_factor=1)
     assert (made.max_seq_length, made.next_sentence) == (24, True)

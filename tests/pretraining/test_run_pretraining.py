@@ -35,6 +35,7 @@ def config_with(**changes):
     return "changed.json"
 
 
+@pytest.mark.slow
 def test_defaults_make_one_pass_and_leave_a_whole_model_folder(cli, tiny, flags):
     output = cli(*TRAIN, "--do_eval", eval_file=tiny.held_out, save_checkpoints_steps=1, **flags)
     steps = -(-len(read_records(tiny.records)["input_ids"]) // 8)
@@ -62,6 +63,7 @@ def test_defaults_make_one_pass_and_leave_a_whole_model_folder(cli, tiny, flags)
 
 
 @pytest.mark.parametrize("optimizer", ["lamb", "adamw"])
+@pytest.mark.slow
 def test_resuming_gives_an_unbroken_runs_weights_with_dropout_and_dynamic_masks(cli, tiny, flags, optimizer):
     text = {"input_file": tiny.corpus, "vocab_file": tiny.vocab, "max_seq_length": 24}
     cli("create_pretraining_data", "--dynamic_masking", output_file="r", num_shards=5, **text)
@@ -77,6 +79,7 @@ def test_resuming_gives_an_unbroken_runs_weights_with_dropout_and_dynamic_masks(
     assert not list(Path("out").glob("*tempstate*"))
 
 
+@pytest.mark.slow
 def test_a_warm_start_is_not_a_resume(cli, tiny, flags):
     flags |= {"bert_config_file": None, "num_train_steps": 2}
     cli(*TRAIN, init_checkpoint=tiny.model, **flags)
@@ -87,6 +90,7 @@ def test_a_warm_start_is_not_a_resume(cli, tiny, flags):
     assert "another --init_checkpoint" in cli.fails(*TRAIN, init_checkpoint="fresh", **flags)
 
 
+@pytest.mark.slow
 def test_a_finished_run_says_so_and_more_steps_continue_it(cli, tiny, flags):
     shutil.copytree(tiny.model, "out")
     before = snapshot("out")
@@ -97,6 +101,7 @@ def test_a_finished_run_says_so_and_more_steps_continue_it(cli, tiny, flags):
     assert read_checkpoint("out/model.ckpt-6")["global_step"] == 6
 
 
+@pytest.mark.slow
 def test_an_output_folder_of_another_run_is_left_alone(cli, tiny, flags):
     shutil.copytree(tiny.model, "out")
     cli("convert_to_pytorch", "out", "bundle")
@@ -120,12 +125,14 @@ def test_an_output_folder_of_another_run_is_left_alone(cli, tiny, flags):
     assert snapshot(".") == before
 
 
+@pytest.mark.slow
 def test_a_glob_takes_neither_metadata_files_nor_held_out_records(cli, tiny, flags):
     output = cli(*TRAIN, num_train_steps=1, **(flags | {"input_file": f"{tiny.records.parent}/*tfrecord*"}))
     assert f"over {len(read_records(tiny.records)['input_ids'])} records" in output
     assert "eval.tfrecord, which is held out" in output
 
 
+@pytest.mark.slow
 def test_records_without_a_metadata_file_need_no_vocabulary_and_are_counted_once(cli, tiny, flags, monkeypatch):
     shutil.copy(tiny.records, "google.tfrecord")
     flags |= {"input_file": "google.tfrecord", "learning_rate": 0.05}
@@ -136,6 +143,7 @@ def test_records_without_a_metadata_file_need_no_vocabulary_and_are_counted_once
     assert "Nothing is left" in cli(*TRAIN, num_train_steps=4, **flags)
 
 
+@pytest.mark.slow
 def test_records_without_pairs_leave_the_next_sentence_head_alone(cli, tiny, flags):
     text = {"input_file": tiny.corpus, "vocab_file": tiny.vocab, "max_seq_length": 24}
     cli("create_pretraining_data", "--nodo_next_sentence", output_file="r", **text)
@@ -146,6 +154,7 @@ def test_records_without_pairs_leave_the_next_sentence_head_alone(cli, tiny, fla
     assert list(read_results("out")) == ["global_step", "loss", "masked_lm_accuracy", "masked_lm_loss"]
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_spares_the_last_checkpoint(cli, tiny, flags):
     shutil.copytree(tiny.model, "out")
     Path("out/run.json").unlink()  # As in a folder of Google's, so that another rate is accepted.
@@ -154,6 +163,7 @@ def test_a_loss_that_is_not_finite_spares_the_last_checkpoint(cli, tiny, flags):
     assert_same_tensors(read_checkpoint("out/model.ckpt-4"), read_checkpoint(tiny.model / "model.ckpt-4"))
 
 
+@pytest.mark.slow
 def test_weights_that_overflow_in_the_last_update_are_not_saved(cli, flags, monkeypatch):
     train = Trainer.train
 
@@ -167,6 +177,7 @@ def test_weights_that_overflow_in_the_last_update_are_not_saved(cli, flags, monk
     assert not list(Path("out").glob("model.ckpt*"))
 
 
+@pytest.mark.slow
 def test_a_missing_head_may_be_trained_but_not_evaluated(cli, tiny, flags):
     tensors = read_checkpoint(tiny.model / "model.ckpt-4")
     google_format.write("headless", {name: t for name, t in tensors.items() if not name.startswith("cls/")})
@@ -178,6 +189,7 @@ def test_a_missing_head_may_be_trained_but_not_evaluated(cli, tiny, flags):
     assert trained["cls/predictions/transform/dense/kernel"].std() > 0.1
 
 
+@pytest.mark.slow
 def test_a_larger_vocab_size_is_fine(cli, tiny, flags):
     cli(*TRAIN, num_train_steps=1, **(flags | {"bert_config_file": config_with(vocab_size=len(VOCABULARY) + 8)}))
     assert read_checkpoint("out/model.ckpt-1")["cls/predictions/output_bias"].shape == (len(VOCABULARY) + 8,)
@@ -207,6 +219,7 @@ def test_bad_settings_stop_before_the_first_step(cli, tiny, flags):
         assert not os.path.exists("out")
 
 
+@pytest.mark.slow
 def test_bad_records_are_named(cli, tiny, flags):
     content, metadata = tiny.records.read_bytes(), tiny.records.with_name("train_tfrecord.info.json").read_text()
     flipped = content[:900] + bytes([content[900] ^ 1]) + content[901:]
@@ -233,6 +246,7 @@ def test_bad_records_are_named(cli, tiny, flags):
     )
 
 
+@pytest.mark.slow
 def test_records_that_were_not_held_out_are_refused_as_such(cli, tiny, flags):
     text = {"vocab_file": tiny.vocab, "max_seq_length": 24}
     cli("create_pretraining_data", input_file=tiny.corpus, output_file="everything", **text)
@@ -253,6 +267,7 @@ def test_two_runs_cannot_write_to_one_folder(cli, flags):
     assert not os.listdir("out")
 
 
+@pytest.mark.slow
 def test_a_head_that_nothing_trained_is_not_saved_and_the_folders_vocabulary_is_kept(cli, tiny, flags):
     text = {"input_file": tiny.corpus, "vocab_file": tiny.vocab, "max_seq_length": 24}
     cli("create_pretraining_data", "--nodo_next_sentence", output_file="r", **text)

@@ -81,6 +81,7 @@ def use_two_replicas(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind, one, trainers, monkeypatch):
     assert "with XLA" in cli(*runs[kind], "--use_xla", output_dir="compiled", gradient_accumulation_steps=2)
     assert trainers[0]._step.experimental_get_tracing_count() == 1
@@ -104,11 +105,13 @@ def train_in_bfloat16(cli, trainers, line, folder):
 
 
 @pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.slow
 def test_pre_training_compiles_in_bfloat16_with_one_trace(cli, runs, kind, trainers):
     train_in_bfloat16(cli, trainers, runs[kind], "out")
 
 
 @pytest.mark.parametrize("kind", KINDS[2:])
+@pytest.mark.slow
 def test_fine_tuning_compiles_in_bfloat16_with_one_trace_and_works_on_urls(cli, runs, kind, trainers):
     command, flags = runs[kind][0], dict(argument[2:].split("=") for argument in runs[kind][1:])
     for name in (name for name in flags if name.endswith("_file")):
@@ -121,6 +124,7 @@ def test_fine_tuning_compiles_in_bfloat16_with_one_trace_and_works_on_urls(cli, 
 
 
 @pytest.mark.parametrize("kind", ["pretraining", "tagger"])
+@pytest.mark.slow
 def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, runs, kind, one, trainers, monkeypatch):
     cli(*runs[kind], "--use_tpu", tpu_name="local", precision="float32", output_dir="tpu")
     use_two_replicas(monkeypatch)
@@ -132,6 +136,7 @@ def test_the_paths_of_a_tpu_and_of_several_gpus_give_one_devices_weights(cli, ru
 
 
 @pytest.mark.parametrize("like_gpus", [False, True])
+@pytest.mark.slow
 def test_float16_skips_a_step_that_overflows_and_lowers_its_scale(cli, runs, trainers, monkeypatch, like_gpus):
     if like_gpus:
         use_two_replicas(monkeypatch)
@@ -181,6 +186,7 @@ def test_with_static_shapes_only_the_word_table_is_gathered_and_the_gradients_ar
 
 
 @pytest.mark.parametrize("kind", ["packed", "classifier"])
+@pytest.mark.slow
 def test_a_dry_run_reaches_for_no_tpu_and_writes_nothing(cli, runs, kind, tpu):
     flags = {"use_tpu": True, "tpu_name": "local", "num_tpu_cores": 4, "output_dir": "deep/out"}
     output = cli(*runs[kind], "--dry_run", **flags)
@@ -195,6 +201,7 @@ def test_a_dry_run_reaches_for_no_tpu_and_writes_nothing(cli, runs, kind, tpu):
 
 
 @pytest.mark.parametrize("config", ["", "{", '{"cluster": {"worker": ["a:1"], "ps": ["b:1"]}, "task": {"index": 0}}'])
+@pytest.mark.slow
 def test_a_bad_tf_config_is_named(cli, runs, config):
     os.environ["TF_CONFIG"] = config
     assert "TF_CONFIG" in cli.fails(
@@ -202,6 +209,7 @@ def test_a_bad_tf_config_is_named(cli, runs, config):
     )
 
 
+@pytest.mark.slow
 def test_a_remote_tpu_starts_in_order_and_works_on_urls(cli, tiny, flags, tpu):
     tf.io.gfile.makedirs("ram://tpu/data")
     tf.io.gfile.copy(str(tiny.records), "ram://tpu/data/train.tfrecord", overwrite=True)

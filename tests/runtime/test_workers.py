@@ -39,6 +39,7 @@ def run_on_workers(start_workers, lines_of):
     return start_workers("tests/run_several", lambda index: [f"{index}.json"])
 
 
+@pytest.mark.slow
 def test_two_workers_give_one_devices_weights_and_only_the_chief_writes(cli, runs, start_workers, tmp_path_factory):
     workers = run_on_workers(
         start_workers, lambda index: [[*line, f"--output_dir=out{index}/{kind}"] for kind, line in runs.items()]
@@ -52,6 +53,7 @@ def test_two_workers_give_one_devices_weights_and_only_the_chief_writes(cli, run
     assert not os.path.exists("out1")
 
 
+@pytest.mark.slow
 def test_workers_stop_together_resume_from_the_chiefs_folder_and_are_refused_if_they_differ(cli, runs, start_workers):
     def line(name, steps):
         training = [

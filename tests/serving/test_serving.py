@@ -42,6 +42,7 @@ def models(tiny, tmp_path_factory):
     return {"fill_mask": tiny.model} | {method: folder / runner for method, runner in methods.items()}
 
 
+@pytest.mark.slow
 def test_each_method_gives_what_its_runner_wrote(models):
     written = read_json_lines(models["classify"] / "predictions.jsonl")
     results = wwm_tf.load(models["classify"]).classify(row["text"] for row in written)
@@ -64,6 +65,7 @@ def test_each_method_gives_what_its_runner_wrote(models):
     assert all(passage[item.start : item.end] == item.text for passage, item in zip(passages, answers, strict=True))
 
 
+@pytest.mark.slow
 def test_embed_pools_the_extracted_states_and_reads_a_long_text_whole(cli, tiny):
     model, states = wwm_tf.load(tiny.model), extracted_states(cli, write_lines("in", TEXTS), init_checkpoint=tiny.model)
     np.testing.assert_allclose(model.embed(TEXTS), [rows.mean(axis=0) for rows in states], atol=1e-5)
@@ -76,6 +78,7 @@ def test_embed_pools_the_extracted_states_and_reads_a_long_text_whole(cli, tiny)
     np.testing.assert_allclose(many, np.tile(model.embed(TEXTS), [1100, 1]), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_what_a_model_cannot_do_is_said(models):
     base, classifier = wwm_tf.load(models["fill_mask"]), wwm_tf.load(models["classify"])
     assert (base.methods, classifier.methods) == (("fill_mask", "embed"), ("classify", "embed"))
@@ -95,6 +98,7 @@ def test_what_a_model_cannot_do_is_said(models):
             call()
 
 
+@pytest.mark.slow
 def test_predict_streams_every_kind_of_model(cli, models):
     def predicted(method, lines, **flags):
         cli("predict", models[method], write_lines("in", lines), output_file="out", **flags)
@@ -136,6 +140,7 @@ def test_an_output_follows_a_link_and_never_replaces_a_pipe(cli, tiny, command):
     assert "a pipe" in cli.fails(command, output_file="pipe", **flags) and Path("pipe").is_fifo()
 
 
+@pytest.mark.slow
 def test_tensorflow_alone_serves_the_saved_model_and_the_quantised_one_agrees(cli, models):
     cli("export", models["classify"], "out")
     model = wwm_tf.load(models["classify"])
@@ -157,6 +162,7 @@ def test_tensorflow_alone_serves_the_saved_model_and_the_quantised_one_agrees(cl
     assert "damaged" in cli.fails("predict", "out", write_json("in", {"text": "好"}))
 
 
+@pytest.mark.slow
 def test_the_other_heads_are_exported_whole(cli, models):
     for method in ("tag", "answer", "fill_mask"):
         cli("export", models[method], method, format=None if method == "tag" else "quantized")

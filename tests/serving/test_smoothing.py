@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from helpers import TINY_CONFIG, VOCABULARY
 
 import wwm_tf
@@ -13,6 +14,7 @@ from wwm_tf.serving import smoothing
 TEXTS = ["我们吃葡萄", "今晚有雨，去唱歌"]
 
 
+@pytest.mark.slow
 def test_one_huge_channel_does_not_spoil_the_quantised_model(cli):
     """The channel is 300 times the rest, and its rows are as much smaller. One scale would round the rest to zero."""
     config = BertConfig(**TINY_CONFIG | {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1})

@@ -78,11 +78,13 @@ def assert_all_close(actual, expected):
     "accumulation",
     [Accumulation(9999), Accumulation(1), Accumulation(40), Accumulation(9999, 5), Accumulation(60, None, True)],
 )
+@pytest.mark.slow
 def test_a_coupled_loss_has_the_whole_batchs_gradients_for_any_accumulation(accumulation):
     assert_all_close(first_step(new_trainer(MeanEmbedding, accumulation)), direct(InBatchNegatives(MeanEmbedding())))
 
 
 @pytest.mark.parametrize(("replicas", "uses_xla"), [(1, False), (1, True), (2, False), (2, True)])
+@pytest.mark.slow
 def test_both_passes_of_a_coupled_loss_use_the_dropout_of_their_replica_and_micro_batch(replicas, uses_xla):
     trainer = new_trainer(lambda: MeanEmbedding(0.3), Accumulation(9999, 3, uses_xla), replicas)
     expected = direct(InBatchNegatives(MeanEmbedding(0.3)), replicas, 3)
@@ -90,11 +92,13 @@ def test_both_passes_of_a_coupled_loss_use_the_dropout_of_their_replica_and_micr
     assert abs(expected[0] - direct(InBatchNegatives(MeanEmbedding()))[0]) > 1e-3  # So dropout was on.
 
 
+@pytest.mark.slow
 def test_a_coupled_loss_works_through_bert_with_dropout_and_a_scaled_loss():
     trainer = new_trainer(lambda: BertEncoder(CONFIG), Accumulation(9999, 2), scales_loss=True)
     assert_all_close(first_step(trainer), direct(InBatchNegatives(BertEncoder(CONFIG)), 1, 2))
 
 
+@pytest.mark.slow
 def test_replicas_draw_their_own_dropout():
     drawn, trainer = tf.Variable(tf.zeros([2, 2], tf.int64)), new_trainer(MeanEmbedding, Accumulation(9999), replicas=2)
     coupled = trainer.objective
@@ -110,6 +114,7 @@ def test_replicas_draw_their_own_dropout():
 
 
 @pytest.mark.parametrize("uses_xla", [False, True])
+@pytest.mark.slow
 def test_each_replica_updates_its_own_copy_to_what_one_device_gets(uses_xla):
     accumulation = Accumulation(9999, 2, uses_xla)
     one, two = (new_trainer(MeanEmbedding, accumulation, count, rate=0.01, scales_loss=True) for count in (1, 2))

@@ -110,6 +110,7 @@ def test_pinyin_never_gives_a_masked_character_away(cli, dynamic):
     assert heard["我爱我"] == {"wo3 ai4 wo3"}
 
 
+@pytest.mark.slow
 def test_the_recipe_makes_a_tenth_single_sentences_and_masks_a_tenth_by_character(cli):
     VOCABULARY.write("vocab.txt")
     write_lines("text", ["我们吃葡萄。" * 30_000])
@@ -126,6 +127,7 @@ def test_the_recipe_makes_a_tenth_single_sentences_and_masks_a_tenth_by_characte
     assert is_split[lengths[:3000] == 62].mean() == pytest.approx(0.09, abs=0.02)
 
 
+@pytest.mark.slow
 def test_from_a_plain_bert_it_computes_that_berts_states(cli, tiny):
     flags = {"recipe": "chinesebert", "max_seq_length": 24}
     cli("create_pretraining_data", input_file=tiny.corpus, vocab_file=tiny.vocab, output_file="records", **flags)

@@ -38,6 +38,7 @@ def golden(reference):
     return folder, {flag: str(folder / name) for flag, name in zip(flags, names, strict=True)}
 
 
+@pytest.mark.slow
 def test_the_originals_state_dict_gives_its_outputs_quirks_included(cli, golden):
     folder, flags = golden
     expected, weights = (
@@ -70,6 +71,7 @@ def test_the_originals_state_dict_gives_its_outputs_quirks_included(cli, golden)
     assert "--extension_config_file" in cli.fails("fill_mask", flags["init_checkpoint"], "[MASK]")
 
 
+@pytest.mark.slow
 def test_the_originals_pickle_is_a_corpus_and_its_weights_train_on(cli, golden):
     folder, flags = golden
     lines = list(Corpus({"": [str(folder / "data.pkl")]}).read())
@@ -142,6 +144,7 @@ def test_words_are_learnt_and_the_saving_is_reported(cli, tiny):
 
 
 @pytest.mark.parametrize("mode", ["extension", "everything", "no new words"])
+@pytest.mark.slow
 def test_the_three_modes(cli, tiny, mode):
     added = 0 if mode == "no new words" else 2
     cli(
@@ -174,6 +177,7 @@ def test_the_three_modes(cli, tiny, mode):
         assert "cuts the added words" in cli.fails("run_pretraining", "--do_train", **flags)
 
 
+@pytest.mark.slow
 def test_the_originals_two_config_flags_resume_a_new_model_and_give_it_no_quirks(cli, tiny):
     sizes = {"vocab_size": 0, "hidden_size": 4, "intermediate_size": 4, "num_attention_heads": 2}
     configs = {"bert_config_file": str(tiny.config), "extension_config_file": write_json("extension.json", sizes)}

@@ -100,6 +100,7 @@ def test_no_answer_begins_or_ends_at_a_marker(tmp_path, length):
         assert finder.read(question.passage, windows, scores).answer.text == question.answers[0].text
 
 
+@pytest.mark.slow
 def test_the_papers_rates_hold_on_real_text(cli, reference, released):
     vocabulary, lexicons = Vocabulary.read(str(released / "vocab.txt")), reference / "data/lexicons"
     flags = {"input_file": reference / "data/corpus/wiki.txt", "vocab_file": released / "vocab.txt", "dupe_factor": 1}

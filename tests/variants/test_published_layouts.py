@@ -154,6 +154,7 @@ def test_chinesebert(cli):
     assert [np.load(path).shape for path in Path("bundle/config").glob("*.npy")] == [(len(TOKENS), 24, 24)] * 3
 
 
+@pytest.mark.slow
 def test_exbert(cli):
     added, extension_heads = ["renal", "insulin"], 2
     tokens = [*TOKENS, *added]

@@ -36,6 +36,7 @@ def write_base(folder):
 
 
 @pytest.mark.parametrize("recipe", CREATION)
+@pytest.mark.slow
 def test_from_text_to_a_bundle(cli, recipe):
     write_base("base")
     write_lines("text", [text for text, _ in examples.sentences(200)])
@@ -85,6 +86,7 @@ def test_from_text_to_a_bundle(cli, recipe):
         assert np.abs(unmarked[0] - ours[0]).max() > 0.01
 
 
+@pytest.mark.slow
 def test_fine_tuning_can_train_only_the_top_layers_and_choose_its_markers(cli, tiny):
     flags = examples.write_task_files(".")["run_classifier"] | {"eval_file": None, "num_train_epochs": 1}
     flags |= {"init_checkpoint": tiny.model, "output_dir": "out", "markers": "plain"}

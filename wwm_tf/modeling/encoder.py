@@ -7,6 +7,7 @@ from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.embeddings import Embeddings
 from wwm_tf.modeling.execution import PLAIN, Execution
+from wwm_tf.modeling.fusion import for_tapes
 from wwm_tf.modeling.layers import ScopedLayer
 from wwm_tf.modeling.layout import CompactLayout, Layout, layout_of, round_up
 from wwm_tf.modeling.transformer import TransformerLayer
@@ -76,7 +77,7 @@ class BertEncoder(ScopedLayer):
             def compute(states: tf.Tensor) -> tf.Tensor:
                 return layer(states, layout, states, layout, offsets, layer_keys, fuse)
 
-            return (tf.recompute_grad(compute) if self.execution.recomputes and keys else compute)(states)
+            return (for_tapes(tf.recompute_grad(compute)) if self.execution.recomputes and keys else compute)(states)
 
         states = [tf.cast(self.embeddings(inputs, layout, keys), self.execution.precision)]
         for layer in list(self.transformer_layers)[:depth]:

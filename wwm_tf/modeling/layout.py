@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
+from wwm_tf.modeling.fusion import for_tapes
+
 _SIZE_MULTIPLE = 32
 
 type _Move = Callable[[tf.Tensor], tf.Tensor]
@@ -114,4 +116,4 @@ def _move(sources: tf.Tensor, is_real: tf.Tensor) -> _Move:
 
 def _permute(rows: tf.Tensor, move: _Move, move_back: _Move) -> tf.Tensor:
     """Each real row goes to one place, so the gradient is another gather and not a slow segment sum."""
-    return tf.custom_gradient(lambda rows: (move(rows), move_back))(rows)
+    return for_tapes(tf.custom_gradient(lambda rows: (move(rows), move_back)))(rows)

@@ -70,6 +70,7 @@ def _attend(
 
     # The scores are the model's largest tensors, so this makes as few passes over them as it can. It does not use
     # fusion.run, because XLA's softmax is slower than TensorFlow's.
+    @fusion.for_tapes
     @tf.custom_gradient
     def apply(scores: tf.Tensor, values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor]]]:
         weights = tf.nn.softmax(fusion.compiled(_shifted)(tf.stop_gradient(scores), offsets))

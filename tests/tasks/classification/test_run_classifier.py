@@ -59,11 +59,13 @@ def finished(tmp_path_factory):
     return flags, train(flags | {"output_dir": folder / "model"})
 
 
+@pytest.mark.slow
 def test_a_file_sorted_by_label_trains_well(trained):
     assert read_results(trained)["eval_accuracy"] == 1
     assert "true \\ predicted" in (trained / "eval_report.txt").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_prediction_needs_no_labels_and_no_other_flag(cli, trained):
     cli(RUN, init_checkpoint=trained, predict_file=write_lines("new.txt", ["很好吃"]), output_dir="out")
     (prediction,) = read_json_lines("out/predictions.jsonl")
@@ -73,6 +75,7 @@ def test_prediction_needs_no_labels_and_no_other_flag(cli, trained):
 
 
 @pytest.mark.parametrize("use_xla", [False, True])
+@pytest.mark.slow
 def test_the_last_batch_counts(cli, trained, use_xla):
     rows = reviews(10, seed=2)
     rows[8:] = [(text, GOOD if label == BAD else BAD) for text, label in rows[8:]]
@@ -91,6 +94,7 @@ def test_the_last_batch_counts(cli, trained, use_xla):
     assert cli("score", "ten.tsv", "out/predictions.jsonl") == Path("out/eval_report.txt").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_a_prediction_depends_on_neither_dropout_nor_its_batch(cli, trained):
     model = shutil.copytree(trained, "model")
     config = json.loads(Path("model/bert_config.json").read_text())
@@ -114,6 +118,7 @@ def test_a_checkpoint_that_google_fine_tuned_predicts_as_it_did_there(cli, refer
     np.testing.assert_allclose(np.loadtxt("out/test_results.tsv"), np.loadtxt(golden / "test_results.tsv"), atol=2e-5)
 
 
+@pytest.mark.slow
 def test_the_best_epoch_by_the_dev_file_is_the_model(cli, flags, monkeypatch):
     accuracies = {3: 0.5, 5: 0.9, 8: 0.7}
     monkeypatch.setattr(Scorer, "metrics", lambda self, step: {"eval_accuracy": accuracies[step]})
@@ -142,6 +147,7 @@ def interrupt_once(monkeypatch, method, at):
 
 
 @pytest.mark.parametrize(("method", "step"), [("save", 5), ("add_score", 8)])
+@pytest.mark.slow
 def test_a_resumed_run_equals_an_unbroken_one(cli, finished, monkeypatch, method, step):
     flags, whole = finished
     interrupt_once(monkeypatch, method, ("broken", step))
@@ -152,6 +158,7 @@ def test_a_resumed_run_equals_an_unbroken_one(cli, finished, monkeypatch, method
         assert Path("broken", name).read_text() == (whole / name).read_text()
 
 
+@pytest.mark.slow
 def test_several_runs_give_best_and_mean_and_go_on_after_an_interruption(cli, flags, monkeypatch):
     flags |= {"num_runs": 2, "output_dir": "out", "predict_file": flags["train_file"]}
     interrupt_once(monkeypatch, "save", ("run_2", 5))
@@ -171,6 +178,7 @@ def test_several_runs_give_best_and_mean_and_go_on_after_an_interruption(cli, fl
     assert "holds another model" in cli.fails(RUN, **flags | {"num_runs": 1})
 
 
+@pytest.mark.slow
 def test_a_folder_in_use_is_left_alone(cli, finished, tiny):
     flags, before = finished[0], snapshot(shutil.copytree(finished[1], "out"))
     other = write_reviews("other.tsv", reviews(20, seed=5))
@@ -191,6 +199,7 @@ def test_a_folder_in_use_is_left_alone(cli, finished, tiny):
     assert "holds a pre-training run" in cli.fails(RUN, output_dir="pretrained", **files)
 
 
+@pytest.mark.slow
 def test_checkpoints_of_another_program_are_never_removed(cli, flags):
     flags |= {"output_dir": "out", "eval_file": None}
     cli(RUN, num_train_epochs=0.1, **flags)
@@ -201,6 +210,7 @@ def test_checkpoints_of_another_program_are_never_removed(cli, flags):
     assert locations.saved_steps("out") == [1, 3]
 
 
+@pytest.mark.slow
 def test_a_signal_in_the_last_step_is_not_lost(cli, flags, monkeypatch):
     original = Trainer.train
     monkeypatch.setattr(Trainer, "train", lambda *given: signal.raise_signal(signal.SIGINT) or original(*given))
@@ -208,6 +218,7 @@ def test_a_signal_in_the_last_step_is_not_lost(cli, flags, monkeypatch):
     assert "step 1, evaluation" in cli(RUN, output_dir="out", num_train_epochs=0.1, **flags)
 
 
+@pytest.mark.slow
 def test_a_head_is_taken_over_only_for_the_same_labels(cli, trained, flags):
     start = {"init_checkpoint": trained, "learning_rate": 0, "num_train_epochs": 0.1}
     cli(RUN, train_file=flags["train_file"], output_dir="same", **start)
@@ -220,6 +231,7 @@ def test_a_head_is_taken_over_only_for_the_same_labels(cli, trained, flags):
     assert (other["output_weights"] != first["output_weights"]).all()
 
 
+@pytest.mark.slow
 def test_mistakes_are_refused_before_any_training(cli, flags, tiny, trained):
     stranger = write_reviews("stranger.tsv", [*reviews(2), ("一般", "中评")])
     gbk = write_lines("gbk.tsv", ["很好吃"], "gbk")
@@ -254,6 +266,7 @@ def test_a_file_that_is_mostly_unknown_stops_the_run(cli, flags, split):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_a_zip_is_a_data_dir_and_each_chosen_or_truncated_file_is_named(cli, flags):
     long = [("的" * 20 + text, label) for text, label in reviews(4)]
     splits = {"train": reviews(16) + long, "dev": reviews(4, seed=1), "test": long[:3] + reviews(1)}

@@ -42,6 +42,7 @@ def test_answers_are_cut_from_the_passage_as_written(answer):
 
 
 @pytest.mark.parametrize("name", ["cmrc2018/cmrc2018_dev.json", "drcd/DRCD_dev.json"])
+@pytest.mark.slow
 def test_perfect_scores_give_back_nearly_every_real_answer(reference, released, name):
     read = read_questions(DataFile(str(reference / "data" / name)), True)
     asked = [Question(q.id, q.text, q.passage, (answer,)) for q in read for answer in dict.fromkeys(q.answers)]
@@ -168,6 +169,7 @@ def test_a_bad_question_is_named(tmp_path, qas, message):
         read_questions(DataFile(path), True)
 
 
+@pytest.mark.slow
 def test_a_model_learns_spans_yes_no_and_abstaining(cli):
     dev = write_json("dev.json", questions(6, seed=1, with_others=True))
     flags = {"train_file": write_json("train.json", questions(80, with_others=True)), "eval_file": dev}
@@ -199,6 +201,7 @@ def test_rightly_giving_no_answer_scores_in_full(cli):
     assert '"F1": "100.000"' in cli("score", path, write_json("answers.json", {"a": ""}))
 
 
+@pytest.mark.slow
 def test_flawed_answers_are_counted_and_still_scored(cli):
     answers = [
         {"text": "青山镇", "answer_start": 3},

@@ -44,6 +44,7 @@ def new_processor(head, length=16):
 @pytest.mark.parametrize(
     ("head", "over_bert"), [("softmax", True), ("crf", True), ("bigru_crf", True), (None, False), ("crf", False)]
 )
+@pytest.mark.slow
 def test_each_head_learns_and_tags_plain_text_with_no_further_flag(cli, flags, head, over_bert):
     model = write_model("new") if over_bert else {"embedding_size": 32}
     if over_bert and head != "softmax":
@@ -57,6 +58,7 @@ def test_each_head_learns_and_tags_plain_text_with_no_further_flag(cli, flags, h
     assert read_json_lines("tagged/predictions.jsonl") == [expected]
 
 
+@pytest.mark.slow
 def test_long_sentences_are_trained_on_and_tagged_whole(cli, flags):
     long = [
         ("".join(text for text, _ in group), shifted(group)) for group in (sentences(8, seed) for seed in range(20))
@@ -128,6 +130,7 @@ def test_a_sentences_scores_do_not_depend_on_its_batch():
     np.testing.assert_allclose(together["loss"].numpy()[[0, 2]], [alone["loss"][0], 0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_crf_has_its_own_learning_rate(cli, flags):
     flags |= write_model("new") | {"num_train_epochs": 0.01, "eval_file": None, "learning_rate": 1e-4}
     saved = []
@@ -150,6 +153,7 @@ def test_the_scores_of_a_tagger_from_elsewhere_become_entities(labels):
     assert decode([{"emissions": np.eye(len(labels))[[0, 0, inside, inside]]}]) == [[Entity(2, 4, "LOC")]]
 
 
+@pytest.mark.slow
 def test_the_flags_of_a_file_reach_its_reader(cli):
     rows = ["a\tb\tc", "0 1 2\t备注\t去 杭 州", "1 2 0\t备注\t苏 州 好"]
     flags = {"text_column": "c", "label_column": "a", "tag_names": "O,B-LOC,I-LOC", "head": "softmax"}
@@ -159,6 +163,7 @@ def test_the_flags_of_a_file_reach_its_reader(cli):
     assert json.loads(Path("out/wwm_tf.json").read_text())["head"]["labels"] == ["O", "B-LOC", "I-LOC"]
 
 
+@pytest.mark.slow
 def test_a_tagger_without_bert_resumes_and_is_refused_elsewhere(cli, flags):
     flags |= {"output_dir": "out", "head": "softmax", "embedding_size": 8}
     cli(RUN, **flags | {"num_train_epochs": 0.1})

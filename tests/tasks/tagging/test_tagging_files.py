@@ -276,6 +276,7 @@ _PIECES = [*'苏州a1 \t,;|"#[]{}', "O", "B", "B-LOC", "text", "label", "-DOCSTA
 
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.lists(st.sampled_from(_PIECES), max_size=6).map("".join), max_size=8))
+@pytest.mark.slow
 def test_each_line_of_plain_text_is_a_sentence(read, lines):
     """Only a file in which most lines hold a tag in a column of its own, a header or JSON is read in another way."""
     filled = [line for line in lines if line.strip()]
@@ -286,6 +287,7 @@ def test_each_line_of_plain_text_is_a_sentence(read, lines):
     assert [sentence.text for sentence in read(lines, False)] == filled
 
 
+@pytest.mark.slow
 def test_memory_is_a_few_times_the_file(tmp_path):
     path = write_lines(tmp_path / "data", column_lines([("的" * 38 + "苏州", [Entity(38, 40, "LOC")])] * 1500))
     tracemalloc.start()

@@ -95,6 +95,7 @@ def test_a_batch_gives_what_the_equations_give_each_sentence(tmp_path, encoder, 
 
 
 @pytest.mark.parametrize("encoder", LEXICON_ENCODERS)
+@pytest.mark.slow
 def test_xla_gives_the_same_loss_and_gradients(tmp_path, encoder):
     description, results = describe(tmp_path, encoder), []
     for static_shapes in (False, True):

@@ -10,7 +10,6 @@ from examples import FILLER, column_lines, write_model
 from helpers import read_json_lines, read_results, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
-from in_process_probe import in_process_probe  # noqa: F401
 from test_lexicon_encoders import batch_of, describe
 
 from wwm_tf.checkpoints.settings import Settings
@@ -43,6 +42,7 @@ def flags(tmp_path):
     } | {"learning_rate": 0.01, "train_batch_size": 16, "num_train_epochs": 4, "rnn_size": 16}
 
 
+@pytest.mark.slow
 def test_words_that_training_never_saw_are_found_and_the_model_needs_no_file(cli, flags):
     cli(RUN, lexicon_encoder="lattice", **flags | {"num_train_epochs": 8})
     assert read_results("out")["eval_f1"] > 0.9
@@ -63,6 +63,7 @@ def test_words_that_training_never_saw_are_found_and_the_model_needs_no_file(cli
     assert "not what the model was trained with" in cli.fails(RUN, **predict)
 
 
+@pytest.mark.slow
 def test_over_markbert_with_vectors_it_resumes_and_survives_a_bundle(cli, flags, tiny):
     words = [f"{word} 0.5 {place}.0" for place, word in enumerate(Path("list0").read_text().split())]
     flags |= {"lexicon_file": write_lines("vectors", words), "init_checkpoint": tiny.model, "markers": "plain"}
