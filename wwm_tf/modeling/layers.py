@@ -41,7 +41,11 @@ class Dense(ScopedLayer):
         self.prepare: Callable[[tf.Tensor], tf.Tensor] = lambda states: states  # Quantising rescales the inputs.
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(self.product(states), tf.cast(self.bias, states.dtype))
+        product = self.product(states)
+        if product.dtype == tf.float32 and not tf.executing_eagerly():
+            # This keeps TensorFlow from fusing the two operations. In 2.22, oneDNN's fused kernel takes twice as long.
+            product = tf.ensure_shape(product, product.shape)
+        return tf.nn.bias_add(product, tf.cast(self.bias, states.dtype))
 
     def product(self, states: tf.Tensor) -> tf.Tensor:
         states = self.prepare(states)
