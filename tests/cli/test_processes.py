@@ -94,12 +94,15 @@ def test_data_creation_leaves_no_half_file_and_no_stray_process(tiny, ending):
 @pytest.mark.slow
 def test_transformers_is_never_imported_beside_tensorflow(tiny):
     """It would bring in Triton, which crashes there with a CUDA build of PyTorch."""
-    status, output, errors = finish(
-        start("convert_to_pytorch", tiny.model, "bundle", environment={"PYTHONPROFILEIMPORTTIME": "1"})
-    )
-    assert status == 0 and "computes the same token ids, hidden states" in output
-    assert re.search(r"\| +tf_keras$", errors, re.MULTILINE)
-    assert not re.search(r"\| +(transformers|triton|torch)$", errors, re.MULTILINE)
+    code = f"""
+import sys
+from wwm_tf.cli import main
+assert main.run(["convert_to_pytorch", "{tiny.model}", "bundle"]) == 0
+print(*{{"tensorflow", "transformers", "triton", "torch"}} & sys.modules.keys())
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "computes the same token ids, hidden states" in result.stdout, result.stderr
+    assert result.stdout.splitlines()[-1] == "tensorflow"
 
 
 @pytest.mark.slow

@@ -122,6 +122,21 @@ def test_predict_streams_every_kind_of_model(cli, models):
     assert "--input_file" in cli.fails("predict", models["tag"], "in", output_file="in")
 
 
+@pytest.mark.slow
+def test_predict_gives_null_for_an_empty_text_and_counts_them(cli, models):
+    table = write_lines("in.csv", ["id,text", "a,好吃", "b,", "c,难吃"])
+    assert "1 of its rows have no text" in cli("predict", models["classify"], table, output_file="out")
+    good, bad = wwm_tf.load(models["classify"]).classify(["好吃", "难吃"])
+    labels = {row["id"]: row["label"] for row in read_json_lines("out")}
+    assert labels == {"a": good.label, "b": None, "c": bad.label}
+
+
+def test_predict_refuses_a_file_that_is_mostly_unknown_to_the_vocabulary(cli, tiny):
+    message = cli.fails("predict", tiny.model, write_lines("in", ["鑫焱垚淼"] * 6), output_file="out")
+    assert "100% of its text is [UNK]" in message and "--input_encoding" in message
+    assert not Path("out").exists()
+
+
 def test_a_text_that_the_model_refuses_is_named_after_the_results_before_it(cli, tiny, capfd):
     lines = write_lines("in", [*MASKED, *MASKED, "雨" * 40 + "[MASK]", *MASKED])
     assert main.run(["predict", str(tiny.model), lines, "--task=fill_mask"]) == 1
