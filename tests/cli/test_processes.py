@@ -101,7 +101,7 @@ assert main.run(["convert_to_pytorch", "{tiny.model}", "bundle"]) == 0
 print(*{{"tensorflow", "transformers", "triton", "torch"}} & sys.modules.keys())
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "computes the same token ids, hidden states" in result.stdout, result.stderr
+    assert result.returncode == 0 and "computes the same token ids, hidden states" in result.stdout, result.stderr
     assert result.stdout.splitlines()[-1] == "tensorflow"
 
 
