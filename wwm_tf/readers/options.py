@@ -12,7 +12,14 @@ _FIELDS = Need(
     "an --input_layout that has fields",
     lambda options: options.input_layout not in ("blocks", "paragraphs", "lines", "wikiextractor", "pickle"),
 )
-_WORD_LIST_FLAGS = ("marked_words_file", "lexicon_file", "synonyms_file", "sound_alikes_file", "words_file")
+_WORD_LIST_FLAGS = (
+    "marked_words_file",
+    "lexicon_file",
+    "synonyms_file",
+    "sound_alikes_file",
+    "words_file",
+    "user_dict",
+)
 _WORD_LIST = Need("a flag that names a word list", given(*_WORD_LIST_FLAGS).is_met)
 
 
