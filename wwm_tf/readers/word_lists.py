@@ -4,14 +4,16 @@ import dataclasses
 import itertools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from wwm_tf.errors import UserError
+from wwm_tf.io import files
 from wwm_tf.readers import delimited, tables
 from wwm_tf.readers.columns import NUMBER, ColumnOptions, plain_name
 from wwm_tf.readers.data_file import DataFile, is_json
+from wwm_tf.text.user_dict import UserDict
 
 MAX_WORDS = 10_000_000
 MAX_VECTOR_NUMBERS = 500_000_000  # A model keeps them in one tensor, of at most 2 GB.
@@ -57,6 +59,12 @@ def read_word_list(file: DataFile, most_vectors: int = 0) -> WordList:
     if not found.words:
         raise UserError(f"{file}: holds no words.")
     return found
+
+
+def read_user_dict(patterns: str, as_file: Callable[[str], DataFile]) -> UserDict:
+    """Reads the lists that these comma-separated paths, folders and globs name, as one."""
+    paths = [path for pattern in files.split_list(patterns) for path in files.matching(pattern) or [pattern]]
+    return UserDict.of((word for path in paths for word in read_word_list(as_file(path)).words), patterns)
 
 
 def check_size(origin: str, lines: int, vector_numbers: int) -> None:

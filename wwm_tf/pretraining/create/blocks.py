@@ -8,9 +8,11 @@ import numpy as np
 
 from wwm_tf.readers.corpus import END_OF_DOCUMENT
 from wwm_tf.text import segmenters
+from wwm_tf.text.matcher import ranges
 from wwm_tf.text.sentences import sentence_starts
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.tokens import Annotator
+from wwm_tf.text.user_dict import UserDict
 from wwm_tf.text.vocabulary import Vocabulary
 
 BLOCK_CHARACTERS = 200_000  # A block ends with the first document past this size, or at twice this size.
@@ -18,6 +20,7 @@ BLOCK_CHARACTERS = 200_000  # A block ends with the first document past this siz
 # A token's code has its id in the high bits. The low bits hold its level: the largest unit that begins at the token.
 INSIDE_WORD, WORD, SENTENCE, DOCUMENT = range(4)
 LEVEL_BITS = 2
+USER_WORDS = "user_words"
 
 
 def ids_of(codes: np.ndarray) -> np.ndarray:
@@ -36,6 +39,7 @@ class TextSettings:
     ltp_model_file: str | None = None
     # These take the vocabulary and do_lower_case, and build an annotator in the process that uses it.
     annotators: tuple[Callable[[Vocabulary, bool], Annotator | None], ...] = ()
+    user_dict: UserDict | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +80,10 @@ def _cut_long_line(line: str) -> Iterator[str]:
 
 
 def code_tokens(settings: TextSettings, block: TextBlock) -> dict[str, np.ndarray]:
-    """Returns the block's "codes", and the features that variants add. Each is [tokens]."""
+    """Returns the block's "codes", and the features that variants add. Each is [tokens].
+
+    With a user's dictionary, the result also has USER_WORDS: the index of the word of each match.
+    """
     tokenizer, segmenter = _load(settings)
     tokens = tokenizer.tokenize(block.text)
     # Words are matched to tokens by character offset, because a segmenter may drop spaces that the tokenizer splits
@@ -92,8 +99,17 @@ def code_tokens(settings: TextSettings, block: TextBlock) -> dict[str, np.ndarra
     elif segmenter:
         levels[token_at[segmenters.word_starts(block.text, segmenter)]] = WORD
     levels[token_at[sentence_starts(block.text)]] = SENTENCE
+    matched = {}
+    if settings.user_dict:
+        matched[USER_WORDS], starts, ends = settings.user_dict.find(block.text).T
+        if tokens.begins_word is None:
+            edges = token_at[np.append(starts, ends)]
+            levels[edges] = np.maximum(levels[edges], WORD)
+        # All the tokens that a match touches are one word, even if one of them reaches beyond the match.
+        seconds = np.add(tokens.spans[:, 1].searchsorted(starts, side="right"), 1)
+        levels[ranges(seconds, np.maximum(tokens.spans[:, 0].searchsorted(ends) - seconds, 0))] = INSIDE_WORD
     levels[token_at[[0, *block.document_starts]]] = DOCUMENT
-    return {"codes": tokens.ids << LEVEL_BITS | levels[:-1], **tokens.features}
+    return {"codes": tokens.ids << LEVEL_BITS | levels[:-1], **tokens.features, **matched}
 
 
 @functools.lru_cache(maxsize=1)  # Each process loads them only once.

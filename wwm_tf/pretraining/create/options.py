@@ -1,7 +1,8 @@
 """The options of data creation."""
 
 import dataclasses
-from typing import Any
+import functools
+from typing import TYPE_CHECKING, Any
 
 from wwm_tf.checkpoints.options import TextOptions
 from wwm_tf.errors import FlagError
@@ -9,6 +10,9 @@ from wwm_tf.options import REQUIRED, Need, Writes, given, option
 from wwm_tf.pretraining import recipes
 from wwm_tf.pretraining.options import RecipeOptions, share_option
 from wwm_tf.readers.options import CorpusOptions
+
+if TYPE_CHECKING:
+    from wwm_tf.text.user_dict import UserDict
 
 _BY_RECIPE = "unless the recipe sets it."
 _WORDS = Need("whole-word masks or markers", lambda options: options.finds_words)
@@ -51,6 +55,9 @@ class CreationOptions(RecipeOptions, CorpusOptions, TextOptions):
         needs=_WORDS,
     )
     ltp_model: str = option("LTP/legacy", "LTP's model: a folder with cws_model.bin, or a name on the hub.", needs=_LTP)
+    user_dict: str | None = option(
+        None, "Word lists, separated by commas. Their words are masked whole, with any segmenter.", needs=_WORDS
+    )
 
     max_seq_length: int | None = option(
         None, "The number of tokens in a record, including [CLS] and [SEP]. By default 128.", least=5, most=4096
@@ -84,6 +91,13 @@ class CreationOptions(RecipeOptions, CorpusOptions, TextOptions):
         """Returns the option if it is given, and otherwise the recipe's value for it."""
         recipe = self.chosen_recipe or recipes.RECIPES["bert_wwm"]  # Its data is Google's, with whole-word masks.
         return getattr(recipe, recipe_name or name) if getattr(self, name) is None else getattr(self, name)
+
+    @functools.cached_property
+    def user_words(self) -> "UserDict | None":
+        """The words of --user_dict. The files are read only once."""
+        from wwm_tf.readers.word_lists import read_user_dict
+
+        return read_user_dict(self.user_dict, self.word_list) if self.user_dict else None
 
     @property
     def length(self) -> int:

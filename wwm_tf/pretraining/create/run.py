@@ -64,6 +64,7 @@ class _Creation:
         """Takes the settings from the options, the recipe and the vocabulary's model, before any text is read."""
         self.options = options
         self.counts: Statistics = collections.Counter()  # It counts documents, tokens, words, unknown and held_out.
+        self.matches = collections.Counter[int]()  # It counts the words of --user_dict, by their index.
         self.outputs = Outputs.plan(options.output_file, options.eval_output_file, options.num_shards)
         self.corpus = options.corpus(options.input_file, excluded=self.outputs.all_paths())
         vocab_file = locations.find_vocabulary(options.vocab_file)
@@ -79,7 +80,9 @@ class _Creation:
         segmenter = options.segmenter if options.finds_words else None
         ltp_model_file = segmenters.find_ltp_model(options.ltp_model) if segmenter == "ltp" else None
         annotators = tuple(variant.annotator for variant in self.variants)
-        self.text = blocks.TextSettings(vocabulary, do_lower_case, segmenter, ltp_model_file, annotators)
+        self.text = blocks.TextSettings(
+            vocabulary, do_lower_case, segmenter, ltp_model_file, annotators, options.user_words
+        )
         self.corpus.tokenizer = Tokenizer(vocabulary, do_lower_case)
 
         is_masked = not options.or_default("dynamic_masking")
@@ -139,6 +142,8 @@ class _Creation:
         held_out = f", {counts['held_out'] / counts['tokens']:.1%} held out" if self.outputs.held_out else ""
         unknown = f"{counts['unknown'] / counts['tokens']:.2%} {UNK}"
         _log.info(f"{counted(counts['documents'], 'document')}, {tokens}{markers}{words}, {unknown}{held_out}.")
+        if text.user_dict:
+            _report_matches(text.user_dict.words(), self.matches)
         for paths, summary in zip((self.outputs.training, self.outputs.held_out), summaries, strict=True):
             if paths:
                 _log.info(f"{some_of(paths, 1)}: {describe(summary, self.format.is_masked, self.options.makes_pairs)}.")
@@ -151,6 +156,8 @@ class _Creation:
 
         with progress.bar("Reading", corpus_bytes, "B", unit_scale=True) as bar:
             for block in workers.map(functools.partial(blocks.code_tokens, self.text), text_blocks()):
+                if self.text.user_dict:
+                    self.matches.update(block.pop(blocks.USER_WORDS).tolist())
                 self.counts["tokens"] += len(codes := block["codes"])
                 self.counts["words"] += int(np.count_nonzero(blocks.levels_of(codes)))
                 self.counts["unknown"] += int(np.count_nonzero(blocks.ids_of(codes) == self.text.vocabulary.ids[UNK]))
@@ -203,6 +210,15 @@ class _Creation:
             fingerprint=metadata.fingerprint(path),
         )
         formats.write(metadata.path_for(path), info.to_dict())
+
+
+def _report_matches(words: list[str], matches: collections.Counter[int]) -> None:
+    if not matches:
+        _log.warning(f"--user_dict matched 0 times: the corpus has none of its words, such as {words[0]!r:.40}.")
+        return
+    commonest = ", ".join(f"{words[index]} ({count:,})" for index, count in matches.most_common(3))
+    share = f"{len(matches):,} of its {counted(len(words), 'word')}"
+    _log.info(f"--user_dict matched {counted(matches.total(), 'time')}, with {share}. The commonest: {commonest}.")
 
 
 def _write(

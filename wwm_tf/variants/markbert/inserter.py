@@ -17,7 +17,7 @@ _is_letter = characters.CharacterTable(lambda character: character.isalpha() and
 
 class MarkerInserter(Annotator):
     def __init__(self, markers: Markers, vocabulary: Vocabulary) -> None:
-        self._segmenter = markers.segmenter
+        self._segmenter, self._user_dict = markers.segmenter, markers.user_dict
         self._ids = dict(zip([None, *TAG_MARKERS], markers.ids(vocabulary.ids), strict=False))
         if markers.ltp_model and not os.path.exists(markers.ltp_model):
             raise UserError(
@@ -59,17 +59,32 @@ class MarkerInserter(Annotator):
             words = self._cut(visible.text)
             marker_ids = np.full(len(words), self._ids[None])
         starts = segmenters.starts_of(words, visible)
-        if not self._listed or not words:
+        if not words:
             return starts, marker_ids
-        # A listed word is one word, however the segmenter cut it. Its last part decides its part of speech.
+        own_insides = np.zeros(0, np.int64)
+        if self._user_dict:
+            _, firsts, ends = self._user_dict.find(text).T
+            starts, marker_ids = _joined(starts, marker_ids, firsts, ends)
+            own_insides = _insides(firsts, ends)
+        if not self._listed:
+            return starts, marker_ids
         _, firsts, ends = self._listed(characters.folded(text)).T
         # No word begins or ends between two letters, so "AI" is not found in "air".
         is_letter = np.pad(_is_letter(characters.to_codes(text)) > 0, 1)
         is_between = is_letter[:-1] & is_letter[1:]
+        is_between[own_insides] = True  # Nor does one cut a word of the user's dictionary.
         is_whole = ~is_between[firsts] & ~is_between[ends]
-        firsts, ends = firsts[is_whole], ends[is_whole]
-        inside = ranges(firsts + 1, ends - firsts - 1)
-        merged = np.union1d(np.setdiff1d(starts, inside), [*firsts, *ends]).astype(np.int64)
-        listed_ids = np.full(len(merged), _NO_MARKER)
-        listed_ids[merged.searchsorted(firsts)] = marker_ids[starts.searchsorted(ends) - 1]
-        return merged, listed_ids
+        starts, marker_ids = _joined(starts, marker_ids, firsts[is_whole], ends[is_whole])
+        return starts, np.where(np.isin(starts, firsts[is_whole]), marker_ids, _NO_MARKER)
+
+
+def _insides(firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return ranges(firsts + 1, ends - firsts - 1)
+
+
+def _joined(
+    starts: np.ndarray, marker_ids: np.ndarray, firsts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Makes one word of each span, however the segmenter cut it. Its last part decides its part of speech."""
+    joined = np.union1d(np.setdiff1d(starts, _insides(firsts, ends)), np.append(firsts, ends))
+    return joined, marker_ids[np.append(starts.searchsorted(joined[1:]), len(starts)) - 1]

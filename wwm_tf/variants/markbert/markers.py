@@ -5,6 +5,7 @@ import functools
 from collections.abc import Mapping
 
 from wwm_tf.errors import UserError
+from wwm_tf.text.user_dict import UserDict
 
 # MarkBERT has markers for these tags of the Chinese Treebank.
 TAGS = (
@@ -22,6 +23,7 @@ class Markers:
     segmenter: str = "jieba"
     ltp_model: str | None = None  # It is a local folder or file. None means the published model.
     words: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # If there are any, only they are marked.
+    user_dict: UserDict | None = None
 
     def ids(self, token_ids: Mapping[str, int]) -> list[int]:
         """Returns the ids of the markers, the plain one first."""

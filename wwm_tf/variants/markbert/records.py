@@ -43,7 +43,7 @@ class MarkedRecords(RecordHooks):
             raise FlagError("Part-of-speech markers need --segmenter=jieba or ltp.")
         if options.confusions != "none":
             check_word_files(options)
-        markers = dataclasses.replace(markers, segmenter=options.segmenter, ltp_model=_ltp_model(options))
+        markers = Markers(markers.kind, options.segmenter, _ltp_model(options), markers.words, options.user_words)
         return cls(markers, options.confusions != "none")
 
     @classmethod

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from wwm_tf.text.tokens import Annotator
     from wwm_tf.text.vocabulary import Vocabulary
 
-_NOTE_FILE = "MARKERS.md"
+_NOTE_FILE, _WORDS_FILE = "MARKERS.md", "MARKERS_user_dict.txt"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,8 @@ class MarkBert(Variant):
 
         markers = None if options.markers == "none" else self.markers
         if options.markers not in (None, "none"):
-            markers = Markers(options.markers, words=markers.words if markers else ())
+            kept = markers or Markers()
+            markers = Markers(options.markers, words=kept.words, user_dict=kept.user_dict)
         require(options, "marked_words_file", Need("markers, such as --markers=plain", lambda _: markers))
         if markers and (path := options.marked_words_file):
             if len(words := read_word_list(options.word_list(path)).words) > MAX_MARKED_WORDS:
@@ -71,6 +72,8 @@ class MarkBert(Variant):
     ) -> str:
         assert self.markers
         staging.write(os.path.join(folder, _NOTE_FILE), _note_on(self.markers))
+        if self.markers.user_dict:
+            staging.write(os.path.join(folder, _WORDS_FILE), "\n".join([*self.markers.user_dict.words(), ""]))
         return f"The model expects a marker after each word, which its tokenizer does not add. See {_NOTE_FILE}."
 
 
@@ -88,6 +91,11 @@ def _note_on(marking: Markers) -> str:
         "ids.append(tokenizer.sep_token_id)\n```\n\n"
         "Leave the markers' positions out when you read tags or answers. A tagger takes each character by itself.\n"
     )
+    if marking.user_dict:
+        note += (
+            f"\nEach word of `{_WORDS_FILE}` counted as one word, in either script, however the segmenter cut it. "
+            "Where such words overlapped, the leftmost one was taken, and the longest of those.\n"
+        )
     if marking.kind == "pos":
         listed = ", ".join(f"{tag} `{token}`" for tag, token in TAG_MARKERS.items())
         note += f"\nThese Chinese Treebank tags have their own markers, which replace that one: {listed}.\n"
