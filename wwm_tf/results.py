@@ -19,6 +19,31 @@ class Classification:
 
 
 @dataclasses.dataclass(frozen=True)
+class Labels:
+    """The result of a multi-label classifier."""
+
+    labels: list[str]  # Those whose probability is above the model's threshold, the likeliest first.
+    probabilities: dict[str, float]  # The probability of every label. They need not add up to one.
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """The result of a regression model or a reranker."""
+
+    score: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Choice:
+    """The text is choices[index]."""
+
+    text: str
+    index: int
+    probability: float
+    probabilities: list[float]  # The probability of every choice, in their order.
+
+
+@dataclasses.dataclass(frozen=True)
 class Answer:
     """The text is passage[start:end]. YES, NO and the empty text, which means no answer, have no offsets."""
 

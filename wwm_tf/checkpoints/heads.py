@@ -9,10 +9,14 @@ from wwm_tf import catalog
 
 @dataclasses.dataclass(frozen=True)
 class HeadConfig:
-    """Each task has a subclass, whose fields are saved in wwm_tf.json. Two are equal if one's weights fit the other."""
+    """Each task has a subclass, whose fields are saved in wwm_tf.json. Two are equal if one's weights fit the other.
+
+    If a task has further kinds of head, they are direct subclasses of its own class, in the same module.
+    """
 
     kind: ClassVar[str]  # Its name in wwm_tf.json.
-    transformers_task: ClassVar[str]  # Completes the class name "BertFor...".
+    transformers_task: ClassVar[str]  # Completes the class name "BertFor...". It is empty for a BertModel.
+    transformers_settings: ClassVar[Mapping[str, Any]] = {}  # Further keys for a bundle's config.json.
     # The name of each part of the head in messages, by its tensors' prefix. transformers has only the first part.
     scopes: ClassVar[Mapping[str, str]] = {"output_": "head for these labels"}
     pytorch_names: ClassVar[Mapping[str, str]] = {
@@ -23,7 +27,7 @@ class HeadConfig:
     data_files: ClassVar[tuple[str, ...]] = ()  # The files that `read_data` reads.
 
     @classmethod
-    def from_transformers(cls, config: Mapping[str, Any]) -> Self | str:
+    def from_transformers(cls, config: Mapping[str, Any]) -> "HeadConfig | str":
         """Returns the head of a model of this task in transformers, or a phrase for what is not supported."""
         return cls()
 
@@ -38,6 +42,10 @@ class HeadConfig:
     def as_resumed(self, saved: Self) -> Self:
         """Returns the head for a run whose folder holds `saved`. A resumed run keeps its first settings."""
         return self
+
+    def for_transformers(self, tensors: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """Returns a head with the same results that transformers can compute, and the tensors that it changes."""
+        return self, {}
 
     def read_data(self, folder: str) -> Any:
         """Returns what the head needs besides its weights, such as a word list."""
@@ -77,7 +85,7 @@ class HeadConfig:
 
 
 def head_types() -> list[type[HeadConfig]]:
-    return [task.head_type for task in catalog.tasks().values()]
+    return [kind for task in catalog.tasks().values() for kind in (task.head_type, *task.head_type.__subclasses__())]
 
 
 def data_files() -> list[str]:

@@ -1,6 +1,8 @@
 """Decides what a fine-tuned head becomes in transformers, and what the user of its bundle must be told."""
 
+import collections
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from wwm_tf.checkpoints import names
@@ -10,6 +12,14 @@ from wwm_tf.checkpoints.loading import Loaded
 from wwm_tf.modeling.variant import variant_types
 
 _log = logging.getLogger(__name__)
+
+
+def adapted(description: Description, tensors: Mapping[str, Any]) -> tuple[Description, Mapping[str, Any]]:
+    """Returns the model with its head in the form that transformers can compute, if the head has such a form."""
+    if not description.settings.head:
+        return description, tensors
+    head, changed = description.settings.head.for_transformers(tensors)
+    return description.with_settings(head=head), collections.ChainMap(changed, tensors)  # type: ignore[arg-type]
 
 
 def obstacle(description: Description) -> str | None:
@@ -33,9 +43,9 @@ def config_entries(description: Description, loaded: Loaded) -> dict[str, Any]:
     """Returns the keys of config.json that name the head. A head that is kept apart leaves no trace there."""
     if not description.settings.head and names.MASKED_LM not in loaded.missing_heads:
         return {"architectures": ["BertForMaskedLM" if loaded.missing_heads else "BertForPreTraining"]}
-    if not (head := usable_head(description)):
+    if not (head := usable_head(description)) or not head.transformers_task:
         return {"architectures": ["BertModel"]}
-    entries: dict[str, Any] = {"architectures": [f"BertFor{head.transformers_task}"]}
+    entries: dict[str, Any] = {"architectures": [f"BertFor{head.transformers_task}"], **head.transformers_settings}
     if labels := head.transformers_labels():
         entries["id2label"] = {str(index): label for index, label in enumerate(labels)}
         entries["label2id"] = {label: labels.index(label) for label in labels}
@@ -52,7 +62,7 @@ def tensors_apart(description: Description) -> dict[str, tuple[str, ...]]:
 
 def report(description: Description, length: int) -> None:
     """Tells the user how to get our results in transformers, whose tokenizer truncates a text to `length` tokens."""
-    if (head := description.settings.head) and (cause := obstacle(description)):
+    if (head := description.settings.head) and head.scopes and (cause := obstacle(description)):
         _log.warning(
             f"{cause}. So the bundle is a BertModel with no head, and a pipeline would add a random one. The trained "
             f"head is in {head.head_file}, where wwm_tf finds it."
