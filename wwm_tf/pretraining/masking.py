@@ -76,6 +76,11 @@ class Masking:
     def noise_width(self, length: int) -> int:
         return length + 2 * self.max_predictions
 
+    def budget(self, input_mask: Array, ops: NumpyOperations) -> Array:
+        """Returns the number of tokens to mask in each row, as [batch, 1]."""
+        shares = np.round(np.arange(input_mask.shape[1] + 1) * self.masked_lm_prob)
+        return ops.look_up(np.clip(shares, 1, self.max_predictions).astype(np.int32), ops.count_true(input_mask > 0))
+
     def apply(self, batch: dict[str, Array], noise: Array, ops: NumpyOperations) -> dict[str, Array]:
         """Turns unmasked features into Google's, with the weights as integers.
 
@@ -110,9 +115,7 @@ class Masking:
 
         Returns their positions in ascending order, as [batch, max_predictions]. Unused slots hold the length.
         """
-        length = word_ids.shape[1]
-        budgets = np.clip(np.round(np.arange(length + 1) * self.masked_lm_prob), 1, self.max_predictions)
-        budget = ops.look_up(budgets.astype(np.int32), ops.count_true(input_mask > 0))  # [batch, 1]
+        length, budget = word_ids.shape[1], self.budget(input_mask, ops)
         columns = np.arange(length, dtype=np.int32)
         word_sizes = ops.count_each(word_ids, length)
         word_ranks = noise // MAX_SEQ_LENGTH * MAX_SEQ_LENGTH

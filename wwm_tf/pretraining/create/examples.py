@@ -59,13 +59,13 @@ def count(features: Features, variants: Iterable[RecordHooks] = ()) -> Statistic
     )
 
 
-def describe(statistics: Statistics, is_masked: bool, next_sentence: bool) -> str:
+def describe(statistics: Statistics, is_masked: bool, pair_names: tuple[str, str] | None) -> str:
     records, examples, tokens = statistics["records"], statistics["examples"], statistics["tokens"]
     facts = [
         f"{records:,} records of {examples:,} examples" if examples > records else f"{records:,} records",
         f"{tokens / statistics['positions']:.0%} full",
         f"{statistics['masked'] / tokens:.1%} of tokens masked" if is_masked else "masked during training",
-        f"{statistics['random_pairs'] / examples:.1%} random pairs" if next_sentence else "no pairs",
+        f"{statistics['random_pairs'] / examples:.1%} {pair_names[1]}s" if pair_names else "no pairs",
     ]
     added = [name for name, count in statistics.items() if name.startswith(_ADDED) and count]
     return ", ".join(facts + [f"{statistics[name]:,} {name.removeprefix(_ADDED)}" for name in added])

@@ -13,6 +13,7 @@ import numpy as np
 from wwm_tf.pretraining.create import blocks
 
 # The positions of segments A and B in the token store. Without next-sentence pairs, B is empty.
+# "is_random" is the pair's label. In the task of sentence order, it says that the two segments are swapped.
 INSTANCE = np.dtype([("starts", np.int64, 2), ("lengths", np.int16, 2), ("is_random", bool)])
 
 _SHORTEST_TAIL = 8  # If fewer tokens of a document would be left, an example stops before their sentence.
@@ -55,6 +56,7 @@ class InstanceSettings:
     next_sentence: bool
     short_seq_prob: float
     single_sentence_prob: float = 0.0  # It applies only without pairs.
+    swaps_segments: bool = False  # B always follows A, and half of the pairs are swapped.
 
     @property
     def text_tokens(self) -> int:
@@ -67,13 +69,18 @@ def make_instances(
 ) -> np.ndarray:
     """Returns instances that cover each token of `text` `copies` times. Random segments come from `partners`."""
     cutter = _Cutter(text, settings, random)
-    cut = cutter.pairs if settings.next_sentence else cutter.sequences
+    is_ordering = settings.next_sentence and settings.swaps_segments
+    cut = cutter.consecutive_pairs if is_ordering else cutter.pairs if settings.next_sentence else cutter.sequences
     start, split, stop, room, is_random = np.array(list(cut(text.spans.tolist() * copies)), np.int64).reshape(-1, 5).T
     instances = np.zeros(len(start), INSTANCE)
     instances["starts"] = np.stack([start, split], axis=1)
     instances["lengths"] = np.stack([split - start, stop - split], axis=1)
     instances["is_random"] = is_random
-    if (chosen := np.flatnonzero(is_random)).size:
+    chosen = np.flatnonzero(is_random)
+    if is_ordering:
+        for name in ("starts", "lengths"):
+            instances[name][chosen] = instances[name][chosen, ::-1]
+    elif chosen.size:
         instances["starts"][chosen, 1], instances["lengths"][chosen, 1] = _random_segments(
             start[chosen], split[chosen], room[chosen], settings.text_tokens, partners, random
         )
@@ -116,6 +123,30 @@ class _Cutter:
                 yield start, split, stop, room, is_random
                 random_surplus += 1 if is_random else -1
                 start = split if is_random else stop
+
+    def consecutive_pairs(self, spans: list[list[int]]) -> Iterator[_Cut]:
+        for start, end in spans:
+            while start < end:
+                room, where, coin = next(self._draws)
+                stop = self._stop_between_sentences(start, end, room)
+                split = _pick_between(self._sentences, start, stop, where)
+                split = split or _pick_between(self._words, start, stop, where)
+                yield start, split or stop, stop, room, coin and split is not None  # One word alone has no B.
+                start = stop
+
+    def _stop_between_sentences(self, start: int, end: int, room: int) -> int:
+        """Prefers two or more whole sentences, because a broken sentence would show which segment comes first."""
+        first = bisect_right(self._sentences, start)
+        stops = self._sentences[first : bisect_left(self._sentences, min(end, start + self._most + 1))]
+        if end - start <= self._most:
+            stops.append(end)
+        if not stops:
+            return self._stop(start, end, self._most)
+        count = max(bisect_right(stops, start + room), min(2, len(stops)))
+        leaves_one = bisect_left(self._sentences, end) == first + count
+        if leaves_one and count > 2:
+            return stops[count - 2]
+        return stops[-1 if leaves_one else count - 1]
 
     def _stop(self, start: int, end: int, room: int) -> int:
         """Returns where the text from `start` must stop in order to fit into `room` tokens."""

@@ -15,7 +15,7 @@ from wwm_tf.pretraining.create.packing import Packing
 from wwm_tf.pretraining.create.token_store import TokenStore
 from wwm_tf.pretraining.masking import NOISE_RANGE, Masking, NumpyOperations
 from wwm_tf.pretraining.records import tfrecord
-from wwm_tf.pretraining.records.variant_hooks import RecordHooks, Transform
+from wwm_tf.pretraining.records.variant_hooks import Features, RecordHooks, Transform
 
 _PARTNER_BLOCKS = 3  # Random second segments come from the block itself and from this many random blocks.
 _PLANNING, _SHUFFLING, _MASKING, _PACKING, _TRANSFORMING = range(5)
@@ -43,7 +43,7 @@ class RecordMaker:
     held_out: HeldOut | None
     variants: tuple[RecordHooks, ...]
     transforms: tuple[Transform, ...]
-    masking: Masking | None
+    masker: Transform | None
     packing: Packing | None
     cls_id: int
     sep_id: int
@@ -79,10 +79,8 @@ class RecordMaker:
         features = examples.build_features(self.store, chunk.instances, length, self.cls_id, self.sep_id)
         for index, transform in enumerate(self.transforms):
             features = transform(features, self._random(_TRANSFORMING + index, chunk.split, chunk.first_example))
-        if self.masking:
-            random = self._random(_MASKING, chunk.split, chunk.first_example)
-            shape = (len(chunk.instances), self.masking.noise_width(length))
-            features = self.masking.apply(features, _noise(random, *shape), NumpyOperations())
+        if self.masker:
+            features = self.masker(features, self._random(_MASKING, chunk.split, chunk.first_example))
             features["masked_lm_weights"] = features["masked_lm_weights"].astype(np.float32)
         return features
 
@@ -93,6 +91,11 @@ class RecordMaker:
 
     def _random(self, *coordinates: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *coordinates])
+
+
+def mask(masking: Masking, features: Features, random: np.random.Generator) -> Features:
+    rows, length = features["input_ids"].shape
+    return masking.apply(features, _noise(random, rows, masking.noise_width(length)), NumpyOperations())
 
 
 def _noise(random: np.random.Generator, rows: int, width: int) -> np.ndarray:

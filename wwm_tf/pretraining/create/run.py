@@ -28,7 +28,7 @@ from wwm_tf.pretraining.create.instances import INSTANCE, InstanceSettings
 from wwm_tf.pretraining.create.options import CreationOptions
 from wwm_tf.pretraining.create.outputs import Outputs
 from wwm_tf.pretraining.create.packing import Packing
-from wwm_tf.pretraining.create.record_maker import Chunk, RecordMaker, Split
+from wwm_tf.pretraining.create.record_maker import Chunk, RecordMaker, Split, mask
 from wwm_tf.pretraining.create.token_store import TokenStore
 from wwm_tf.pretraining.create.workers import Workers, available_cores
 from wwm_tf.pretraining.masking import Masking
@@ -146,7 +146,7 @@ class _Creation:
             _report_matches(text.user_dict.words(), self.matches)
         for paths, summary in zip((self.outputs.training, self.outputs.held_out), summaries, strict=True):
             if paths:
-                _log.info(f"{some_of(paths, 1)}: {describe(summary, self.format.is_masked, self.options.makes_pairs)}.")
+                _log.info(f"{some_of(paths, 1)}: {describe(summary, self.format.is_masked, self.format.pair_names)}.")
 
     def _tokenize(self, corpus_bytes: int, workers: Workers) -> Iterator[dict[str, np.ndarray]]:
         def text_blocks() -> Iterator[blocks.TextBlock]:
@@ -178,10 +178,14 @@ class _Creation:
         seed, share = options.random_seed, options.eval_fraction or _EVAL_FRACTION
         held_out = HeldOut.choose(store, share, seed, workers) if self.outputs.held_out else None
         transforms = tuple(filter(None, (variant.transform(options, store, vocabulary) for variant in variants)))
-        chances = map(options.or_default, ("short_seq_prob", "single_sentence_prob"))
-        settings = InstanceSettings(options.length, options.makes_pairs, *chances)
+        short, single = map(options.or_default, ("short_seq_prob", "single_sentence_prob"))
+        settings = InstanceSettings(options.length, options.makes_pairs, short, single, self.format.swaps_segments)
+        masker = None
+        if usual := self.masking:
+            maskers = (variant.masker(options, store, vocabulary, usual) for variant in variants)
+            masker = next(filter(None, maskers), functools.partial(mask, usual))
         ids = vocabulary.ids[CLS], vocabulary.ids[SEP]
-        return RecordMaker(store, settings, held_out, variants, transforms, self.masking, self.packing, *ids, seed)
+        return RecordMaker(store, settings, held_out, variants, transforms, masker, self.packing, *ids, seed)
 
     def _plan(self, maker: RecordMaker, workers: Workers, scratch: str) -> dict[Split, DiskShuffle]:
         plans = {split: DiskShuffle(os.path.join(scratch, f"plans-{split}"), INSTANCE) for split in Split}

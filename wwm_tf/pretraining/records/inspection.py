@@ -22,6 +22,7 @@ _BATCH_SIZE = 500
 def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, shown: int) -> Iterator[str]:
     """Yields the lines that show the first examples, and then statistics. Unmasked records are masked once."""
     sampled = min(len(records), max(_SAMPLED_RECORDS, shown))
+    pair_names = records.format.pair_names
     statistics: examples.Statistics = collections.Counter()
     dataset = batches.evaluation_batches(records, masking, _BATCH_SIZE, sampled, tf.distribute.InputContext())
     for padded in dataset.as_numpy_iterator():
@@ -29,8 +30,8 @@ def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, 
         rows = ({name: feature[row] for name, feature in batch.items()} for row in range(len(batch["input_ids"])))
         numbered = enumerate(itertools.chain.from_iterable(map(packing.unpack, rows)), statistics["examples"] + 1)
         for number, example in itertools.islice(numbered, max(shown - statistics["examples"], 0)):
-            kind = "random pair" if example["next_sentence_labels"][0] else "true continuation"
-            yield f"Example {number}, {kind}" if records.format.next_sentence else f"Example {number}"
+            kind = f", {pair_names[example['next_sentence_labels'][0]]}" if pair_names else ""
+            yield f"Example {number}{kind}"
             yield from (f"  {line}" for line in _render(example, vocabulary, records.format.variants))
             yield ""
         statistics.update(examples.count(batch, records.format.variants))
@@ -39,10 +40,11 @@ def report(records: RecordSet, vocabulary: Vocabulary, masking: Masking | None, 
     length, slots = records.format.max_seq_length, records.format.max_predictions_per_seq
     when = "" if records.format.is_masked else ", drawn anew during training"
     yield f"{records.name}: {len(records):,} records of length {length}, at most {slots} masks each{when}."
-    yield f"Read {examples.describe(statistics, True, records.format.next_sentence)}."
+    yield f"Read {examples.describe(statistics, True, pair_names)}."
     hidden, kept = (statistics[name] / max(statistics["masked"], 1) for name in ("hidden", "kept"))
+    other = next(filter(None, (variant.replacement_name for variant in records.format.variants)), "a random token")
     yield (
-        f"Of the masked tokens, {hidden:.1%} show {MASK}, {1 - hidden - kept:.1%} a random token and "
+        f"Of the masked tokens, {hidden:.1%} show {MASK}, {1 - hidden - kept:.1%} {other} and "
         f"{kept:.1%} themselves. {statistics['unknown'] / statistics['tokens']:.2%} of tokens are {UNK}."
     )
 
@@ -73,7 +75,7 @@ def _render(example: dict[str, np.ndarray], vocabulary: Vocabulary, variants: Se
     yield f"text:  {_tidy(''.join(f'⟦{text}⟧' if masked else text for masked, text in texts))}"
     yield f"input: {_tidy(written(seen))}"
     for variant in variants:
-        yield from variant.describe(example, lambda end: _tidy(written(original[:end])))
+        yield from variant.describe(example | {"original_ids": original}, lambda ids: _tidy(written(ids)))
 
 
 def _spaced(token: str) -> str:

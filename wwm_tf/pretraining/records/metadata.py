@@ -40,6 +40,17 @@ class RecordFormat:
         return own | {name: value for variant in self.variants for name, value in vars(variant).items()}
 
     @property
+    def swaps_segments(self) -> bool:
+        return any(variant.swaps_segments for variant in self.variants)
+
+    @property
+    def pair_names(self) -> tuple[str, str] | None:
+        """What the pairs with the labels 0 and 1 are called. It is None without pairs."""
+        if not self.next_sentence:
+            return None
+        return ("pair in order", "swapped pair") if self.swaps_segments else ("true continuation", "random pair")
+
+    @property
     def is_packed(self) -> bool:
         return self.max_examples_per_seq > 1
 

@@ -10,7 +10,7 @@ from wwm_tf import catalog
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.pretraining.create.token_store import TokenStore
-from wwm_tf.pretraining.masking import MaskingStep
+from wwm_tf.pretraining.masking import Masking, MaskingStep
 from wwm_tf.text.tokens import Annotator
 from wwm_tf.text.vocabulary import Vocabulary
 
@@ -39,7 +39,21 @@ class RecordHooks:
         """Returns a step that changes the examples before they are masked. It must be picklable."""
         return None
 
+    def masker(self, options: Any, store: TokenStore, vocabulary: Vocabulary, usual: Masking) -> Transform | None:
+        """Returns a step that takes the place of the `usual` static masking. It must be picklable."""
+        return None
+
     def masking_step(self, vocabulary: Vocabulary) -> MaskingStep | None:
+        return None
+
+    @property
+    def swaps_segments(self) -> bool:
+        """Whether the task for pairs is sentence order: B always follows A, and label 1 means that they are swapped."""
+        return False
+
+    @property
+    def replacement_name(self) -> str | None:
+        """What `wwm-tf inspect` calls the replacement of a masked token, if it is not a random token."""
         return None
 
     def features(self, is_masked: bool) -> dict[str, int]:
@@ -55,8 +69,11 @@ class RecordHooks:
         """The signs with which `wwm-tf inspect` shows the markers that the variant inserts, by token."""
         return {}
 
-    def describe(self, example: Features, text_before: Callable[[int], str]) -> Iterator[str]:
-        """Yields further lines for `wwm-tf inspect`. `text_before` returns the example's text up to a position."""
+    def describe(self, example: Features, written: Callable[[np.ndarray], str]) -> Iterator[str]:
+        """Yields further lines for `wwm-tf inspect`.
+
+        The example also has "original_ids", which are its ids before masking. `written` turns ids into text.
+        """
         yield from ()
 
     def check_combined(self, others: Collection["RecordHooks"]) -> None:

@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
@@ -42,7 +44,7 @@ class PinyinRecords(RecordHooks):
             return {}
         return {"pinyin_ids": len(pinyin.SYLLABLES)} | ({} if is_masked else {"phrase_mask": 2})
 
-    def describe(self, example: Features, text_before: Callable[[int], str]) -> Iterator[str]:
+    def describe(self, example: Features, written: Callable[[np.ndarray], str]) -> Iterator[str]:
         if self.has_pinyin:
             yield f"sound: {' '.join(pinyin.SYLLABLES[number] or '-' for number in example['pinyin_ids'])}"
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from wwm_tf.pretraining.create import similar_words
 from wwm_tf.pretraining.create.examples import token_features
 from wwm_tf.text.matcher import ranges
-from wwm_tf.variants.markbert import replacements
 
 NORMAL_SCORED_PROB = 0.15  # If all normal words were scored, they would far outnumber the replaced ones.
 
@@ -17,7 +17,7 @@ class MarkerMix:
     marker_ids: Sequence[int]
     unmarked_prob: float
     replaced_word_prob: float
-    tables: Sequence[replacements.Replacements]  # Each class but "normal" has one. Without them, no word is replaced.
+    tables: Sequence[similar_words.Replacements]  # Each class but "normal" has one. Without them, no word is replaced.
 
     def apply(self, features: dict[str, np.ndarray], random: np.random.Generator) -> dict[str, np.ndarray]:
         """Returns the mix. If words are replaced, marker_labels has the class plus 1 at each scored marker, else 0."""
@@ -41,11 +41,10 @@ class MarkerMix:
         ids = features["input_ids"]
         classes, tried = np.zeros(len(markers), np.uint8), random.random(len(markers)) < self.replaced_word_prob
         starts = (markers - sizes)[tried]
-        keys = replacements.keys_of(ids.ravel(), starts, sizes[tried])
+        keys = similar_words.keys_of(ids.ravel(), starts, sizes[tried])
         drawn = np.stack([table.draw(keys, random) for table in self.tables])  # [kinds, words]
         kinds = np.argmax((1 + random.random(drawn.shape)) * (drawn > 0), axis=0)  # Each kind is equally likely.
-        new_ids = replacements.ids_of(drawn[kinds, np.arange(len(keys))])
-        ids.put((starts[:, None] + np.arange(replacements.MAX_WORD_LENGTH))[new_ids > 0], new_ids[new_ids > 0])
+        similar_words.put(ids, starts, drawn[kinds, np.arange(len(keys))])
         classes[tried] = (kinds + 1) * drawn.any(axis=0)
 
         is_scored = (classes > 0) | (random.random(len(markers)) < NORMAL_SCORED_PROB)

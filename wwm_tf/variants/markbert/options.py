@@ -3,9 +3,9 @@
 import dataclasses
 
 from wwm_tf.checkpoints.options import TextOptions
-from wwm_tf.errors import FlagError
-from wwm_tf.options import Need, option, uncompared_option
+from wwm_tf.options import Need, uncompared_option
 from wwm_tf.pretraining.create.options import CreationOptions
+from wwm_tf.pretraining.create.similar_word_options import SimilarWordOptions
 from wwm_tf.pretraining.options import share_option
 from wwm_tf.pretraining.recipes import Phase, PretrainingRecipe
 
@@ -14,11 +14,7 @@ _RECIPE = PretrainingRecipe({2: Phase(None, 256)}, "adamw", False, learning_rate
 MARKERS_OF_RECIPES = {"markbert": "plain", "markbert_pos": "pos"}
 RECIPES = dict.fromkeys(MARKERS_OF_RECIPES, _RECIPE)
 _MARKERS = Need("markers, such as --markers=plain or --recipe=markbert", lambda options: options.has_markers)
-
-
-def _confusions(*kinds: str) -> list[Need]:
-    what = " or ".join(f"--confusions={kind}" for kind in kinds)
-    return [_MARKERS, Need(what, lambda options: options.confusions in (None, *kinds))]
+_CONFUSIONS = Need("--confusions=sound, synonyms or both", lambda options: options.confusions != "none")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,34 +28,21 @@ class MarkerOptions(TextOptions):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class MarkedRecordOptions(CreationOptions):
+class MarkedRecordOptions(CreationOptions, SimilarWordOptions):
     unmarked_prob: float | None = share_option(
         None, "The share of examples that get no markers. By default 0.3.", needs=_MARKERS
     )
-    confusions: str | None = option(
-        None,
-        "What replaces words for replaced word detection. By default sound-alikes, and synonyms if a file gives them.",
-        choices=["none", "sound", "synonyms", "both"],
-        needs=Need(_MARKERS.what, lambda options: options.has_markers or options.confusions == "none"),
-    )
     replaced_word_prob: float = share_option(
-        0.3, "The share of replaceable words that are replaced.", needs=_confusions("sound", "synonyms", "both")
+        0.3, "The share of replaceable words that are replaced.", needs=[_MARKERS, _CONFUSIONS]
     )
-    synonyms_file: str | None = option(
-        None, "An Open Wordnet's .tab file, Cilin, or word vectors as text.", needs=_confusions("synonyms", "both")
-    )
-    sound_alikes_file: str | None = option(
-        None, "A word list to draw sound-alikes from, besides the corpus's words.", needs=_confusions("sound", "both")
-    )
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.confusions in ("synonyms", "both") and not self.synonyms_file:
-            raise FlagError(f"--confusions={self.confusions} needs --synonyms_file.")
 
     @property
     def has_markers(self) -> bool:
         return (getattr(self, "markers", None) or MARKERS_OF_RECIPES.get(self.recipe or "", "none")) != "none"
+
+    @property
+    def replaces_words(self) -> bool:
+        return super().replaces_words or self.has_markers
 
     @property
     def finds_words(self) -> bool:

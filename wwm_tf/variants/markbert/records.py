@@ -12,6 +12,7 @@ from wwm_tf.errors import FlagError, UserError
 from wwm_tf.io import files, hub
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.pretraining.create import blocks
+from wwm_tf.pretraining.create.similar_words import check_word_files
 from wwm_tf.pretraining.create.token_store import TokenStore
 from wwm_tf.pretraining.records.variant_hooks import Features, RecordHooks, Transform
 from wwm_tf.text import segmenters
@@ -21,7 +22,7 @@ from wwm_tf.variants.markbert.inserter import MarkerInserter
 from wwm_tf.variants.markbert.marker_mix import MarkerMix
 from wwm_tf.variants.markbert.markers import PLAIN_MARKER, TAG_MARKERS, Markers
 from wwm_tf.variants.markbert.options import MARKERS_OF_RECIPES
-from wwm_tf.variants.markbert.replacements import CLASSES, check_word_files, replacement_tables
+from wwm_tf.variants.markbert.replacements import CLASSES, replacement_tables
 from wwm_tf.variants.markbert.variant import MarkBert
 
 _UNMARKED_PROB = 0.3
@@ -74,10 +75,11 @@ class MarkedRecords(RecordHooks):
     def token_signs(self) -> Mapping[str, str]:
         return _SIGNS if self.markers else {}
 
-    def describe(self, example: Features, text_before: Callable[[int], str]) -> Iterator[str]:
+    def describe(self, example: Features, written: Callable[[np.ndarray], str]) -> Iterator[str]:
         for label, name in enumerate(CLASSES, 1):
             if ends := np.flatnonzero(example.get("marker_labels", 0) == label).tolist():
-                words = (re.split(r"\||\[CLS\]|\[SEP\]", text_before(end))[-1] for end in ends)
+                texts = (written(example["original_ids"][:end]) for end in ends)
+                words = (re.split(r"\||\[CLS\]|\[SEP\]", text)[-1] for text in texts)
                 yield f"scored as {name.replace('_', '-')}: {' '.join(words)}"
 
     def check_combined(self, others: Collection[RecordHooks]) -> None:
