@@ -4,24 +4,18 @@ import dataclasses
 
 from wwm_tf.checkpoints.options import CaseOptions
 from wwm_tf.errors import FlagError, UserError, some_of
-from wwm_tf.io import files
-from wwm_tf.options import REQUIRED, Need, option
-from wwm_tf.readers.options import CorpusOptions, WordListOptions
-
-_MAX_WORDS = 500_000
-_LEARNING = Need("words to learn, so no --words_file", lambda options: not options.words_file)
+from wwm_tf.options import REQUIRED, option
+from wwm_tf.pretraining.words.options import MAX_WORDS, MIN_COUNT, WordLearningOptions
+from wwm_tf.readers.options import WordListOptions
 
 USES_GPUS = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options(CorpusOptions, CaseOptions, WordListOptions):
+class Options(WordLearningOptions, CaseOptions, WordListOptions):
     vocab_file: str = option(REQUIRED, "The base: a vocab.txt, a model's folder or zip, or a name on the hub.")
-    output_file: str = option(REQUIRED, "The vocabulary to write.")
     input_file: str | None = option(None, "The domain's text: files, folders or globs, separated by commas.")
     words_file: str | None = option(None, "Add the words of this list, and learn none.")
-    num_words: int = option(5000, "The most entries to learn.", least=1, most=_MAX_WORDS, needs=_LEARNING)
-    random_seed: int = option(12345, "Decides which part of a large corpus is learnt from.", least=0, needs=_LEARNING)
 
     def __post_init__(self) -> None:
         if not (self.input_file or self.words_file):
@@ -31,10 +25,9 @@ class Options(CorpusOptions, CaseOptions, WordListOptions):
 def run(options: Options) -> None:
     from wwm_tf.checkpoints import description, locations
     from wwm_tf.readers.word_lists import read_word_list
-    from wwm_tf.variants.exbert.vocabulary_extension import MIN_COUNT, Extender
+    from wwm_tf.variants.exbert.vocabulary_extension import Extender
 
-    if files.exists(options.output_file):  # Records and models may depend on it.
-        raise UserError(f"{options.output_file}: exists, and is not overwritten. Remove it, or name another file.")
+    options.check_output_is_new()
     base, settings, config = description.open_vocabulary(locations.find_vocabulary(options.vocab_file))
     if base.rules.essentials:
         raise UserError(
@@ -46,8 +39,8 @@ def run(options: Options) -> None:
     corpus = options.corpus(options.input_file) if options.input_file else None
     if options.words_file:
         words = read_word_list(options.word_list(options.words_file)).words
-        if len(words) > _MAX_WORDS:
-            raise UserError(f"{options.words_file}: has {len(words):,} words. The limit is {_MAX_WORDS:,}.")
+        if len(words) > MAX_WORDS:
+            raise UserError(f"{options.words_file}: has {len(words):,} words. The limit is {MAX_WORDS:,}.")
         if not (entries := extender.usable(words)):
             raise UserError(f"{options.words_file}: none of its words is both new and able to be one token.")
         if left_out := len(words) - len(entries):

@@ -19,6 +19,16 @@ _WORDS = Need("whole-word masks or markers", lambda options: options.finds_words
 _LTP = Need("--segmenter=ltp", lambda options: options.segmenter == "ltp")
 _NO_PAIRS = Need("--nodo_next_sentence", lambda options: not (options.single_sentence_prob and options.makes_pairs))
 
+segmenter_option = functools.partial(
+    option,
+    "jieba",
+    "The word segmenter. The paper used ltp. Use whitespace for text whose words are separated by spaces.",
+    choices=["jieba", "ltp", "whitespace"],
+)
+ltp_model_option = functools.partial(
+    option, "LTP/legacy", "LTP's model: a folder with cws_model.bin, or a name on the hub.", needs=_LTP
+)
+
 
 def _records(name: str) -> Writes:
     def paths(options: Any) -> list[str]:
@@ -48,13 +58,8 @@ class CreationOptions(RecipeOptions, CorpusOptions, TextOptions):
     whole_word_prob: float | None = share_option(
         None, f"The share of examples masked by whole words. It is 1 {_BY_RECIPE}", needs=given("do_whole_word_mask")
     )
-    segmenter: str = option(
-        "jieba",
-        "The word segmenter. The paper used ltp. Use whitespace for text whose words are separated by spaces.",
-        choices=["jieba", "ltp", "whitespace"],
-        needs=_WORDS,
-    )
-    ltp_model: str = option("LTP/legacy", "LTP's model: a folder with cws_model.bin, or a name on the hub.", needs=_LTP)
+    segmenter: str = segmenter_option(needs=_WORDS)
+    ltp_model: str = ltp_model_option()
     user_dict: str | None = option(
         None, "Word lists, separated by commas. Their words are masked whole, with any segmenter.", needs=_WORDS
     )

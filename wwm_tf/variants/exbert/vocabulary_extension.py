@@ -1,22 +1,20 @@
 """Finds a domain's words, and adds to a vocabulary those that its tokenizer can then produce."""
 
 import io
-import random
 import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from wwm_tf.errors import UserError, first_line
-from wwm_tf.pretraining.create import blocks
+from wwm_tf.pretraining.words import sampling
+from wwm_tf.pretraining.words.options import MIN_COUNT
 from wwm_tf.readers.corpus import Corpus
 from wwm_tf.text import characters
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import UNK, Vocabulary
 from wwm_tf.variants.exbert.added_words import WordJoiner
 
-MIN_COUNT = 5  # A rarer token's embedding would stay nearly untrained.
-_SAMPLED_BLOCKS = 50  # These have ten million characters.
 _MAX_CHINESE_LENGTH = 8
 _WORD_START = "\u2581"  # sentencepiece marks the start of a word with this.
 _RUN = re.compile(r"([\u3400-\u9fff\U00020000-\U0002ceaf]{2,500})|([^\W\d_\u3400-\u9fff\U00020000-\U0002ceaf]{2,50})")
@@ -31,7 +29,7 @@ class Extender:
 
     def learn(self, corpus: Corpus, count: int, seed: int) -> list[str]:
         """Returns the entries that shorten a sample of the corpus most, the best first."""
-        texts = _sample(corpus, seed)
+        texts = sampling.sample(corpus, seed)
         unknown = {text[start:end] for text in texts for start, end in self._unknown_spans(text) if end == start + 1}
         pieces = _learn_pieces([self._normalized(text) for text in texts], count)
         candidates = self.usable([*pieces, *sorted(unknown)])
@@ -64,9 +62,9 @@ class Extender:
     def token_counts(self, corpus: Corpus, extended: Tokenizer) -> tuple[int, int]:
         """Returns the number of tokens in the whole corpus, with the base vocabulary and with the extended one."""
         before = after = 0
-        for block in blocks.text_blocks(corpus.read()):
-            before += len(self._base.tokenize(block.text))
-            after += len(extended.tokenize(block.text))
+        for text in sampling.texts(corpus):
+            before += len(self._base.tokenize(text))
+            after += len(extended.tokenize(text))
         return before, after
 
     def _normalized(self, text: str) -> str:
@@ -75,17 +73,6 @@ class Extender:
     def _unknown_spans(self, text: str) -> list[list[int]]:
         tokens = self._base.tokenize(text)
         return tokens.spans[tokens.ids == self._base.vocabulary.ids[UNK]].tolist()
-
-
-def _sample(corpus: Corpus, seed: int) -> list[str]:
-    """Returns a uniform sample of the corpus's blocks, by reservoir sampling."""
-    generator, texts = random.Random(seed), []
-    for index, block in enumerate(blocks.text_blocks(corpus.read())):
-        if index < _SAMPLED_BLOCKS:
-            texts.append(block.text)
-        elif (slot := generator.randrange(index + 1)) < _SAMPLED_BLOCKS:
-            texts[slot] = block.text
-    return texts
 
 
 def _learn_pieces(texts: list[str], count: int) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""Finds the words of a domain in its corpus."""
