@@ -18,6 +18,7 @@ VARIANTS = (
     "exbert",
     "markbert",
     "chinesebert",
+    "macbert",
 )
 
 
@@ -45,5 +46,5 @@ def variant_hooks(module: str) -> list[Any]:
 
 def task_of(head: object) -> Any:
     """Returns the task that a head's config belongs to."""
-    (task,) = (task for task in tasks().values() if type(head) is task.head_type)
+    (task,) = (task for task in tasks().values() if isinstance(head, task.head_type))
     return task
