@@ -72,8 +72,8 @@ def without_idle_biases(tensors):
     return {name: tensor for name, tensor in tensors.items() if not (idle[0] in tensors and name in idle)}
 
 
-def read_results(folder):
-    lines = (Path(folder) / "eval_results.txt").read_text().splitlines()
+def read_results(folder, name="eval_results.txt"):
+    lines = (Path(folder) / name).read_text().splitlines()
     return {name: float(value) for name, value in (line.split(" = ") for line in lines)}
 
 

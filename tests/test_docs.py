@@ -1,5 +1,6 @@
 """Runs the code of the docs as written, for a step or two, on a tiny stand-in for the hub's model."""
 
+import json
 import os
 import re
 import shlex
@@ -30,7 +31,8 @@ PAGES = sorted({page.name for page in ALL_PAGES} - PAGES_NOT_RUN - PAGES_WITHOUT
 VOCAB_SIZE = 2000
 SHORT_PRETRAINING = {"num_train_steps": 1, "train_batch_size": 2}
 SHORT_FINE_TUNING = {"num_train_epochs": 0.01}
-SWAPS = {"--num_runs=10": "--num_runs=2", "NotoSansCJK-Regular.ttc,ukai.ttc,uming.ttc": "a.npy,a.npy,a.npy"}
+SWAPS = {"--num_runs=10": "--num_runs=2", "num_runs=5": "num_runs=1", "2e-5,5e-5": "2e-5", "2e-5, 5e-5": "2e-5"}
+SWAPS |= {"NotoSansCJK-Regular.ttc,ukai.ttc,uming.ttc": "a.npy,a.npy,a.npy"}
 
 
 def write_users_files():
@@ -51,6 +53,10 @@ def write_users_files():
         shutil.copy(examples.write_reviews(f"{split}.tsv", numbered), "chnsenticorp")
         shutil.copy(write_lines(f"{split}.bmes", examples.column_lines(examples.sentences(8))), f"{split}.char.bmes")
         shutil.copy(write_json(f"cmrc2018_{split}.json", examples.questions(4)), "questions.json")
+        write_lines(f"pairs_{split}.tsv", [f"{text}\t{text[::-1]}\t{n % 3}" for n, (text, _) in enumerate(reviews)])
+        asked = {"question": "好吃吗？", "choices": ["好吃", "难吃"]}
+        rows = [asked | {"context": text, "answer": n % 2} for n, (text, _) in enumerate(reviews)]
+        write_lines(f"choices_{split}.jsonl", map(json.dumps, rows))
     for name in ("new.txt", "lines.txt", "sentences.txt", "places.txt", "people.txt"):
         write_lines(name, ["杭州", "小林"])
 
@@ -108,6 +114,7 @@ def users_files(tmp_path_factory):
         patch.setattr(hub, "download", lambda *_, **__: str(folder / "base"))
         patch.setitem(vars(wwm_tf), "pretrain", shortened(wwm_tf.pretrain, SHORT_PRETRAINING))
         patch.setitem(vars(wwm_tf), "finetune", shortened(wwm_tf.finetune, SHORT_FINE_TUNING))
+        patch.setitem(vars(wwm_tf), "compare", shortened(wwm_tf.compare, SHORT_FINE_TUNING))
         write_users_files()
         yield folder
 

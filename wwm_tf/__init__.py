@@ -8,7 +8,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
 
 if TYPE_CHECKING:
-    from wwm_tf.api import create_pretraining_data, finetune, load, pretrain
+    from wwm_tf.api import compare, create_pretraining_data, finetune, load, pretrain
     from wwm_tf.serving.keras_encoder import Encoder as Encoder
     from wwm_tf.serving.model import Model
 
@@ -20,6 +20,7 @@ __all__ = [
     "Model",
     "NamedEntity",
     "UserError",
+    "compare",
     "create_pretraining_data",
     "finetune",
     "load",

@@ -4,7 +4,7 @@ import dataclasses
 import gc
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from wwm_tf import catalog, jobs, startup
@@ -15,9 +15,11 @@ from wwm_tf.pretraining.create.options import CreationOptions
 from wwm_tf.pretraining.options import PretrainingOptions
 from wwm_tf.serving.options import LoadOptions
 from wwm_tf.tasks.classification.options import ClassificationOptions
+from wwm_tf.tasks.comparison import options as comparison
 from wwm_tf.tasks.fine_tuning.options import Examples, as_file
 from wwm_tf.tasks.question_answering.options import QuestionAnsweringOptions
 from wwm_tf.tasks.tagging.options import TaggingOptions
+from wwm_tf.tasks.task import Task
 from wwm_tf.variants.chinesebert.options import GlyphOptions
 from wwm_tf.variants.exbert.options import ExtensionFile, ExtensionOptions
 from wwm_tf.variants.markbert.options import MarkedRecordOptions, MarkerOptions
@@ -42,6 +44,7 @@ class _CreationKeywords(MarkedRecordOptions, MarkerOptions):
     input_file: Any
     output_file: Any
     vocab_file: Any
+    user_dict: Any = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,17 +56,27 @@ class _PretrainingKeywords(ExtensionOptions, GlyphOptions, ExtensionFile):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _FineTuningKeywords(
-    ClassificationOptions, QuestionAnsweringOptions, TaggingOptions, MarkerOptions, ExtensionFile
-):
+class _TaskKeywords(ClassificationOptions, QuestionAnsweringOptions, TaggingOptions, MarkerOptions, ExtensionFile):
     prediction_files: ClassVar[Any]
     task: str = dataclasses.field(kw_only=False)
-    model: Path | None = dataclasses.field(default=None, kw_only=False)
     labels: Any = None
     output_dir: Any
     train: Examples | None = None
     dev: Examples | None = None
     test: Examples | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _FineTuningKeywords(_TaskKeywords):
+    model: Path | None = dataclasses.field(default=None, kw_only=False)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _ComparisonKeywords(_TaskKeywords):
+    models: Sequence[Path] | None = dataclasses.field(default=None, kw_only=False)
+    init_checkpoint: Any = None
+    learning_rate: Any = None
+    num_runs: int = 5
 
 
 def _keywords_of[**Keywords, Result](
@@ -152,22 +165,61 @@ def finetune(task: str, model: Path | None = None, **keywords: Any) -> "Model | 
     Example:
         model = wwm_tf.finetune("classification", BASE, train="train.csv", dev="dev.csv", output_dir="classifier")
     """
-    if not (isinstance(task, str) and (chosen := catalog.tasks().get(task))):
-        raise UserError(f"task must be one of {', '.join(catalog.TASKS)}, not {task!r:.80}.")
-    values = {"init_checkpoint": ("model", model)}
+    chosen = _task(task)
+    with startup.session():
+        options = _options(chosen.options, _as_flags("model", model, keywords))
+        has_model = jobs.finetune(chosen, options)
+    return _trained(options.output_dir, has_model)
+
+
+@_keywords_of(_ComparisonKeywords)
+def compare(task: str, models: Sequence[Path] | None = None, **keywords: Any) -> dict[str, Any] | Any:
+    """Fine-tunes several models with several seeds, and tells whether each is better than the first.
+
+    The same call resumes the comparison.
+
+    Args:
+        task: Any task that `finetune` takes.
+        models: Loaded models, or anything that `load` takes.
+        **keywords: Those of `finetune`. `learning_rate` may be a list, and `num_runs` is 5 by default. The verdicts
+            come from `test`, or else from the dev examples. Without `dev`, a fifth of `train` is set aside.
+
+    Returns:
+        The content of comparison.json. It is None in a dry run, and on any worker but the chief.
+
+    Example:
+        result = wwm_tf.compare("classification", [BASE, "model"], train="train.csv", test="test.csv", output_dir="out")
+        print(result["models"][1]["verdict"])
+    """
+    _task(task)
+    if not isinstance(rates := keywords.get("learning_rate"), str | None):
+        keywords["learning_rate"] = ",".join(map(str, rates if isinstance(rates, Iterable) else [rates]))
+    if models is None and keywords.get("init_checkpoint") is None:
+        raise KeywordError("models is required.")
+    with startup.session():
+        return jobs.compare(_options(comparison.of_task(task), _as_flags("models", models, keywords) | {"task": task}))
+
+
+def _task(name: str) -> Task:
+    if not (isinstance(name, str) and (task := catalog.tasks().get(name))):
+        raise UserError(f"task must be one of {', '.join(catalog.TASKS)}, not {name!r:.80}.")
+    return task
+
+
+def _as_flags(model_keyword: str, model: Any, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Returns the keywords with the model and the examples under the names of their flags."""
+    values = {"init_checkpoint": (model_keyword, model)}
     values |= {f"{split}_file": (name, keywords.pop(name, None)) for name, split in _SPLITS.items()}
     for flag, (name, value) in values.items():
         if value is not None and keywords.get(flag) is not None:
             raise KeywordError(f"Pass either {name} or {flag}.")
         if value is not None:
-            keywords[flag] = value if name == "model" else as_file(name, value)
+            keywords[flag] = value if name == model_keyword else as_file(name, value)
     if not (keywords.get("train_file") or keywords.get("data_dir") or keywords.get("do_train") is False):
         raise KeywordError("train is required. To score a trained model, call its method evaluate.")
-    actions = {f"do_{split}": True for split in _SPLITS.values() if split == "train" or keywords.get(f"{split}_file")}
-    with startup.session():
-        options = _options(chosen.options, actions | _given(keywords))
-        has_model = jobs.finetune(chosen, options)
-    return _trained(options.output_dir, has_model)
+    has_dev = keywords.get("eval_file") or keywords.get("eval_fraction")
+    actions = {"do_train": True, "do_eval": has_dev, "do_predict": keywords.get("predict_file")}
+    return {name: True for name, is_wanted in actions.items() if is_wanted} | _given(keywords)
 
 
 def _trained(folder: str, has_model: bool) -> "Model | None":

@@ -9,7 +9,9 @@ from wwm_tf import startup
 from wwm_tf.checkpoints import overwriting
 from wwm_tf.pretraining.create.options import CreationOptions
 from wwm_tf.pretraining.options import PretrainingOptions
-from wwm_tf.tasks.fine_tuning.options import SPLITS, FineTuningOptions
+from wwm_tf.readers.data_file import DataFile
+from wwm_tf.tasks.comparison.options import ComparisonOptions
+from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
 from wwm_tf.tasks.task import Task
 from wwm_tf.training.options import TrainingOptions
 
@@ -32,20 +34,31 @@ def pretrain(options: PretrainingOptions) -> bool:
 
 def finetune(task: Task, options: FineTuningOptions) -> bool:
     with options.tensorflow_started(options.dry_run):
-        from wwm_tf.tasks.fine_tuning import repeated_runs
+        from wwm_tf.tasks.comparison import seeds
         from wwm_tf.tasks.fine_tuning.run import FineTuningRun
 
         folder, devices = _connect(options, kept_checkpoints=1)
-        splits = {split: file for split in SPLITS if (file := options.file(split))}
-        overwriting.check(
-            options, found={"data_dir": [file.path for file in splits.values() if file.json_lines is None]}
-        )
-        run = FineTuningRun(task, options, splits, folder, devices)
+        run = FineTuningRun(task, options, splits := _data_files(options), folder, devices)
         if "train" in splits and options.num_runs > 1 and not options.dry_run:
-            repeated_runs.repeat(run, options.num_runs)
+            seeds.repeat(run)
         else:
             run.run()
     return devices.is_chief and "train" in splits and not options.dry_run
+
+
+def compare(options: ComparisonOptions) -> dict[str, Any] | None:
+    """Returns the content of comparison.json, if this process has written it."""
+    with options.tensorflow_started(options.dry_run):
+        from wwm_tf.tasks.comparison import run
+
+        folder, devices = _connect(options, kept_checkpoints=1)
+        return run.compare(options, _data_files(options), folder, devices)
+
+
+def _data_files(options: FineTuningOptions) -> dict[str, DataFile]:
+    splits = options.data_files()
+    overwriting.check(options, found={"data_dir": [file.path for file in splits.values() if file.json_lines is None]})
+    return splits
 
 
 def _connect(options: TrainingOptions, *record_options: str, kept_checkpoints: int = 5) -> tuple[Any, Any]:

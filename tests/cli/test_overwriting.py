@@ -57,6 +57,8 @@ def test_every_output_of_every_command_is_checked_against_every_input(cli, comma
             continue
         victim = "out/eval_results.txt" if command.startswith("run_") else "link"
         values = {output: "out/vocab.txt" if output.endswith("_file") else "out", source: victim, "do_train": True}
+        if command == "compare":
+            values[source] = write_lines("out/comparison.txt", ["mine"])
         with pytest.raises(UserError, match=f"--{output}=.* --{source} reads"):
             overwriting.check(unchecked(kind, **values))
 

@@ -12,7 +12,6 @@ from wwm_tf.cli import commands, flags
 from wwm_tf.errors import FlagError
 
 COMMANDS = tuple(module.name for module in pkgutil.iter_modules(commands.__path__))
-_HELP_FLAGS = {"-h", "--help", "--helpshort", "--helpfull"}
 
 
 def command_named(name: str) -> Any:
@@ -25,15 +24,16 @@ def dispatch(arguments: Sequence[str], program: str | None = None) -> None:
     name, *rest = arguments or ["--help"]
     if name == "--version":
         print(wwm_tf.__version__)
-    elif name in _HELP_FLAGS:
+    elif flags.asks_for_help([name]):
         print(f"usage: wwm-tf COMMAND [--flag=value ...]\n\n{wwm_tf.__doc__}\n")
         for command in COMMANDS:
             print(f"  {command:26}{command_named(command).__doc__}")
         print("\nwwm-tf COMMAND --help lists a command's flags.")
     else:
         module = command_named(name)
-        kind = catalog.with_variants(module.Options)
-        if _HELP_FLAGS & set(rest):
+        # The flags of a command such as compare depend on its first argument.
+        kind = catalog.with_variants(module.options_for(rest) if hasattr(module, "options_for") else module.Options)
+        if flags.asks_for_help(rest):
             print(flags.help_text(kind, program or f"wwm-tf {name}", module.__doc__))
             return
         options = flags.parse(kind, rest)

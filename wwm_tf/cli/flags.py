@@ -17,6 +17,10 @@ _DEFINITIONS = {
 }
 
 
+def asks_for_help(arguments: Sequence[str]) -> bool:
+    return not {"-h", "--help", "--helpshort", "--helpfull"}.isdisjoint(arguments)
+
+
 def parse[Options](kind: type[Options], arguments: Sequence[str]) -> Options:
     fields, registry = options.fields_of(kind), absl_flags.FlagValues()
     for name, field in fields.items():

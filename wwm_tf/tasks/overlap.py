@@ -1,11 +1,11 @@
-"""Counts the scored examples that a model was also trained on.
+"""Finds examples with equal texts, and counts the scored examples that a model was also trained on.
 
 A run's folder keeps a digest of each training example, so a later evaluation can count them too.
 """
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from wwm_tf.io import files
 
 METRIC = "examples_also_in_training"
 _TEXT_ATTRIBUTES = ("text", "text_b", "passage")
+_MAX_GROUP_SHARE = 0.25
 _DIGEST = np.dtype("<u8")
 
 
@@ -24,10 +25,22 @@ def main_text(example: Any) -> str:
 
 def digests(examples: Sequence[Any]) -> np.ndarray:
     """Returns a 64-bit digest of each example's texts. Labels, white space and letter case do not count."""
+    return _digests([getattr(example, name, None) or "" for name in _TEXT_ATTRIBUTES] for example in examples)
 
-    def digest(example: Any) -> bytes:
-        texts = ("".join((getattr(example, name, None) or "").split()) for name in _TEXT_ATTRIBUTES)
-        content = "\t".join(texts).lower().encode(errors="surrogatepass")
+
+def groups(examples: Sequence[Any]) -> np.ndarray:
+    """Returns a number for each example, which is equal for those that have the same passage or first text.
+
+    A text that a large share of the examples have, such as a fixed question, groups only examples that are equal.
+    """
+    by_text = _digests([main_text(example)] for example in examples)
+    _, group, sizes = np.unique(by_text, return_inverse=True, return_counts=True)
+    return np.where(sizes[group] > max(_MAX_GROUP_SHARE * len(examples), 1), digests(examples), by_text)
+
+
+def _digests(examples: Iterable[Sequence[str]]) -> np.ndarray:
+    def digest(texts: Sequence[str]) -> bytes:
+        content = "\t".join("".join(text.split()) for text in texts).lower().encode(errors="surrogatepass")
         return hashlib.blake2b(content, digest_size=_DIGEST.itemsize).digest()
 
     return np.frombuffer(b"".join(map(digest, examples)), _DIGEST)

@@ -67,6 +67,10 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
         """Returns the model to train when the options name none, if the task has such a model."""
         return None
 
+    def without_training(self, description: Description) -> Description:
+        """Returns the model as it is scored without training. A task whose head has no weights adds that head."""
+        return description
+
     def token_counts(self, examples: Sequence[Example], description: Description) -> Sequence[int]:
         """Returns each example's whole length, if the default --max_seq_length should grow to fit these examples."""
         return ()
@@ -74,6 +78,10 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
     def saved_after_scoring(self, saved: Head, used: Head) -> Head:
         """Returns the head to keep in a model's folder, after that model was scored with the settings in `used`."""
         return saved
+
+    def stratum(self, example: Example) -> str | float:
+        """Returns the class or the score by which --eval_fraction balances the examples that it sets aside."""
+        return label if isinstance(label := getattr(example, "label", None), str) else ""
 
     def rate_multipliers(self, description: Description) -> Mapping[str, float]:
         return {}

@@ -18,7 +18,11 @@ from wwm_tf.tasks.recipe import Recipe
 from wwm_tf.training.options import OPTIMIZER_HELP, OPTIMIZERS, TRAINING, TrainingOptions
 
 SPLITS = ("train", "eval", "predict")
+RUN_SCORES_FILE = "scores.json"  # Each of several runs keeps this, so that it is not scored again.
 _BY_TASK = "The default depends on the task."
+_SPLIT_FILE = Need("--do_train", lambda options: TRAINING.is_met(options) or options.eval_fraction)
+_NO_DEV_FILE = Need("a command without --eval_file", lambda options: not options.eval_file)
+_OWN_DEV_FILE = Need("a command without --eval_fraction", lambda options: not options.eval_fraction)
 EVALUATION = Need("a dev file to score", lambda options: options.reads("eval") or options.accepts_flags_for("eval"))
 PREDICTION = Need("--do_predict", lambda options: options.accepts_flags_for("predict"))
 _UNNAMED_FILE = Need(
@@ -51,11 +55,19 @@ def _lacks(options: Any, suffix: str) -> bool:
 class FineTuningOptions(TrainingOptions, TextOptions):
     prediction_files: ClassVar[tuple[str, ...]] = ("predictions.jsonl",)  # All that --do_predict may write.
 
-    train_file: str | DataFile | None = uncompared_option(None, "The examples to train on.", needs=TRAINING)
+    train_file: str | DataFile | None = uncompared_option(None, "The examples to train on.", needs=_SPLIT_FILE)
     eval_file: str | DataFile | None = uncompared_option(
         None,
         "The dev examples. They are scored after each epoch, and the best checkpoint is chosen by them.",
         needs=Need("--do_train or --do_eval", EVALUATION.is_met),
+    )
+    eval_fraction: float | None = option(
+        None,
+        "Set this share of the training file aside as dev examples. Each label keeps its share, and equal texts "
+        "stay on one side.",
+        least=1e-4,
+        most=0.5,
+        needs=[Need("--do_train or --do_eval", EVALUATION.is_met), _NO_DEV_FILE],
     )
     predict_file: str | DataFile | None = uncompared_option(
         None, "The examples to predict. If they have labels, they are also scored.", needs=PREDICTION
@@ -69,7 +81,9 @@ class FineTuningOptions(TrainingOptions, TextOptions):
     input_encoding: str = uncompared_option(
         "utf-8", "The encoding of the files. gb18030 also reads GBK and GB2312.", needs=_FILE_WITHOUT_ENCODING
     )
-    eval_encoding: str | None = uncompared_option(None, "Overrides --input_encoding for --eval_file.", needs=EVALUATION)
+    eval_encoding: str | None = uncompared_option(
+        None, "Overrides --input_encoding for --eval_file.", needs=[EVALUATION, _OWN_DEV_FILE]
+    )
     predict_encoding: str | None = uncompared_option(None, "The same for --predict_file.", needs=PREDICTION)
 
     max_seq_length: int | None = option(
@@ -98,15 +112,16 @@ class FineTuningOptions(TrainingOptions, TextOptions):
         if not self.actions:
             raise FlagError("Pass --do_train, --do_eval or --do_predict, or name a file to use.")
         for split in self.actions:
-            if not (self.data_dir or getattr(self, f"{split}_file")):
-                raise FlagError(f"--do_{split} needs --{split}_file or --data_dir.")
+            if not (self.data_dir or self._named_file(split)):
+                flag = "eval_fraction" if self._source(split) != split else f"do_{split}"
+                raise FlagError(f"--{flag} needs --{self._source(split)}_file or --data_dir.")
 
     @property
     def actions(self) -> list[str]:
         wishes = {split: getattr(self, f"do_{split}") for split in SPLITS}
         if any(wishes.values()):
             return [split for split, wish in wishes.items() if wish]
-        return [split for split, wish in wishes.items() if wish is None and getattr(self, f"{split}_file")]
+        return [split for split, wish in wishes.items() if wish is None and self._named_file(split)]
 
     @property
     def written_names(self) -> list[str]:
@@ -115,22 +130,38 @@ class FineTuningOptions(TrainingOptions, TextOptions):
         names = [name for split in splits for name in self.result_names(split)]
         if trains:
             names += folder_layout.written_by_training()
-        if trains and self.num_runs > 1:
-            names += [f"{folder_layout.RUN_FOLDER_PREFIX}[0-9]*/{name}" for name in names]
-            names.append(folder_layout.RUNS_TABLE_FILE)
-        return names
+        return [*names, *self.names_for_several_runs] if trains and self.num_runs > 1 else names
+
+    @property
+    def names_for_several_runs(self) -> list[str]:
+        """Returns glob patterns for what --num_runs writes in its folder."""
+        names = [*self.result_names("eval"), *self.result_names("predict"), *folder_layout.written_by_training()]
+        of_runs = (f"{folder_layout.RUN_FOLDER_PREFIX}[0-9]*/{name}" for name in (*names, RUN_SCORES_FILE))
+        return [*names, *of_runs, folder_layout.RUNS_TABLE_FILE]
 
     def reads(self, split: str) -> bool:
         """Tells whether the split's file is read. Training also reads the dev file, if there is one."""
-        has_dev = split == "eval" and "train" in self.actions and bool(self.eval_file or self.data_dir)
+        has_dev = split == "eval" and "train" in self.actions and bool(self._named_file(split) or self.data_dir)
         return split in self.actions or has_dev
+
+    def _source(self, split: str) -> str:
+        """Returns the split whose file holds this split's examples."""
+        return "train" if split == "eval" and self.eval_fraction else split
+
+    def _named_file(self, split: str) -> str | DataFile | None:
+        return getattr(self, f"{self._source(split)}_file")
+
+    def data_files(self) -> dict[str, DataFile]:
+        """Returns the file of each split that is read. With --eval_fraction, that of "eval" is the training file."""
+        sources = {split: self._source(split) for split in SPLITS if self.reads(split)}
+        for split in SPLITS:
+            if getattr(self, f"{split}_file") and split not in sources.values():
+                _log.info("--%s_file is not read without --do_%s.", split, split)
+        found = {source: self.file(source) for source in dict.fromkeys(sources.values())}
+        return {split: file for split, source in sources.items() if (file := found[source])}
 
     def file(self, split: str) -> DataFile | None:
         path = getattr(self, f"{split}_file")
-        if not self.reads(split):
-            if path:
-                _log.info("--%s_file is not read without --do_%s.", split, split)
-            return None
         if isinstance(path, DataFile):  # Rows that a Python program has passed.
             return path
         if not path and self.data_dir:
@@ -139,7 +170,7 @@ class FineTuningOptions(TrainingOptions, TextOptions):
                 if isinstance(trained, str) and files.canonical(path) == files.canonical(trained):
                     raise UserError(f"{path}: is the --train_file, so it cannot be scored too. Pass --{split}_file.")
                 _log.info("Using %s as --%s_file.", path, split)
-            elif split in self.actions:
+            elif split in map(self._source, self.actions):
                 raise UserError(f"{self.data_dir}: no file has a usual name for --do_{split}. Pass --{split}_file.")
         if not path:
             return None

@@ -25,7 +25,7 @@ from wwm_tf.runtime import shuffling
 from wwm_tf.runtime.devices import Devices
 from wwm_tf.runtime.predictor import Predictor
 from wwm_tf.tasks import overlap
-from wwm_tf.tasks.fine_tuning import lengths
+from wwm_tf.tasks.fine_tuning import dev_split, lengths
 from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
 from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
 from wwm_tf.tasks.model import TaskModel
@@ -71,8 +71,7 @@ class FineTuningRun:
         )
         head = description.settings.head
         # Every file is read before the first step, so that a bad row is found before any training.
-        scored = {split: file for split, file in self.splits.items() if split != "train"}
-        examples = {split: self.data.read(file, head, needs_labels=split == "eval") for split, file in scored.items()}
+        training, examples = self._examples(training, head)
         for split, file in self.splits.items():
             refuse_mostly_unknown(file, map(overlap.main_text, examples.get(split, training)), description.tokenizer())
         trained_on = np.unique(overlap.digests(training)) if training else overlap.training_digests(start.name)
@@ -84,7 +83,10 @@ class FineTuningRun:
             for split, read in examples.items():
                 batch_size = getattr(self.options, f"{split}_batch_size")
                 predictor = Predictor(model.scored_outputs, self.devices, processor.max_length, batch_size)
-                scorers[split] = Scorer(self.data, processor, predictor, read, str(self.splits[split]), trained_on)
+                part = "the dev part of " if split == "eval" and self.options.eval_fraction else ""
+                scorers[split] = Scorer(
+                    self.data, processor, predictor, read, f"{part}{self.splits[split]}", trained_on
+                )
             if training:
                 plan = self._plan(processor, model, training, trained_on, scorers.get("eval"))
                 TrainingRun(self.options, self.folder, self.devices).train(plan, start)
@@ -103,6 +105,18 @@ class FineTuningRun:
         if "eval" in results and start.is_from_output_dir and self.devices.is_chief:
             self._save_scored_settings(os.path.dirname(start.name), head)
         return results
+
+    def _examples(self, training: list[Any], head: Any) -> tuple[list[Any], dict[str, list[Any]]]:
+        """Returns the examples that are left for training, and those of "eval" and "predict"."""
+        scored = {}
+        for split, file in self.splits.items():
+            if split == "eval" and self.options.eval_fraction:
+                whole = training or self.data.read(file, head, needs_labels=True)
+                rest, scored[split] = dev_split.split(file, whole, self.data.stratum, self.options.eval_fraction)
+                training = rest if training else []
+            elif split != "train":
+                scored[split] = self.data.read(file, head, needs_labels=split == "eval")
+        return training, scored
 
     def _save_scored_settings(self, folder: str, used: Any) -> None:
         """Saves the settings that are tuned on dev data, so that the model is served as it was scored."""
@@ -126,6 +140,7 @@ class FineTuningRun:
         self.folder.check_identity(self.options.identity)
         self.folder.check_started_from(self.options.init_checkpoint)
         start = StartingPoint.for_prediction(self.options, self.folder)
+        start = dataclasses.replace(start, description=self.data.without_training(start.description))
         if not isinstance(head := start.description.settings.head, self.task.head_type):
             what = f"was fine-tuned by {catalog.task_of(head).command}" if head else "is not fine-tuned"
             raise UserError(f"{start.name}: {what}, so {self.task.command} must train it first. Pass --do_train.")
@@ -163,7 +178,7 @@ class FineTuningRun:
             f"Optimizer {options.optimizer}, learning rate {rate:g}, {schedule.warmup_steps:,} steps of warm-up."
         )
         if not dev:
-            _log.info("There is no --eval_file, so the last checkpoint will be the model.")
+            _log.info("There is no --eval_file or --eval_fraction, so the last checkpoint will be the model.")
         identity: dict[str, Any] = {"learning_rate": rate, "train_file": rows.fingerprint}
         identity |= {"max_seq_length": processor.max_length, "do_lower_case": description.settings.do_lower_case}
         for kind in variant_types():

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from wwm_tf.errors import UserError
 from wwm_tf.runtime.predictor import Predictor
 from wwm_tf.runtime.rows import Outputs
 from wwm_tf.tasks import overlap
@@ -30,6 +31,8 @@ class Result:
     prediction_files: Callable[[], Mapping[str, str | Iterable[str]]]
     shared_examples: int  # The number of examples that are also in the training data.
     remark: str  # The sentence that says so.
+    examples: Sequence[Any]
+    predictions: Sequence[Any]
 
     def write(self, folder: OutputFolder, split: str) -> None:
         for name, text in self.prediction_files().items():
@@ -64,7 +67,9 @@ class Scorer:
         self.remark = overlap.remark(self.path, self._shared_examples, len(self.examples))
 
     def metrics(self, step: int) -> dict[str, float]:
-        return self.result(step).metrics
+        if self.data.deciding_metric not in (metrics := self.result(step).metrics):
+            raise UserError(f"{self.path}: has nothing to score. Pass a larger --eval_fraction, or an --eval_file.")
+        return metrics
 
     def result(self, step: int, head: Any = None) -> Result:
         """Returns the scores. With a `head`, the result has the files of predictions instead of the losses."""
@@ -73,7 +78,8 @@ class Scorer:
             scores = self.data.score(self.examples, predictions) or Scores({}, "")
             metrics = scores.metrics if head else scores.metrics | self._losses(outputs)
             files: Any = partial(self.data.prediction_files, self.examples, predictions, head) if head else dict
-            self._results[step] = Result(step, metrics, scores.report, files, self._shared_examples, self.remark)
+            shared = (self._shared_examples, self.remark)
+            self._results[step] = Result(step, metrics, scores.report, files, *shared, self.examples, predictions)
         return self._results[step]
 
     def _losses(self, outputs: Sequence[Outputs]) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 import collections
 import difflib
+import functools
 import re
 import statistics
 import string
@@ -9,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from wwm_tf.tasks.question_answering.options import METRICS
-from wwm_tf.tasks.question_answering.questions import Question
+from wwm_tf.tasks.question_answering.questions import Question, ReferenceAnswer
 from wwm_tf.tasks.scores import Scores, as_json
 
 Score = tuple[float, float]  # Exact match and F1, from 0 to 1.
@@ -68,9 +69,8 @@ def choose(questions: Sequence[Question], task_name: str | None) -> tuple[str, s
 
 def score(metric: str, questions: Sequence[Question], predictions: Mapping[str, str], origin: str = "") -> Scores:
     """The report is what the official script prints. A question without a prediction scores zero."""
-    score_one = {"cmrc2018": cmrc_score, "cjrc": cjrc_score, "squad": squad_score}[metric]
     answered = [question for question in questions if question.id in predictions]
-    by_id = {item.id: score_one(predictions[item.id], [one.text for one in item.answers or ()]) for item in answered}
+    by_id = {item.id: _score_one(metric, predictions[item.id], item.answers or ()) for item in answered}
     scores = [by_id.get(question.id, (0.0, 0.0)) for question in questions]
     exact, f1 = _percent(scores)
     report: dict[str, Any] = {}
@@ -84,6 +84,12 @@ def score(metric: str, questions: Sequence[Question], predictions: Mapping[str, 
     else:
         report = _squad_report(questions, scores)
     return Scores({"exact_match": exact, "f1": f1}, as_json(report))
+
+
+@functools.lru_cache(1 << 17)  # A comparison scores each answer in hundreds of subsets.
+def _score_one(metric: str, prediction: str, references: tuple[ReferenceAnswer, ...]) -> Score:
+    score_one = {"cmrc2018": cmrc_score, "cjrc": cjrc_score, "squad": squad_score}[metric]
+    return score_one(prediction, [reference.text for reference in references])
 
 
 def _squad_report(questions: Sequence[Question], scores: Sequence[Score]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Trains several models, learning rates and seeds on one task, and tells which differences are real."""

@@ -1,0 +1,47 @@
+"""Sets a part of the training examples aside as dev examples."""
+
+import collections
+import itertools
+import logging
+from collections.abc import Callable, Sequence
+
+from wwm_tf.errors import UserError
+from wwm_tf.tasks import overlap
+
+_log = logging.getLogger(__name__)
+
+
+def split[Example](
+    origin: object, examples: Sequence[Example], stratum: Callable[[Example], str | float], fraction: float
+) -> tuple[list[Example], list[Example]]:
+    """Returns the training part and the dev part, each in the file's order.
+
+    The choice depends on the texts and their labels, but not on the seed or on the order of the rows. Examples with
+    equal texts stay on one side, and every class keeps an example for training.
+    """
+    groups = overlap.groups(examples).tolist()
+    sizes, strata = collections.Counter(groups), dict[int, str | float]()
+    for group, example in zip(groups, examples, strict=True):
+        strata[group] = min(own := stratum(example), strata.get(group, own))
+    # A group's number is a hash, so this order is random within each class, and follows the value for scores.
+    ordered = sorted(strata, key=lambda group: (strata[group], group))
+    chosen, owed = set[int](), 0.0
+    for _, run in itertools.groupby(ordered, lambda group: isinstance(strata[group], str) and strata[group]):
+        *others, last = run
+        for group in (*others, last):
+            if group == last and chosen.issuperset(others):
+                break
+            owed += fraction * sizes[group]
+            if owed >= sizes[group] / 2:
+                chosen.add(group)
+                owed -= sizes[group]
+        owed = min(max(owed, -0.5), 0.5)  # The next class makes up for rounding, but not for a large group.
+    training = [example for group, example in zip(groups, examples, strict=True) if group not in chosen]
+    dev = [example for group, example in zip(groups, examples, strict=True) if group in chosen]
+    if not dev:
+        raise UserError(
+            f"{origin}: has too few different examples to set {fraction:g} of them aside. "
+            "Pass a larger --eval_fraction, or an --eval_file."
+        )
+    _log.info(f"{origin}: {len(dev):,} of its {len(examples):,} examples are set aside as dev examples.")
+    return training, dev
