@@ -20,7 +20,8 @@ from wwm_tf.tasks.fine_tuning.run import FineTuningRun
 from wwm_tf.tasks.fine_tuning.scoring import Result
 
 # These do not change a run, or what they name is compared in another way.
-_NOT_COMPARED = {"num_runs", "output_dir", "data_dir", "init_checkpoint", *(f"{split}_file" for split in SPLITS)}
+_NOT_COMPARED = {"num_runs", "output_dir", "data_dir", "init_checkpoint"}
+_NOT_COMPARED |= {name for split in SPLITS for name in (f"{split}_file", f"do_{split}")}
 
 _log = logging.getLogger(__name__)
 
