@@ -184,7 +184,9 @@ class FineTuningRun:
         for kind in variant_types():
             identity |= description.variant(kind).identity
         identity["train_top_layers"] = "all" if options.train_top_layers is None else options.train_top_layers
-        if dev or self.folder.scores():  # Scores on other data could not be compared with those that the run has.
+        if dev and options.eval_fraction:
+            identity["train_file"] += dev.rows.fingerprint
+        elif dev or self.folder.scores():  # Scores on other data could not be compared with those that the run has.
             identity["eval_file"] = dev.rows.fingerprint if dev else "none"
         return TrainingPlan(
             model,
