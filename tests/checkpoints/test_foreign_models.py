@@ -117,9 +117,7 @@ def test_num_labels_gives_the_number_of_unnamed_labels(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"problem_type": "regression"}, "a head for regression"),
-        ({"num_labels": 1}, "a head for regression"),
-        ({"problem_type": "multi_label_classification"}, "several labels"),
+        ({"problem_type": "regression"}, "a head for regression with several outputs"),
         ({"architectures": ["BertForMultipleChoice"]}, "a head of BertForMultipleChoice"),
         ({"id2label": {0: "好", 1: "好"}}, "share a name"),
         ({"architectures": None}, "a head with the tensors output_weights"),

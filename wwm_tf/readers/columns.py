@@ -21,6 +21,7 @@ _NAMES = {
     f"{_TOPIC}*(文本|句子|内容|正文|评论) (review|comment|sentence)_?(text|content) comment",
     "text_b": "text_b text_pair sentence2 text2 question2 hypothesis hypo #2_string 句子2 文本2",
     "label": f"label gold_label labels quality category class sentiment {_TOPIC}*(标签|类别|分类)",
+    "score": "score scores similarity similarity_score relevance rating 分数 得分 评分 相似度",
     "id": r"(.*_)?id index idx qid uid guid unnamed:_0 __index_level_0__ \w{0,4}(序号|编号)",
     "question": "question query_text 问题",
     "passage": "context passage context_text 文章",
@@ -58,7 +59,9 @@ class ColumnOptions:
         None, "The column of a pair's second text: its name, or its number from 1.", needs=_PAIRS
     )
     label_column: str | None = uncompared_option(
-        None, "The column of the label, tags or entities: its name, or its number from 1."
+        None,
+        "The column of the label, score, tags or entities: its name, or its number from 1. "
+        "If each label has a column of 0 and 1, list those columns with commas.",
     )
     header: bool | None = uncompared_option(
         None, "Whether a table's first row is a header. By default, this is detected from its cells."
@@ -106,6 +109,8 @@ class Expected:
     are_questions: bool = False
     reads_labels: bool = True  # If it is true, the column flags may be meant only for the labelled files.
     text_flag: str = "text_column"
+    are_scores: bool = False  # Whether the labels are numbers to predict, and not classes.
+    layout: str = ""  # The name of a published layout that the file may have. See layouts.py.
 
 
 def find_columns(
@@ -121,11 +126,14 @@ def find_columns(
             usual = named_for(kind, names) if expected.are_questions else []
             if usual := [name for name in usual or named_for(role, names) if name not in found.values()]:
                 found[role] = usual[0]
+    if expected.are_scores and "label" not in flags.given:
+        found |= _named_scores(origin, [name for name in names if name not in found.values()], found, expected)
     ids = named_for("id", names)
     free = [name for name in names if name not in (*found.values(), *ids) and any(columns[name])]
     texts_wanted = 0 if "text" in found else 2 if expected.takes_pairs else 1
     candidates = {name: columns[name] for name in free if "label" not in found and len(free) > texts_wanted}
-    if candidates and (label := _label_column(origin, candidates, texts_wanted, expected)):
+    choose = _score_column if expected.are_scores else _label_column
+    if candidates and (label := choose(origin, candidates, texts_wanted, expected)):
         found["label"] = label
         free.remove(label)
     if "label" not in found and expected.needs_labels:
@@ -187,10 +195,38 @@ def _label_column(origin: str, free: dict[str, Sequence[str]], texts_wanted: int
         may_be_text = max(map(len, free[best])) > 20 or (labels and expected.takes_pairs is None and order[best][0] > 1)
         return best if known or not (may_be_text or _is_varied(free[best])) else None
     is_varied = not known and len(free[best]) >= _MIN_ROWS_TO_JUDGE and _is_varied(free[best])
+    if is_varied and len(scores := [name for name, cells in free.items() if _has_fractions(cells)]) == 1:
+        return scores[0]  # The caller can then name the flag for regression.
     is_rival = bool(known or few)
     if is_varied or (others and (order[others[0]] == order[best] or (is_rival and len(free) > texts_wanted + 1))):
         raise UserError(f"{origin}: cannot tell which column holds the labels. {ask_for('label', [*free], expected)}")
     return best
+
+
+def _named_scores(origin: str, free: list[str], found: dict[str, str], expected: Expected) -> dict[str, str]:
+    """Returns the role "label" with the column that has a usual name for scores, if one has."""
+    first, *others = [*named_for("score", free), *([found["label"]] if "label" in found else [])] or [""]
+    if others and expected.needs_labels:
+        advice = ask_for("label", [first, *others], expected)
+        raise UserError(f"{origin}: both {first} and {others[0]} could be the score. {advice}")
+    return {"label": first} if first else {}
+
+
+def _score_column(origin: str, free: dict[str, Sequence[str]], texts_wanted: int, expected: Expected) -> str | None:
+    """Chooses the column of numbers. One whose whole numbers never repeat may only number the rows."""
+    numeric = [name for name, cells in free.items() if _are_mostly_numbers(cells)]
+    likely = [name for name in numeric if _has_fractions(free[name]) or len(set(free[name])) < len(free[name])]
+    if expected.needs_labels and len(likely := likely or numeric) != 1:
+        raise UserError(f"{origin}: cannot tell which column holds the scores. {ask_for('label', [*free], expected)}")
+    return likely[0] if len(likely) == 1 else None
+
+
+def _are_mostly_numbers(cells: Sequence[str]) -> bool:
+    return 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells) > sum(map(bool, cells))
+
+
+def _has_fractions(cells: Sequence[str]) -> bool:
+    return _are_mostly_numbers(cells) and any(float(cell) % 1 for cell in cells if NUMBER.fullmatch(cell))
 
 
 def _is_varied(cells: Sequence[str]) -> bool:

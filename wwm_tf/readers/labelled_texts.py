@@ -12,10 +12,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers import columns, delimited, tables
+from wwm_tf.readers import columns, delimited, layouts, tables
 from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.nested import parsed
 from wwm_tf.readers.tables import Row, Table, as_text
+
+_NUMPY_ITEM = r"'[^']*'|[\d.]++|True|False"
+_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_NUMPY_ITEM})\s*)+\]")
 
 _log = logging.getLogger(__name__)
 
@@ -24,10 +28,12 @@ _log = logging.getLogger(__name__)
 class LabelledText:
     text: str
     text_b: str | None = None
-    label: str | None = None
+    label: Any = None  # It is read as a str. A task may replace that by a number or by a tuple of labels.
     prefix: str = dataclasses.field(default="", compare=False)
     line: int = dataclasses.field(default=0, compare=False)
     id: Any = dataclasses.field(default=None, compare=False)
+    # The labels, if they are written as a list. An empty cell counts as an empty list.
+    listed_labels: tuple[str, ...] | None = dataclasses.field(default=None, compare=False)
 
     @property
     def place(self) -> str:
@@ -55,7 +61,9 @@ def each_text(
     table = tables.read_table(file, flags, not (expected.needs_labels or expected.takes_pairs), sample_size)
     if language and "language" in table.names:
         table.rows = (row for row in table.rows if row.fields.get("language") == language)
-    return _plain_texts(table, expected) if table.kind == "lines" else texts_of(table, flags, expected)
+    if table.kind == "lines":
+        return _plain_texts(table, expected)
+    return texts_of(*layouts.simplified(table, flags, expected), expected)
 
 
 def choose_columns(table: Table, flags: ColumnOptions, expected: Expected) -> tuple[dict[str, str], str]:
@@ -76,7 +84,7 @@ def choose_columns(table: Table, flags: ColumnOptions, expected: Expected) -> tu
             f"{columns.ask_for('text', table.names, expected)} A list is joined into one text."
         )
     if table.kind == "no_header" and flags.header is None:
-        _refuse_doubtful_header(table.sample[0].place, cells, found, expected)
+        refuse_doubtful_header(table.sample[0].place, cells, found, expected)
     chosen = ", ".join(f"{role} from column {name}" for role, name in found.items())
     rest = f" These columns are left out: {', '.join(left_out[:30])}." if left_out else ""
     is_obvious = not left_out and {*found.values()} <= {*columns.SURE_NAMES}
@@ -104,9 +112,9 @@ def texts_of(table: Table, flags: ColumnOptions, expected: Expected) -> Iterator
         if text_b is None and fields.get("text_b") and not flags.given:
             raise UserError(f'{row.place}: has a "text_b", but the rows before it are single texts.')
         second = _text(row, text_b) if text_b else None
-        named = _label(fields.get(label)) if label else None
+        written = fields.get(label) if label else None
         own_id = value if isinstance(value := fields.get("id"), str | int | None) else as_text(value)
-        yield LabelledText(_text(row, text), second, named, row.prefix, row.line, own_id)
+        yield LabelledText(_text(row, text), second, _label(written), row.prefix, row.line, own_id, _listed(written))
 
 
 def _text(row: Row, name: str) -> str:
@@ -116,10 +124,23 @@ def _text(row: Row, name: str) -> str:
 
 
 def _label(value: Any) -> str | None:
-    """Unwraps a list of one label, as labelling tools export it. A longer list keeps its brackets and is refused."""
+    """Unwraps a list of one label, as labelling tools export it. A longer list keeps its brackets."""
     if isinstance(value, list | dict) and len(value) > 1:
         return json.dumps(value, ensure_ascii=False, default=str)
     return sys.intern(as_text(value)) or None
+
+
+def _listed(value: Any) -> tuple[str, ...] | None:
+    """Returns the items of a list of labels. In a cell, it may be written as JSON, Python or NumPy prints it."""
+    if isinstance(value, str):
+        if _NUMPY_LIST.fullmatch(value):  # Python's syntax would join its strings into one.
+            value = [item.strip("'") for item in re.findall(_NUMPY_ITEM, value)]
+        value = parsed(value) if value else []
+    if isinstance(value, dict) and len(value) == 1:  # Label Studio has {"choices": [...]}.
+        (value,) = value.values()
+    if not isinstance(value, list | set) or any(isinstance(item, list | dict) for item in value):
+        return None
+    return tuple(map(sys.intern, filter(None, map(as_text, value))))
 
 
 def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
@@ -137,12 +158,13 @@ def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
     for prefix, line, fields in table.rows:
         if found and len(row := fields["1"].split("\t")) == width:
             read = {role: row[int(number) - 1].strip() for role, number in found.items()}
-            yield LabelledText(read["text"], read.get("text_b"), read.get("label") or None, prefix, line)
+            label = read.get("label")
+            yield LabelledText(read["text"], read.get("text_b"), label or None, prefix, line, None, _listed(label))
         else:
             yield LabelledText(fields["1"], None, None, prefix, line)
 
 
-def _refuse_doubtful_header(place: str, cells: dict[str, list[str]], found: dict[str, str], expected: Expected) -> None:
+def refuse_doubtful_header(place: str, cells: dict[str, list[str]], found: dict[str, str], expected: Expected) -> None:
     """Stops at a first row that has no usual names, but looks like names and differs from the rows below it."""
     if not all(columns.NAME_LIKE.fullmatch(column[0]) for column in cells.values()):
         return

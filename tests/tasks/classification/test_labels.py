@@ -15,7 +15,8 @@ from wwm_tf.tasks import prediction_scoring
 from wwm_tf.tasks.classification import data_set
 from wwm_tf.tasks.classification.head import ClassifierConfig
 from wwm_tf.tasks.classification.options import ClassificationOptions
-from wwm_tf.tasks.classification.processor import Guess
+from wwm_tf.tasks.classification.problem import Guess
+from wwm_tf.tasks.classification.single_label import SingleLabel
 
 
 def files_with(**options):
@@ -61,11 +62,10 @@ def test_rows_without_a_label_or_a_text_are_left_out_and_counted(labelled, caplo
 @pytest.mark.parametrize(
     ("labels", "message"),
     [
-        ([0.4, 4.2, 5, 1.6], "regression is not supported"),
-        (["油耗", "空间", "油耗,空间"], "data.jsonl:3: '油耗,空间' looks like several labels"),
+        ([0.4, 4.2, 5, 1.6], "Pass --problem_type=regression"),
+        (["油耗", "空间", "油耗,空间"], "data.jsonl:3: '油耗,空间' looks like several labels.*=multi_label"),
         (["油耗 空间", "空间", "油耗"], "several labels"),
         (["油耗、空间", "空间、动力", "动力、油耗"], "several labels"),
-        ([["油耗"], ["空间", "动力"]], "several labels"),
         ([f"类{number // 2}" for number in range(10_000)], "5,000 labels in 10,000 rows"),
     ],
 )
@@ -89,10 +89,12 @@ def test_the_labels_are_shown_in_the_models_order(labelled, caplog):
     assert "3 labels: 2, 10, 1." in caplog.text
 
 
-@pytest.mark.parametrize(("labels", "reason"), [([1, 1], "every label is '1'"), ([1, 7], "the label '7' at")])
+@pytest.mark.parametrize(
+    ("labels", "reason"), [([1, 1], "every label is '1'"), ([1, 7], "data.jsonl:2: the label '7'")]
+)
 def test_a_test_file_that_is_not_scored_says_why(labelled, caplog, labels, reason):
     assert labels_of(DATA.read(labelled(labels), BINARY, False)) == [None, None]
-    assert f"is not scored, because {reason}" in caplog.text
+    assert "is not scored, because" in caplog.text and reason in caplog.text
 
 
 def test_an_empty_text_gets_a_null_result_and_only_whole_rows_are_scored(labelled, tmp_path, caplog):
@@ -121,4 +123,4 @@ def test_too_many_probabilities_are_refused(labelled, monkeypatch):
 def test_macro_f1_is_that_of_scikit_learn(pairs):
     wanted, predicted = zip(*pairs, strict=True)
     expected = sklearn_metrics.f1_score(wanted, predicted, average="macro", zero_division=0)
-    assert data_set.score_labels(wanted, predicted).metrics["eval_macro_f1"] == pytest.approx(expected)
+    assert SingleLabel().score(wanted, predicted).metrics["eval_macro_f1"] == pytest.approx(expected)

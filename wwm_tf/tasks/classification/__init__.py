@@ -1,1 +1,1 @@
-"""Classification gives one label to a text, or to a pair of texts."""
+"""Classification gives one label, several labels or a score to a text, or to a pair of texts."""

@@ -7,7 +7,7 @@ from wwm_tf.tasks.pipeline_check import SAMPLE_TEXTS, PipelineCheck, are_close
 
 
 class LabelCheck(PipelineCheck):
-    pipeline, summary = "text-classification", "token ids, hidden states and label probabilities"
+    pipeline, summary = "text-classification", "token ids, hidden states and label probabilities or scores"
     calls = ({"truncation": True, "top_k": None},)
 
     def inputs(self) -> list[Any]:
@@ -20,4 +20,4 @@ class LabelCheck(PipelineCheck):
     def agreements(self, item: Any, *results: Any) -> Iterator[object]:
         by_label, labels = {found["label"]: found["score"] for found in results[0]}, self.processor.head.labels
         yield by_label.keys() == set(labels)
-        yield are_close(self.predict(*item.values()).probabilities, [by_label[label] for label in labels])
+        yield are_close(self.predict(*item.values()).outputs, [by_label[label] for label in labels])

@@ -1,4 +1,4 @@
-"""The encoder with a head that gives one label to a whole input."""
+"""The encoder with a head that reads a whole input, and the loss for each kind of label."""
 
 from typing import cast
 
@@ -10,16 +10,19 @@ from wwm_tf.modeling.encoder import Batch, BertEncoder
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.heads import ClassHead, Pooler
 from wwm_tf.modeling.layout import PaddedLayout
-from wwm_tf.tasks.classification.head import ClassifierConfig
+from wwm_tf.tasks.classification.head import ClassifierConfig, RegressorConfig
 from wwm_tf.tasks.model import TaskModel
 
 
 class BertClassifier(TaskModel):
+    """Its loss is the cross-entropy of a softmax over the labels."""
+
     def __init__(self, description: Description, execution: Execution = PLAIN) -> None:
         super().__init__(name="bert_classifier")
         config, head = description.config, cast(ClassifierConfig, description.settings.head)
         self.encoder, self.pooler = BertEncoder(config, execution), Pooler(config)
         self.classes = ClassHead(config, "", len(head.labels))
+        self._head = head
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
@@ -30,8 +33,42 @@ class BertClassifier(TaskModel):
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
         logits = self(batch, keys)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label_ids"], logits)
-        return {"loss": losses * self.example_weights(batch), "probabilities": tf.nn.softmax(logits)}
+        return {"loss": self.losses_of(logits, batch) * self.example_weights(batch), **self.outputs_of(logits)}
 
     def predictions(self, batch: Batch) -> Batch:
-        return {"probabilities": tf.nn.softmax(self(batch))}
+        return self.outputs_of(self(batch))
+
+    def losses_of(self, logits: tf.Tensor, batch: Batch) -> tf.Tensor:
+        return tf.nn.sparse_softmax_cross_entropy_with_logits(batch["label_ids"], logits)
+
+    def outputs_of(self, logits: tf.Tensor) -> Batch:
+        return {"probabilities": tf.nn.softmax(logits)}
+
+
+class MultiLabelClassifier(BertClassifier):
+    """Its loss is the mean over the labels of a sigmoid's cross-entropy, as in transformers."""
+
+    def losses_of(self, logits: tf.Tensor, batch: Batch) -> tf.Tensor:
+        targets = tf.reduce_max(tf.one_hot(batch["label_numbers"] - 1, logits.shape[-1]), axis=1)
+        return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), axis=1)
+
+    def outputs_of(self, logits: tf.Tensor) -> Batch:
+        return {"probabilities": tf.sigmoid(logits)}
+
+
+class Regressor(BertClassifier):
+    """Its loss is the squared error."""
+
+    def losses_of(self, logits: tf.Tensor, batch: Batch) -> tf.Tensor:
+        return tf.square(logits[:, 0] - batch["target"])
+
+    def outputs_of(self, logits: tf.Tensor) -> Batch:
+        offset, factor = cast(RegressorConfig, self._head).scaling
+        return {"score": logits * factor + offset}
+
+
+_MODELS = {"single_label": BertClassifier, "multi_label": MultiLabelClassifier, "regression": Regressor}
+
+
+def for_head(description: Description, execution: Execution = PLAIN) -> BertClassifier:
+    return _MODELS[cast(ClassifierConfig, description.settings.head).problem_type](description, execution)
