@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
+from wwm_tf.results import Answer, Candidate, Classification, Labels, NamedEntity, Score
 
 if TYPE_CHECKING:
     from wwm_tf.api import compare, create_pretraining_data, finetune, load, pretrain
@@ -17,8 +17,10 @@ __all__ = [
     "Answer",
     "Candidate",
     "Classification",
+    "Labels",
     "Model",
     "NamedEntity",
+    "Score",
     "UserError",
     "compare",
     "create_pretraining_data",
