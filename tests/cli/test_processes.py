@@ -70,6 +70,7 @@ def test_another_process_locale_and_hash_seed_give_the_same_records_and_weights(
 def test_data_creation_leaves_no_half_file_and_no_stray_process(tiny, ending):
     Path("corpus.txt").write_text((tiny.corpus.read_text("utf-8") + "\n") * 1500, encoding="utf-8")
     flags = ["--input_file=corpus.txt", f"--vocab_file={tiny.vocab}", "--output_file=r", "--dupe_factor=100"]
+    flags.append("--noremove_duplicates")
     limit = 20_000_000 if ending == "full disk" else None
     process = start("create_pretraining_data", *flags, "--num_workers=2", max_file_bytes=limit)
     wait_until(lambda: list(Path().glob(".*/plans-0")), process)

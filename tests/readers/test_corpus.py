@@ -5,6 +5,7 @@ import gzip
 import itertools
 import json
 import lzma
+import random
 import zipfile
 from pathlib import Path
 
@@ -69,6 +70,52 @@ def test_where_most_blocks_are_one_line_the_file_is_the_document(tmp_path):
     assert len(documents(tmp_path, layout="lines")) == 6
 
 
+def random_lines(count, lines_on_a_topic, seed=0):
+    """Each line has two of the words that everyone uses, and three on its topic."""
+    generator = random.Random(seed)
+
+    def words(first, choices, number):
+        return [chr(0x4E00 + first + generator.randrange(choices)) * 2 for _ in range(number)]
+
+    return ["，".join(words(0, 20, 2) + words(20 + index // lines_on_a_topic * 5, 5, 3)) for index in range(count)]
+
+
+@pytest.mark.parametrize("between", ["\n", "\n\n"])
+def test_unrelated_lines_are_not_one_document(tmp_path, between):
+    reviews, book = random_lines(400, 1), random_lines(400, 5)
+    assert documents(saved(tmp_path, "a.txt", between.join(reviews))) == [[review] for review in reviews]
+    assert documents(saved(tmp_path, "a.txt", between.join(book))) == [book]
+
+
+def test_a_layout_in_doubt_names_the_flag(tmp_path):
+    few, many = [chr(0x4E00 + index) * 2 for index in range(30)], random_lines(500, 1)
+    for text in ("\n".join(few), "\n".join([*many[:250], "", *many[250:]])):
+        with pytest.raises(UserError, match=r"a\.txt: cannot tell.*--input_layout=lines.*--input_layout=blocks"):
+            documents(saved(tmp_path, "a.txt", text))
+    assert documents(tmp_path / "a.txt", layout="blocks") == [many[:250], many[250:]]
+
+
+def test_short_files_are_judged_together(tmp_path):
+    for seed in range(10):
+        saved(tmp_path / "reviews", f"{seed}.txt", "\n".join(random_lines(40, 1, seed)))
+        saved(tmp_path / "articles", f"{seed}.txt", "\n".join(random_lines(40, 5 if seed else 1, seed)))
+    with pytest.raises(UserError, match="--input_layout=lines"):
+        documents(tmp_path / "reviews")
+    assert len(documents(tmp_path / "articles")) == 10
+
+
+def test_a_page_is_one_document_whatever_its_blank_lines(tmp_path):
+    saved(tmp_path, "a.md", "# 一\n二。\n\n- 三\n- 四\n")
+    saved(tmp_path, "b.htm", "<script>\nvar a;\n\nvar b;\n</script>\n<p>五。\n\n<p>六。\n</p>")
+    saved(tmp_path, "c", "<!DOCTYPE html>\n<p>七。\n\n<p>八。\n</p>")
+    assert documents(tmp_path) == [["一", "二。", "三", "四"], ["五。", "六。"], ["七。", "八。"]]
+
+
+def test_flags_choose_any_column_of_any_table(tmp_path):
+    path = saved(tmp_path, "a.txt", "甲,乙\n一,好吃\n二,难吃\n")
+    assert documents(path, text_field="乙") == documents(path, text_field="2", header=True) == [["好吃"], ["难吃"]]
+
+
 def test_folders_globs_and_lists_read_each_file_once(tmp_path):
     for name in ("b.txt", "a.txt", "deep/c.txt", ".DS_Store"):
         saved(tmp_path, name, name)
@@ -91,7 +138,7 @@ def test_json_fields(tmp_path):
         ("a.txt", "\n \n\n", r"a\.txt: holds no text"),
         ("a.txt", BLOCKS.encode()[:-3], r"a\.txt:6: not UTF-8, or cut short"),
         ("a.gz", gzip.compress(BLOCKS.encode(), mtime=0)[:-12], r"a\.gz: cut short"),
-        ("a.tar", b"corpus.txt" + bytes(500) + BLOCKS.encode(), r"a\.tar: not utf-8 text. Unpack"),
+        ("a.7z", b"corpus.txt" + bytes(500) + BLOCKS.encode(), r"a\.7z: not utf-8 text. Unpack"),
         ("a.gz", BLOCKS, r"a\.gz: cut short or damaged"),
         ("a", JSON_LINES[:-9], r"a:2: not valid JSON"),
         ("a", "Export\n" + JSON_LINES, r"a:1: not valid JSON"),
@@ -111,6 +158,8 @@ def test_a_bad_file_is_named(tmp_path, name, content, message):
     [
         ("a.csv", "label,review\n", '{label},"{text}"\n'),
         ("a.txt", "label,review\n", '{label},"{text}"\n'),
+        ("a.txt", "", '{label},"{text}"\n'),
+        ("a.txt", "", '"{text}",{label}\n'),
         ("a.tsv", "", "{text}\t{label}\n"),
         ("a.txt", "", "体育{label}\t{text}\n"),
         ("a.json", '[{"text": null}', ',\n{{"label": {label}, "text": "{text}"}}'),
@@ -127,7 +176,7 @@ def test_each_file_in_a_zip_is_a_file_of_the_corpus(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         for name, content in {"x/1.txt": BLOCKS, "x/2.jsonl": JSON_LINES, "__MACOSX/x/._1.txt": "\0" * 9}.items():
             archive.writestr(name, content)
-    assert documents(tmp_path / "a.zip") == DOCUMENTS * 2
+    assert documents(tmp_path / "a.zip", remove_duplicates=False) == DOCUMENTS * 2
 
 
 def test_big5_read_as_gb18030_is_refused(tmp_path):
@@ -164,3 +213,11 @@ def test_the_real_corpora(reference):
     tagged = documents(corpus / "wikiextractor/doc_format")
     assert len(tagged) == (corpus / "wikiextractor/doc_format").read_text("utf-8").count("</doc>")
     assert tagged[0][0] == "数学"
+
+
+def test_real_reviews_are_lines_and_real_statutes_are_documents(reference, tmp_path):
+    rows = next((reference / "data/reviews").glob("*.csv")).read_text("utf-8").splitlines()[1:]
+    path = saved(tmp_path, "a.txt", "\n".join(row[2:] for row in rows))
+    assert len(documents(path, remove_duplicates=False, remove_markup=False)) == len(rows)
+    for statute in (reference / "data/corpus/statutes").iterdir():
+        assert len(documents(saved(tmp_path, "a.txt", statute.read_text("utf-8").replace("\n\n", "\n")))) == 1

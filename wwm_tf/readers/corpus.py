@@ -1,39 +1,33 @@
-"""Reads corpora in any of the usual layouts, as one stream of lines and document ends."""
+"""Reads corpora in any of the usual layouts, as one cleaned stream of lines and document ends."""
 
 import collections
 import dataclasses
+import functools
 import itertools
 import logging
+import operator
 import pickle
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from wwm_tf.errors import UserError, first_line
-from wwm_tf.io import files
+from wwm_tf.errors import UserError, counted, first_line, some_of
+from wwm_tf.io import files, progress
 from wwm_tf.readers import labelled_texts, tables
-from wwm_tf.readers.columns import ColumnOptions, Expected
-from wwm_tf.readers.data_file import DataFile, is_json
-from wwm_tf.readers.lines import members, read_lines
+from wwm_tf.readers.archives import members, split_container
+from wwm_tf.readers.columns import ColumnOptions, Expected, named_for, plain_name
+from wwm_tf.readers.corpus_layouts import DOC_TAG, LAYOUTS, MARKDOWN_ENDINGS, SAMPLED_ROWS, LayoutDetector
+from wwm_tf.readers.data_file import DataFile, is_json_line
+from wwm_tf.readers.lines import read_chunks, split_lines
 from wwm_tf.readers.unknown_text import refuse_mostly_unknown
 
 if TYPE_CHECKING:
+    from wwm_tf.readers.cleaning.cleaned_text import CleanedText, Mapper
     from wwm_tf.text.tokenizer import Tokenizer
 
-LAYOUTS = {
-    "blocks": "a blank line between documents",
-    "paragraphs": "one document in each file",
-    "lines": "one document on each line",
-    "json_lines": "JSON lines",
-    "table": "a table with a document in each row",
-    "wikiextractor": "WikiExtractor's <doc> format",
-    "pickle": "exBERT's pickled pairs",
-}
 END_OF_DOCUMENT = ""  # The stream of lines holds no other empty line.
 
-_DOC_TAG = re.compile(r"<doc( [^\n]*)?>|</doc>", re.IGNORECASE)
 _SAMPLE_CHARACTERS = 1_000_000  # A file's layout is detected from this much of it.
-_SAMPLED_ROWS = 50
 _MAX_PICKLE_BYTES = 4 << 30  # A pickle can only be read whole.
 
 _log = logging.getLogger(__name__)
@@ -46,77 +40,151 @@ class Corpus:
     layout: str = "auto"
     text_field: str | None = None
     tokenizer: "Tokenizer | None" = None  # If it is set, a file that is mostly [UNK] for it is refused.
-    # Reading fills in the following fields.
-    layouts_read: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
-    empty_paths: list[str] = dataclasses.field(default_factory=list)
-    _column_reports: set[str] = dataclasses.field(default_factory=set)
+    header: bool | None = None
+    remove_markup: bool = True
+    remove_duplicates: bool = True
+    remove_boilerplate: bool = True
+
+    def __post_init__(self) -> None:
+        self.layouts_read: collections.Counter[str] = collections.Counter()
+        self.empty_paths: list[str] = []
+        self._columns = ColumnOptions(text_column=self.text_field, header=self.header)
+        self._detector = LayoutDetector(self._columns)
+        self._column_reports: set[str] = set()
+        self._cleaned: CleanedText | None = None
 
     @property
     def paths(self) -> list[str]:
         return [path for paths in self.paths_by_pattern.values() for path in paths]
 
+    def clean(self, scratch: str | None = None, mapper: "Mapper" = map) -> "CleanedText":
+        """Reads and cleans the files, unless that has been done. The text is then kept in a temporary file.
+
+        Args:
+            scratch: A local folder for that file. By default, it is the system's temporary folder.
+            mapper: A function like `map`, which may spread the work over several processes.
+        """
+        from wwm_tf.readers.cleaning.cleaned_text import CleanedText  # Its libraries would slow down --help.
+
+        if not self._cleaned:
+            steps = self.remove_markup, self.remove_duplicates, self.remove_boilerplate
+            with progress.bar("Cleaning", self.stored_bytes, "B", unit_scale=True) as bar:
+                self._cleaned = CleanedText(self._files(lambda done: bar.update(done - bar.n)), scratch, mapper, *steps)
+        return self._cleaned
+
     def read(self, on_progress: Callable[[int], object] = lambda stored_bytes: None) -> Iterator[str]:
-        """Yields every line of text, and END_OF_DOCUMENT at least once after each document."""
-        done = 0  # The stored bytes of the files that have been read.
+        """Yields every line of the cleaned text, and END_OF_DOCUMENT at least once after each document."""
+        total = self.stored_bytes
+        return self.clean().read(lambda share: on_progress(round(share * total)))
+
+    def summary(self) -> Iterator[str]:
+        """Yields sentences on how the files were read, and on what was removed."""
+        cleaned = self.clean()
+        for layout, count in self.layouts_read.items():
+            yield f"Read {counted(count, 'file')} as {layout} ({LAYOUTS[layout]})."
+        if self.empty_paths:
+            yield f"Found no text in {some_of(self.empty_paths)}."
+        yield from cleaned.summary()
+
+    @functools.cached_property
+    def stored_bytes(self) -> int:
+        return sum(files.size(split_container(path)[0]) for path in self.paths)
+
+    def _files(self, on_progress: Callable[[int], object]) -> Iterator[tuple[bool, Iterator[str]]]:
+        """Yields whether each file that has text is named as Markdown, and its lines."""
+        done, is_only_path = 0, len(self.paths) == 1  # `done` counts the stored bytes of the files that were read.
         for pattern, paths in self.paths_by_pattern.items():
             files_before = self.layouts_read.total()
             for path in paths:
-                for member in members(path):
-                    # A position in a zip's member counts unpacked bytes, so it cannot show progress.
-                    yield from self._read_file(member, on_progress if member == path else lambda position: None, done)
-                on_progress(done := done + files.size(path))
+                inside, size = members(path), files.size(split_container(path)[0])
+                for index, member in enumerate(inside):
+                    on_progress(done + size * index // len(inside))
+                    # A position in an archive's member counts unpacked bytes, so it cannot show progress.
+                    report = functools.partial(_report, on_progress, done) if member == path else lambda position: None
+                    file = DataFile(member, self.encoding)
+                    if lines := self._read_file(file, report, is_only_path and len(inside) == 1):
+                        yield file.ending in MARKDOWN_ENDINGS, lines
+                on_progress(done := done + size)
             if self.layouts_read.total() == files_before:
                 raise UserError(f"{paths[0] if len(paths) == 1 else pattern}: holds no text.")
+        self._detector.finish()
 
-    def _read_file(self, path: str, on_progress: Callable[[int], object], bytes_before: int) -> Iterator[str]:
-        file = DataFile(path, self.encoding)
-        layout, lines = self._open(file, lambda position: on_progress(bytes_before + position))
-        head, lines = tables.peek(lines, _SAMPLED_ROWS, bool)
-        if not any(head):
-            self.empty_paths.append(path)
-            return
+    def _read_file(self, file: DataFile, on_progress: Callable[[int], object], is_only: bool) -> Iterator[str] | None:
+        layout, lines = self._open(file, on_progress, is_only)
+        head, lines = tables.peek(itertools.dropwhile(operator.not_, lines), SAMPLED_ROWS, bool)
+        if not head:
+            self.empty_paths.append(file.path)
+            return None
         if self.tokenizer:
             refuse_mostly_unknown(file, head, self.tokenizer)
         self.layouts_read[layout] += 1
-        yield from itertools.chain(itertools.dropwhile(lambda line: line == END_OF_DOCUMENT, lines), [END_OF_DOCUMENT])
+        return itertools.chain(lines, [END_OF_DOCUMENT])
 
-    def _open(self, file: DataFile, on_progress: Callable[[int], object]) -> tuple[str, Iterator[str]]:
-        path, ending = file.path, file.ending
-        if self.layout == "pickle" or (self.layout == "auto" and ending in (".pkl", ".pickle")):
+    def _open(self, file: DataFile, on_progress: Callable[[int], object], is_only: bool) -> tuple[str, Iterator[str]]:
+        path, ending, layout = file.path, file.ending, self.layout
+        if layout == "pickle" or (layout == "auto" and ending in (".pkl", ".pickle")):
             return "pickle", _pickled_documents(path)
         if ending in tables.BINARY_ENDINGS:
-            return "table", self._table_documents(file, None)
-        rest = read_lines(path, self.encoding, on_progress)
-        sample, rest = tables.peek(rest, _SAMPLE_CHARACTERS, lambda line: len(line) + 1)
-        layout = _detect_layout(ending, [line.strip() for line in sample]) if self.layout == "auto" else self.layout
+            return "table", self._table_documents(tables.read_table(file, self._columns, sample_size=SAMPLED_ROWS))
+        head, chunks = tables.peek(read_chunks(path, self.encoding, on_progress), _SAMPLE_CHARACTERS, len)
+        if layout == "auto":
+            sample = [line.strip() for line in split_lines(path, head)]
+            layout = self._detector.detect(path, ending, sample, is_only)
+        if layout == "json_lines" and not is_json_line("".join(head).lstrip("\ufeff \t\n").partition("\n")[0]):
+            rows = tables.streamed_json_rows(path, chunks)  # A list is often one line, of any length.
+            return layout, self._table_documents(tables.Table(path, rows, "records", SAMPLED_ROWS))
+        unstripped = split_lines(path, chunks)
         if layout in ("json_lines", "table"):
-            return layout, self._table_documents(file, rest)
-        lines = map(str.strip, rest)
+            table = tables.read_table(file, self._columns, sample_size=SAMPLED_ROWS, lines=unstripped)
+            return layout, self._table_documents(table)
+        lines = map(str.strip, unstripped)
         if layout == "lines":
-            return layout, (item for line in lines for item in (line, END_OF_DOCUMENT))
+            return layout, itertools.chain.from_iterable(zip(lines, itertools.repeat(END_OF_DOCUMENT)))
         if layout == "wikiextractor":
             return layout, _tagged_documents(path, lines)
         return layout, filter(None, lines) if layout == "paragraphs" else lines
 
-    def _table_documents(self, file: DataFile, lines: Iterable[str] | None) -> Iterator[str]:
-        flags = ColumnOptions(text_column=self.text_field)
-        table = tables.read_table(file, flags, sample_size=_SAMPLED_ROWS, lines=lines)
+    def _table_documents(self, table: tables.Table) -> Iterator[str]:
         if not table.sample:
             return
         expected = Expected(False, reads_labels=False, text_flag="text_field")
-        found, report = labelled_texts.choose_columns(table, flags, expected)
+        found, report = labelled_texts.choose_columns(table, self._columns, expected)
         if report and report not in self._column_reports:
             self._column_reports.add(report)
-            _log.info("%s: %s", file, report)
-        names = list(found.values())
+            _log.info("%s: %s", table.origin, report)
+        names = [found[role] for role in ("text", "text_b") if role in found]
+        table.wanted.update(names)
         for row in table.rows:
+            fields = row.fields
             # Records that were gathered from several sources may call their text by either usual name.
-            present = [name for name in names if name in row.fields] or sorted({"text", "content"} & {*row.fields})
-            if not present:
+            if not (present := [name for name in names if name in fields] or sorted({"text", "content"} & {*fields})):
                 raise UserError(f'{row.place}: has no "{names[0]}" field. Name the right one with --text_field.')
-            text = tables.as_text([row.fields[name] for name in present], "\n")
-            yield from filter(None, map(str.strip, re.split("[\r\n]", text)))
+            for name in present:
+                text = fields[name] if isinstance(fields[name], str) else _field_text(row, fields[name])
+                if "\n" in text or "\r" in text:
+                    yield from filter(None, map(str.strip, re.split("[\r\n]", text)))
+                elif text := text.strip():
+                    yield text
             yield END_OF_DOCUMENT
+
+
+def _report(on_progress: Callable[[int], object], bytes_before: int, position: int) -> None:
+    on_progress(bytes_before + position)
+
+
+def _field_text(row: tables.Row, value: Any) -> str:
+    """Gives each item of a list its own line. An object gives only its text, and not a role or a label beside it."""
+    if isinstance(value, list):
+        return "\n".join(_field_text(row, item) for item in value)
+    if not (isinstance(value, dict) and value):
+        return tables.as_text(value)
+    fields = {plain_name(key): item for key, item in value.items()}
+    if not (usual := named_for("text", fields) or sorted({"value"} & {*fields})):
+        raise UserError(
+            f'{row.place}: the text is an object, and none of its fields ({some_of(fields)}) is named like "text". '
+            "Save each document as an object of its own, with its text in one field."
+        )
+    return _field_text(row, fields[usual[0]])
 
 
 def find_files(patterns: str, excluded: Collection[str] = ()) -> dict[str, list[str]]:
@@ -125,7 +193,9 @@ def find_files(patterns: str, excluded: Collection[str] = ()) -> dict[str, list[
     seen: set[str] = set()
     found = {}
     for pattern in files.split_list(patterns) or [patterns]:
-        matches = [path for path in files.matching(pattern) if files.canonical(path) not in outputs]
+        stored, inner = split_container(pattern)
+        named = [pattern] if inner and files.is_regular(stored) else files.matching(pattern)
+        matches = [path for path in named if files.canonical(path) not in outputs]
         if not matches:
             raise UserError(f"{pattern}: no such file." if pattern else "--input_file is empty.")
         if new := [path for path in matches if files.canonical(path) not in seen]:
@@ -134,26 +204,10 @@ def find_files(patterns: str, excluded: Collection[str] = ()) -> dict[str, list[
     return found
 
 
-def _detect_layout(ending: str, sample: list[str]) -> str:
-    head = list(itertools.islice(filter(None, sample), _SAMPLED_ROWS))
-    if any(_DOC_TAG.fullmatch(line) for line in head[:10]):  # Ten lines leave room for a title.
-        return "wikiextractor"
-    if ending in tables.JSON_ENDINGS or is_json(head):
-        return "json_lines"
-    tabs = [line.count("\t") for line in head]
-    has_columns = len(head) > 5 and any(count and 10 * tabs.count(count) > 9 * len(head) for count in set(tabs))
-    is_named = ending == ".csv" or (ending == ".tsv" and (any(tabs) or ColumnOptions().is_header(head[:1])))
-    if head and (is_named or has_columns or tables.starts_with_header(head, ColumnOptions())):
-        return "table"
-    blocks = [len(list(lines)) for has_text, lines in itertools.groupby(sample, bool) if has_text]
-    # If most blocks have one line, the blank lines separate the paragraphs of one document.
-    return "paragraphs" if 2 * blocks.count(1) > len(blocks) else "blocks"
-
-
 def _tagged_documents(path: str, lines: Iterable[str]) -> Iterator[str]:
     opened_at = None
     for number, line in enumerate(lines, 1):
-        if line.startswith("<") and _DOC_TAG.fullmatch(line):
+        if line.startswith("<") and DOC_TAG.fullmatch(line):
             opened_at = None if line.startswith("</") else number
             yield END_OF_DOCUMENT
         elif line:

@@ -1,4 +1,4 @@
-"""Reads the lines or JSON values of one file of a data set, and finds that file in a folder or zip."""
+"""Reads the lines or JSON values of one file of a data set, and finds that file in a folder or an archive."""
 
 import dataclasses
 import itertools
@@ -10,13 +10,14 @@ from typing import Any, Self
 
 from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.io import files
-from wwm_tf.readers.lines import SPREADSHEETS, is_pipe, members, open_content, plain_ending, read_lines, split_container
+from wwm_tf.readers.archives import COMPRESSION, SPREADSHEETS, members, open_content, plain_ending, split_container
+from wwm_tf.readers.json_stream import DECODER
+from wwm_tf.readers.lines import is_pipe, read_lines
 
 MAX_BYTES = 4 << 30
 MAX_LINES = 10_000_000
 _SPLIT_WORDS = {"train": "train|training", "eval": "dev|val|valid|validation|eval", "predict": "test"}
 _NOT_DATA = re.compile(r"(\.(py|sh|md|log|bin)|_results\.(txt|tsv)|_report\.txt)$")  # Scripts and our own outputs.
-_JSON = json.JSONDecoder(strict=False, parse_constant=lambda name: None if name == "NaN" else float(name))
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -81,13 +82,13 @@ class DataFile:
         for number, text in enumerate(lines, 1):
             if is_first and text.strip():
                 is_first = False
-                if not re.fullmatch(r'\s*\{\s*".*\}\s*', text):  # The value may go on in the next lines.
+                if not is_json_line(text):  # The value may go on in the next lines.
                     text = "\n".join([text, *lines])
             line, start, end = number, 0, 0
             while found := _NOT_SPACE.search(text, end):
                 line, start = line + text.count("\n", start, found.start()), found.start()
                 try:
-                    value, end = _JSON.raw_decode(text, start)
+                    value, end = DECODER.raw_decode(text, start)
                 except json.JSONDecodeError as error:
                     raise UserError(f"{self}:{number + error.lineno - 1}: not valid JSON ({error.msg}).") from None
                 except (RecursionError, ValueError):
@@ -130,6 +131,10 @@ def _class_names(value: Any, feature: Any) -> Any:
     return names[int(value)] if value >= 0 else None
 
 
+def is_json_line(line: str) -> bool:
+    return bool(re.fullmatch(r'\s*\{\s*".*\}\s*', line))
+
+
 def is_json(lines: Sequence[str]) -> bool:
     """Tells whether a file is JSON. JSON lines below a title count too, so that the error can name the title."""
     first = [line[:100] for line in lines[:100] if line.strip()][:3]
@@ -137,7 +142,7 @@ def is_json(lines: Sequence[str]) -> bool:
 
 
 def find_split(folder: str, split: str, usual_names: Sequence[str] = ()) -> str | None:
-    """Finds the file for the split "train", "eval" or "predict" in a folder or zip. `usual_names` are tried first."""
+    """Finds the file for the split "train", "eval" or "predict" in a folder or archive, trying `usual_names` first."""
     if files.is_folder(folder):
         paths = [os.path.join(folder, name) for name in files.names_in(folder) if name[0] not in ".~"]
         paths = [path for path in paths if not files.is_folder(path)]
@@ -147,7 +152,7 @@ def find_split(folder: str, split: str, usual_names: Sequence[str] = ()) -> str 
     else:
         raise UserError(f"{folder}: no such folder or zip file.")
     named = [path for path in paths if split in _splits_named_in(path)]
-    exact = [path for path in named if re.search(rf"/({_SPLIT_WORDS[split]})\.\w+(\.(gz|bz2|xz))?$", path.lower())]
+    exact = [path for path in named if re.search(rf"/({_SPLIT_WORDS[split]})\.\w+({COMPRESSION})?$", path.lower())]
     # A file such as train_val.csv has the names of two splits. It can only be the training file.
     matches = usual[:1] or exact or [path for path in named if _splits_named_in(path) == [split]]
     if not matches and split == "train":

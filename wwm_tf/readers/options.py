@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Collection
 
 from wwm_tf.options import Need, given, option, uncompared_option
-from wwm_tf.readers.corpus import LAYOUTS, Corpus, find_files
+from wwm_tf.readers.corpus import Corpus, find_files
+from wwm_tf.readers.corpus_layouts import LAYOUTS
 from wwm_tf.readers.data_file import DataFile
 
 _CORPUS = given("input_file")
@@ -37,9 +38,24 @@ class CorpusOptions:
         'The JSON field or table column that holds the text. By default, it is one with a usual name, such as "text".',
         needs=[_CORPUS, _FIELDS],
     )
+    header: bool | None = option(
+        None, "Whether a table's first row is a header. By default, this is detected.", needs=[_CORPUS, _FIELDS]
+    )
+    remove_markup: bool = option(True, "Remove HTML and Markdown markup from the corpus.", needs=_CORPUS)
+    remove_duplicates: bool = option(True, "Keep only the first copy of a repeated document.", needs=_CORPUS)
+    remove_boilerplate: bool = option(True, "Remove lines that recur as menus, headers or footers.", needs=_CORPUS)
 
     def corpus(self, patterns: str, excluded: Collection[str] = ()) -> Corpus:
-        return Corpus(find_files(patterns, excluded), self.input_encoding, self.input_layout, self.text_field)
+        return Corpus(
+            find_files(patterns, excluded),
+            self.input_encoding,
+            self.input_layout,
+            self.text_field,
+            header=self.header,
+            remove_markup=self.remove_markup,
+            remove_duplicates=self.remove_duplicates,
+            remove_boilerplate=self.remove_boilerplate,
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

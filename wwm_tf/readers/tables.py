@@ -9,14 +9,15 @@ import re
 import statistics
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 from wwm_tf.errors import UserError, first_line, some_of
 from wwm_tf.readers import delimited
+from wwm_tf.readers.archives import SPREADSHEETS, open_content, seeks_cheaply, split_container
 from wwm_tf.readers.columns import ColumnOptions, plain_name
-from wwm_tf.readers.data_file import DataFile, is_json
+from wwm_tf.readers.data_file import DataFile, is_json, is_json_line
 from wwm_tf.readers.delimited import Record
-from wwm_tf.readers.lines import SPREADSHEETS, open_content, split_container
+from wwm_tf.readers.json_stream import json_items
 from wwm_tf.readers.nested import parsed
 
 JSON_ENDINGS = (".json", ".jsonl", ".ndjson")
@@ -24,6 +25,8 @@ BINARY_ENDINGS = (".parquet", ".xlsx", ".xls", ".ods")
 ENDINGS = (".csv", ".tsv", *JSON_ENDINGS, *BINARY_ENDINGS)
 SAMPLE_ROWS = 1000
 _TITLE_ROWS = 5
+_MAX_HELD_PARQUET_BYTES = 1 << 30  # In a compressed tar or a pipe, a Parquet file can only be read whole.
+_PARQUET_BATCH_BYTES = 4 << 20
 _MAX_BOOK_BYTES = 512 << 20  # A workbook can only be read whole.
 
 _log = logging.getLogger(__name__)
@@ -47,6 +50,7 @@ class Table:
     rows: Iterator[Row]
     kind: Literal["records", "header", "no_header", "lines"]  # "lines" is plain text, whose only column is "1".
     sample_size: int = SAMPLE_ROWS
+    wanted: set[str] = dataclasses.field(default_factory=set)  # Once it is filled, later rows may lack other columns.
 
     def __post_init__(self) -> None:
         self.sample, self.rows = peek(self.rows, self.sample_size)
@@ -69,7 +73,8 @@ def read_table(
     """
     origin, ending = file.path, file.ending
     if ending == ".parquet":
-        return Table(origin, _parquet_rows(origin), "records")
+        wanted: set[str] = set()
+        return Table(origin, _parquet_rows(origin, wanted), "records", sample_size, wanted)
     if ending in BINARY_ENDINGS:
         return _with_header(file, sheet_records(origin), flags, sample_size, keeps_indents)
     head, lines = peek(lines or file.each_line(), sample_size, lambda line: bool(line.strip().strip("[{")))
@@ -117,12 +122,25 @@ def as_text(value: Any, between: str = " ") -> str:
 
 def json_rows(file: DataFile, lines: Iterable[str]) -> Iterator[Row]:
     """Yields the objects of JSON lines or of one JSON list."""
+    head, lines = peek(lines, 1, lambda line: bool(line.strip()))
+    if file.json_lines is None and head and not is_json_line(head[-1]):
+        yield from streamed_json_rows(file.path, (f"{line}\n" for line in lines))
+        return
     prefix = f"{file}:" if file.json_lines is None else f"{file}: row "
     for number, value in file.json_values(lines):
         if isinstance(value, list):
             yield from map(_record, itertools.repeat(f"{file}:{number}: item "), itertools.count(1), value)
         else:
             yield _record(prefix, number, value)
+
+
+def streamed_json_rows(origin: str, chunks: Iterable[str]) -> Iterator[Row]:
+    """Yields the objects of a JSON list, or objects that follow each other. A string in a list is a row's "text"."""
+    for line, number, value in json_items(origin, chunks):
+        if number:
+            yield _record(f"{origin}:{line}: item ", number, {"text": value} if isinstance(value, str) else value)
+        else:
+            yield _record(f"{origin}:", line, value)
 
 
 def _record(prefix: str, number: int, value: Any) -> Row:
@@ -182,16 +200,34 @@ def _with_header(
     return Table(file.path, fitted(f"{file}:"), "header" if header else "no_header", size)
 
 
-def _parquet_rows(path: str) -> Iterator[Row]:
+def _parquet_rows(path: str, wanted: set[str]) -> Iterator[Row]:
     import pyarrow.parquet
 
     with open_content(path) as (content, _):
         try:
-            stored = pyarrow.parquet.ParquetFile(content if content.seekable() else io.BytesIO(content.read()))
-            rows = (row for batch in stored.iter_batches(SAMPLE_ROWS) for row in batch.to_pylist())
-            yield from map(_record, itertools.repeat(f"{path}: row "), itertools.count(1), rows)
+            source = content if seeks_cheaply(path) else pyarrow.BufferReader(_held_parquet(path, content))
+            # With its defaults, pyarrow would hold whole row groups, each of which may be the whole file.
+            stored = pyarrow.parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)
+            size = sum(stored.metadata.row_group(index).total_byte_size for index in range(stored.num_row_groups))
+            batch_size = min(1 + _PARQUET_BATCH_BYTES * stored.metadata.num_rows // (size + 1), SAMPLE_ROWS)
+            prefix, numbers = f"{path}: row ", itertools.count(1)
+            for batch in stored.iter_batches(batch_size, use_threads=False):
+                columns = zip(map(plain_name, batch.schema.names), batch.columns, strict=True)
+                cells = {name: column.to_pylist() for name, column in columns if not wanted or name in wanted}
+                for values in zip(*cells.values(), strict=True):
+                    yield Row(prefix, next(numbers), dict(zip(cells, values, strict=True)))
         except pyarrow.ArrowException as error:
             raise UserError(f"{path}: cut short, damaged, or not a Parquet file ({first_line(error)}).") from None
+
+
+def _held_parquet(path: str, content: IO[bytes]) -> bytearray:
+    held = bytearray()
+    while chunk := content.read(1 << 20):
+        held += chunk
+        if len(held) > _MAX_HELD_PARQUET_BYTES:
+            limit = f"{_MAX_HELD_PARQUET_BYTES >> 30} GB for a Parquet file in a compressed archive"
+            raise UserError(f"{path}: over the limit of {limit}. Unpack it first.")
+    return held
 
 
 def sheet_records(path: str) -> Iterator[Record]:
