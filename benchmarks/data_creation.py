@@ -1,5 +1,6 @@
 """Data creation with default flags, beside Google's script."""
 
+import random
 from pathlib import Path
 
 from benchmarks import measure
@@ -11,7 +12,7 @@ def run(corpus: Path, folder: Path) -> None:
     measure.table("Corpus", "wwm_tf", "Peak memory", "Google's script", "Peak memory", "Speed-up")
     text, records = folder / "corpus.txt", folder / "records.tfrecord"
     for megabytes in SIZES_IN_MEGABYTES:
-        repeat(corpus, text, int(megabytes * 1e6))
+        enlarge(corpus, text, int(megabytes * 1e6))
         ours = measure.wwm_tf("create_pretraining_data", input_file=text, output_file=records, vocab_file=measure.MODEL)
         records.unlink()
         google = measure.googles_data_script(text, records)
@@ -20,9 +21,16 @@ def run(corpus: Path, folder: Path) -> None:
         measure.row(f"{megabytes} MB", *cells, f"{google.seconds / ours.seconds:.1f}x")
 
 
-def repeat(source: Path, destination: Path, size: int) -> None:
-    content = source.read_bytes().rstrip() + b"\n\n"
+def enlarge(source: Path, destination: Path, size: int) -> None:
+    """Writes `size` bytes of text that does not repeat, or cleaning would remove most of it.
+
+    The documents are as long as the source's. Each line is the start, the middle and the end of three random lines.
+    """
+    documents = [block.split("\n") for block in source.read_text("utf-8").strip().split("\n\n")]
+    lines, generator = [line for document in documents for line in document], random.Random(0)
+    thirds = [[line[len(line) * n // 3 : len(line) * (n + 1) // 3].encode() for line in lines] for n in range(3)]
     with destination.open("wb") as stream:
-        for _ in range(size // len(content)):
-            stream.write(content)
-        stream.write(content[: size % len(content)].rpartition(b"\n")[0])
+        while stream.tell() < size:
+            count = len(generator.choice(documents))
+            pieces = zip(*(generator.choices(third, k=count) for third in thirds), strict=True)
+            stream.write(b"\n".join(map(b"".join, pieces)) + b"\n\n")

@@ -1,4 +1,4 @@
-"""Unmasked data creation on a large corpus and on one core, and the input pipeline on one core."""
+"""Unmasked data creation on a large corpus that does not repeat, and the input pipeline on one core."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from benchmarks import measure
-from benchmarks.data_creation import repeat
+from benchmarks.data_creation import enlarge
 
 RUNS = ((100, 2), (1000, 2), (1000, 1))  # Megabytes, and cores.
 PIPELINE_SECONDS = 5
@@ -18,13 +18,13 @@ def run(corpus: Path, folder: Path) -> None:
     flags = {"input_file": text, "vocab_file": measure.MODEL, "dynamic_masking": True, "num_shards": 16}
     try:
         for megabytes, count in RUNS:
-            repeat(corpus, text, megabytes * 10**6)
+            enlarge(corpus, text, megabytes * 10**6)
             os.sched_setaffinity(0, cores[:count])  # The commands inherit it.
             made = measure.wwm_tf("create_pretraining_data", output_file=records, **flags)
             rate, memory = megabytes / made.seconds, made.peak_gigabytes
             measure.row(f"{megabytes:,} MB", count, f"{made.seconds:.1f} s", f"{rate:.1f}", f"{memory:.2f} GB")
         os.sched_setaffinity(0, cores)
-        repeat(corpus, text, 100 * 10**6)
+        enlarge(corpus, text, 100 * 10**6)
         measure.wwm_tf("create_pretraining_data", output_file=folder / "packed", pack=True, max_seq_length=512, **flags)
         os.sched_setaffinity(0, cores[:1])
         measure.table("Records", "Batch", "First batch", "Real tokens/s on one core")
