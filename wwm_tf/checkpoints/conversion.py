@@ -33,6 +33,7 @@ def to_pytorch(
         description = description.with_settings(do_lower_case=description.lower_cases)
         if (pooling := description.settings.pooling) and not description.settings.head:
             pooling.check_supported(description.name)
+        description, tensors = transformers_heads.adapted(description, tensors)
         loaded = _load(description, tensors)
         description.write(staged)
         length = _write_text_handling(staged, description)
