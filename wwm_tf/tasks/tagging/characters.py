@@ -27,13 +27,21 @@ class TaggedCharacters:
     def __len__(self) -> int:
         return len(self.offsets)
 
+    def spans(self, entities: Iterable[Entity]) -> list[Entity]:
+        """Returns the entities with offsets that count tagged characters. One that has none is left out."""
+        kept = []
+        for entity in entities:
+            start, end = self.offsets.searchsorted([entity.start, entity.end]).tolist()
+            if end > start:
+                kept.append(Entity(start, end, entity.type))
+        return kept
+
     def from_text(self, entities: Iterable[Entity]) -> list[Entity]:
         """Tags cannot describe overlapping entities, so this keeps the one that starts first, and then the longer."""
         kept: list[Entity] = []
-        for entity in sorted(entities, key=lambda entity: (entity.start, -entity.end)):
-            start, end = self.offsets.searchsorted([entity.start, entity.end]).tolist()
-            if end > start >= (kept[-1].end if kept else 0):
-                kept.append(Entity(start, end, entity.type))
+        for entity in self.spans(sorted(entities, key=lambda entity: (entity.start, -entity.end))):
+            if entity.start >= (kept[-1].end if kept else 0):
+                kept.append(entity)
         return kept
 
     def to_text(self, entities: Iterable[Entity]) -> list[Entity]:

@@ -15,18 +15,19 @@ from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.recipe import Recipe
 from wwm_tf.tasks.scores import Scores, Tally, as_json
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
-from wwm_tf.tasks.tagging.head import LexiconConfig, TaggerConfig
+from wwm_tf.tasks.tagging.head import LexiconConfig, PointerConfig, TaggerConfig
 from wwm_tf.tasks.tagging.lexicon import building
 from wwm_tf.tasks.tagging.lexicon.words import Lexicon
 from wwm_tf.tasks.tagging.options import MULTIPLIERS_OVER_BERT, WITHOUT_BERT, TaggingOptions
-from wwm_tf.tasks.tagging.processor import with_texts
+from wwm_tf.tasks.tagging.pointer import choice as pointer
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
+from wwm_tf.tasks.tagging.sentence_processor import with_texts
 from wwm_tf.tasks.tagging.sentences import read_sentences
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.tasks.task_files import TaskFiles, check_aligned, check_given
 from wwm_tf.text import vocabulary
 from wwm_tf.text.characters import strip_accents
-from wwm_tf.text.tags import OUTSIDE, Entity, TagSet
+from wwm_tf.text.tags import OUTSIDE, Entity
 
 MAX_TAGS = 1000  # A CRF's cost grows with the square of this number.
 _RECURRENT_HEADS, _RNN_SIZE = ("bilstm_crf", "bigru_crf"), 128
@@ -45,7 +46,7 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
     def read(self, file: DataFile, head: TaggerConfig | None, needs_labels: bool) -> list[TaggedSentence]:
         sentences = read_sentences(file, needs_labels, self.options)
         types = {entity.type for sentence in sentences for entity in sentence.entities or ()}
-        if head and (unknown := types - TagSet(head.labels).types):
+        if head and (unknown := types - head.entity_types):
             _log.warning("%s: the model has no tags for %s, so those entities count as missed.", file, some_of(unknown))
         if types and (unlabelled := next((item for item in sentences if item.entities is None), None)):
             _log.warning('%s: has no "entities", so this file is not scored.', unlabelled.place)
@@ -54,6 +55,8 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         return sentences
 
     def new_head(self, training: Sequence[TaggedSentence], description: Description) -> TaggerConfig:
+        if self._wants_pointer(training, description):
+            return pointer.new_head(training)
         tags: set[str] = set()
         left_out = 0
         for sentence in training:
@@ -61,7 +64,10 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
             tags.update(*map(sentence.scheme.spelling, entities))
             left_out += len(sentence.entities or ()) - len(entities)
         if left_out:
-            _log.warning(f"{left_out:,} entities overlap another, or hold only spaces. Training leaves them out.")
+            _log.warning(
+                f"{left_out:,} entities overlap another, or hold only spaces. Training leaves them out. "
+                "Only --head=global_pointer learns entities that overlap."
+            )
         if len(tags) >= MAX_TAGS:
             raise UserError(f"The training file needs {len(tags) + 1:,} tags. The limit is {MAX_TAGS:,}.")
         has_encoder = description.config.is_bert or self.options.lexicon_encoder or _lexicon_of(description)
@@ -71,13 +77,30 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         labels = (OUTSIDE, *sorted(tags, key=lambda tag: (tag[2:], "BIMES".index(tag[0]))))
         return TaggerConfig(labels, head, (self.options.rnn_size or _RNN_SIZE) if head in _RECURRENT_HEADS else None)
 
+    def _wants_pointer(self, training: Sequence[TaggedSentence], description: Description) -> bool:
+        options = self.options
+        if options.head == PointerConfig.head and not description.config.is_bert:
+            raise UserError(f"--head={options.head} needs BERT. Pass a pre-trained model as --init_checkpoint.")
+        if options.head:
+            return options.head == PointerConfig.head
+        needs_tags = options.lexicon_encoder or _lexicon_of(description) or options.crf_lr_multiplier is not None
+        return description.config.is_bert and not needs_tags and pointer.is_called_for(training)
+
+    def token_counts(self, examples: Sequence[TaggedSentence], description: Description) -> Sequence[int]:
+        """Sentences are never truncated, but GlobalPointer needs a window that is longer than any entity."""
+        head = description.settings.head
+        return [description.length_for(head.longest_entity * 5 // 4 + 2)] if isinstance(head, PointerConfig) else ()
+
+    def stratum(self, example: TaggedSentence) -> str:
+        return ",".join(sorted({entity.type for entity in example.entities or ()}))
+
     def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
         if self.options.embedding_size not in (None, description.config.hidden_size):
             raise _no_effect("embedding_size", f"{description.name} has its own width")
         if self._can_keep_head(training, description):
             _log.info("Keeping the model's tags, lexicon and lexicon encoder.")
             return description
-        earlier = None if self.options.head in _RECURRENT_HEADS else _lexicon_of(description)
+        earlier = _lexicon_of(description) if self.options.head in (None, "crf", "softmax") else None
         encoder = self.options.lexicon_encoder or (earlier.encoder if earlier else None)
         head, lexicon = self.new_head(training, description), None
         if encoder:
@@ -113,7 +136,7 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         own = (head.head, lexicon.encoder, lexicon.strategy, lexicon.size)
         types = {entity.type for sentence in training for entity in sentence.entities or ()}
         if all(flag in (None, value) for flag, value in zip(given, own, strict=True)):
-            if types <= TagSet(head.labels).types:
+            if types <= head.entity_types:
                 return True
             _log.warning("The data has entity types that the model lacks, so its head and lexicon encoder are new.")
         return False
@@ -152,8 +175,8 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         head = description.settings.head
         assert isinstance(head, TaggerConfig)
         crf, rnn = self.options.crf_lr_multiplier, self.options.rnn_lr_multiplier
-        if crf is not None and head.head == "softmax":
-            raise _no_effect("crf_lr_multiplier", "a softmax head has no CRF")
+        if crf is not None and not head.has_crf:
+            raise _no_effect("crf_lr_multiplier", f"a {head.head} head has no CRF")
         if rnn is not None and not head.has_own_layers:
             raise _no_effect("rnn_lr_multiplier", f"a {head.head} head has no recurrent layer")
         given = {"crf/": crf, "rnn/": rnn, "lexicon/": rnn}

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Self
 from wwm_tf.checkpoints.heads import HeadConfig, labels_in
 from wwm_tf.errors import UserError
 from wwm_tf.tasks.tagging.lexicon import LEXICON_FILES
-from wwm_tf.text.tags import standard_tags
+from wwm_tf.text.tags import TagSet, standard_tags
 
-TAGGERS = ("softmax", "crf", "bilstm_crf", "bigru_crf")
+TAGGERS = ("softmax", "crf", "bilstm_crf", "bigru_crf", "global_pointer")
 # The values are each paper's number of units in one direction.
 LEXICON_ENCODERS = {"lattice": 100, "wc_lstm": 100, "multi_digraph": 300, "cgn": 150, "lgn": 50, "soft_lexicon": 200}
 WORD_STRATEGIES = ("longest", "shortest", "mean", "attention")
@@ -52,6 +52,14 @@ class TaggerConfig(HeadConfig):
     has_character_loss: bool = dataclasses.field(default=False, compare=False)
     # A tagger that was trained in transformers tags WordPiece tokens, and may begin an entity with I.
     tags_tokens: bool = dataclasses.field(default=False, compare=False)
+
+    @property
+    def entity_types(self) -> set[str]:
+        return TagSet(self.labels).types
+
+    @property
+    def has_crf(self) -> bool:
+        return self.head.endswith("crf")
 
     @property
     def has_own_layers(self) -> bool:
@@ -122,3 +130,22 @@ class TaggerConfig(HeadConfig):
                 "can lose far more."
             )
         return advice
+
+
+@dataclasses.dataclass(frozen=True)
+class PointerConfig(TaggerConfig):
+    """GlobalPointer scores spans instead of tags, so its labels are the entity types."""
+
+    kind = "span_tagger"
+    scopes: ClassVar = {**HeadConfig.scopes, "pointer/": "GlobalPointer"}
+    head: str = "global_pointer"
+    longest_entity: int = dataclasses.field(default=1, compare=False)  # In characters. Windows overlap by this much.
+    spans_per_character: int = dataclasses.field(default=16, compare=False)  # The most entities that start at one.
+
+    @property
+    def entity_types(self) -> set[str]:
+        return set(self.labels)
+
+    @property
+    def obstacle(self) -> str:
+        return "transformers has no class for a global_pointer head"

@@ -14,11 +14,13 @@ from wwm_tf.modeling.heads import ClassHead
 from wwm_tf.modeling.layers import ScopedLayer
 from wwm_tf.modeling.layout import layout_of
 from wwm_tf.tasks.model import TaskModel
+from wwm_tf.tasks.tagging import character_states
 from wwm_tf.tasks.tagging.crf import Crf
-from wwm_tf.tasks.tagging.head import LexiconConfig, TaggerConfig
+from wwm_tf.tasks.tagging.head import LexiconConfig, PointerConfig, TaggerConfig
 from wwm_tf.tasks.tagging.lexicon import cgn, lattice, lgn, multi_digraph, soft_lexicon, wc_lstm
 from wwm_tf.tasks.tagging.lexicon.base import SCOPE
 from wwm_tf.tasks.tagging.lexicon.matches import Matches
+from wwm_tf.tasks.tagging.pointer.model import GlobalPointer
 from wwm_tf.tasks.tagging.recurrent import BidirectionalRnn, Gru, Lstm
 
 _HIDDEN_CHARACTER_RATE = 0.05
@@ -75,22 +77,18 @@ class Tagger(TaskModel):
             kind = Lstm if head.head == "bilstm_crf" else Gru
             self.rnn, size = BidirectionalRnn(config, "rnn", size, head.rnn_size, kind), 2 * head.rnn_size
         self.tags = ClassHead(config, "", len(head.labels), size)
-        self.crf = Crf(config, head.labels) if head.head != "softmax" else None
+        self.crf = Crf(config, head.labels) if head.has_crf else None
         self._head, self._static_shapes = head, execution.static_shapes
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
         """Returns the emission scores, [batch, characters, tags].
 
-        `inputs` also holds character_positions, [batch, length]: the first token of each character, then zeros.
-        With a lexicon, it holds bigram_ids and the features of `Matches` too.
+        With a lexicon, `inputs` also holds bigram_ids and the features of `Matches`.
         """
-        lengths, positions = _character_counts(inputs), inputs["character_positions"]
-        if not self._static_shapes:
-            positions = positions[:, : tf.maximum(tf.reduce_max(lengths), 1)]
+        lengths, positions = character_states.counts(inputs), character_states.positions(inputs, self._static_shapes)
         if isinstance(self.encoder, BertEncoder):
-            token_states, layout = self.encoder.last_states(inputs, keys)
-            states = tf.cast(tf.gather(layout.to_grid(token_states), positions, batch_dims=1), tf.float32)
+            states = character_states.from_bert(self.encoder, inputs, positions, keys)
         else:
             states = self.encoder(tf.gather(inputs["input_ids"], positions, batch_dims=1), keys)
         config, width = self.encoder.config, tf.shape(positions)[1]
@@ -107,10 +105,10 @@ class Tagger(TaskModel):
         return self.tags(states)
 
     def example_weights(self, batch: Batch) -> tf.Tensor:
-        return tf.cast(_character_counts(batch), tf.float32)
+        return tf.cast(character_states.counts(batch), tf.float32)
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
-        emissions, lengths = self(batch, keys), _character_counts(batch)
+        emissions, lengths = self(batch, keys), character_states.counts(batch)
         width = tf.shape(emissions)[1]
         tags = batch["tag_ids"][:, :width]
         losses = []
@@ -130,7 +128,7 @@ class Tagger(TaskModel):
         return {"emissions": self(batch)}
 
     def exported(self, batch: Batch) -> Batch:
-        emissions, lengths = self(batch), _character_counts(batch)
+        emissions, lengths = self(batch), character_states.counts(batch)
         tags = self.crf.chain().best_paths(emissions, lengths)[0] if self.crf else tf.argmax(emissions, -1, tf.int32)
         return {"emissions": emissions, "tag_ids": tags * tf.sequence_mask(lengths, tf.shape(tags)[1], tf.int32)}
 
@@ -141,5 +139,6 @@ class Tagger(TaskModel):
         return variable.shape[-2] ** -0.5 if weights.name_of(variable).endswith("kernel") else 0.1
 
 
-def _character_counts(inputs: Batch) -> tf.Tensor:
-    return tf.reduce_sum(tf.cast(inputs["character_positions"] > 0, tf.int32), axis=1)
+def for_head(description: Description, execution: Execution = PLAIN) -> TaskModel:
+    kind = GlobalPointer if isinstance(description.settings.head, PointerConfig) else Tagger
+    return kind(description, execution)

@@ -32,10 +32,11 @@ PRESETS = {  # Small data sets take smaller batches.
     "resume": Recipe(256, 4, 3e-5, 16),
     "weibo": Recipe(256, 10, 3e-5, 16, _WEIBO_FILES),
     "cluener": Recipe(256, 4, 3e-5),
+    "cmeee": Recipe(256, 5, 3e-5, 16),
 }
 
 # New layers over BERT would hardly learn at BERT's own learning rate. The keys are prefixes of tensor names.
-MULTIPLIERS_OVER_BERT = {"crf/": 100.0, "rnn/": 30.0, "lexicon/": 30.0}
+MULTIPLIERS_OVER_BERT = {"crf/": 100.0, "rnn/": 30.0, "lexicon/": 30.0, "pointer/": 10.0}
 _WC_LSTM = Need("--lexicon_encoder=wc_lstm", lambda options: options.lexicon_encoder == "wc_lstm")
 _size_option = functools.partial(uncompared_option, None, least=1, most=8192, needs=TRAINING)
 
@@ -45,7 +46,11 @@ class TaggingOptions(FineTuningOptions, SentenceFormat):
     reads_pairs = False
 
     task_name: str | None = uncompared_option(None, "A known data set, whose defaults are then used.", choices=PRESETS)
-    head: str | None = uncompared_option(None, "By default, crf over BERT and bilstm_crf without.", choices=TAGGERS)
+    head: str | None = uncompared_option(
+        None,
+        "By default, crf over BERT, or global_pointer if entities nest, and bilstm_crf without BERT.",
+        choices=TAGGERS,
+    )
     lexicon_encoder: str | None = uncompared_option(None, "The layer that uses a word list.", choices=LEXICON_ENCODERS)
     lexicon_file: str | None = uncompared_option(
         None,

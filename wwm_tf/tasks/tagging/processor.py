@@ -3,23 +3,23 @@
 import functools
 import itertools
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.results import NamedEntity
 from wwm_tf.runtime.rows import Outputs, Rows
-from wwm_tf.tasks.processor import Decoder, Processor
+from wwm_tf.tasks.processor import Decoder
 from wwm_tf.tasks.tagging import viterbi
 from wwm_tf.tasks.tagging.characters import TaggedCharacters
-from wwm_tf.tasks.tagging.head import MATCH_FEATURES, TaggerConfig
+from wwm_tf.tasks.tagging.head import MATCH_FEATURES, PointerConfig, TaggerConfig
 from wwm_tf.tasks.tagging.lexicon.building import MATCHES_PER_TOKEN, SentenceMatches
+from wwm_tf.tasks.tagging.pointer.processor import PointerProcessor
+from wwm_tf.tasks.tagging.sentence_processor import SentenceProcessor, Tokenized
 from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 from wwm_tf.text import inputs
 from wwm_tf.text.tags import Entity, TagSet
-from wwm_tf.text.tokens import Tokens
 
 _log = logging.getLogger(__name__)
 
@@ -27,9 +27,7 @@ _log = logging.getLogger(__name__)
 type _Windows = tuple[TaggedCharacters, list[slice]]
 
 
-class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
-    result_keys = ("entities",)
-
+class TaggingProcessor(SentenceProcessor[TaggerConfig]):
     def __init__(self, description: Description, read_weight: Callable[[str], np.ndarray]) -> None:
         super().__init__(description, read_weight)
         self._tags = TagSet(self.head.labels, is_strict=not self.head.tags_tokens)
@@ -37,17 +35,8 @@ class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
 
     @property
     def input_features(self) -> list[str]:
-        features = [*super().input_features, "character_positions", *(MATCH_FEATURES if self._lexicon else ())]
+        features = [*super().input_features, *(MATCH_FEATURES if self._lexicon else ())]
         return [*features, "bigram_ids"] if self._lexicon and not self.description.config.is_bert else features
-
-    def example(self, text: str, second_text: str = "") -> TaggedSentence:
-        return TaggedSentence(text)
-
-    def result(self, example: TaggedSentence, prediction: list[Entity]) -> list[NamedEntity]:
-        return with_texts(prediction, example.text)
-
-    def result_values(self, result: list[NamedEntity]) -> Iterable[Any]:
-        return [list(map(vars, result))]
 
     def encode(self, examples: Sequence[TaggedSentence], for_training: bool = False) -> tuple[Rows, Decoder[Any]]:
         sentences: list[_Windows] = []
@@ -81,21 +70,18 @@ class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
                 f"with over {MATCHES_PER_TOKEN * self.max_length:,}. A larger --max_seq_length keeps more."
             )
 
-    def _tokenized(self, examples: Sequence[TaggedSentence]) -> Iterator[tuple[Tokens, TaggedCharacters, np.ndarray]]:
-        """Yields each sentence's tokens, the units that get a tag, and the index of each unit's first token."""
+    def _tokenized(self, examples: Sequence[TaggedSentence]) -> Iterator[Tokenized]:
+        if not self.head.tags_tokens:
+            yield from self.by_character(examples)
+            return
         texts = [example.text for example in examples]
-        if self.head.tags_tokens:
-            for text, tokens in zip(texts, self.tokenizer.tokenize_each(texts), strict=True):
-                yield tokens, TaggedCharacters(text, *tokens.spans.T), np.arange(len(tokens))
-        else:
-            for text, tokens in zip(texts, self.tokenizer.tokenize_characters(texts), strict=True):
-                characters = TaggedCharacters.of(text)
-                yield tokens, characters, tokens.spans[:, 0].searchsorted(characters.offsets)
+        for text, tokens in zip(texts, self.tokenizer.tokenize_each(texts), strict=True):
+            yield tokens, TaggedCharacters(text, *tokens.spans.T), np.arange(len(tokens))
 
     def _decode(self, sentences: Sequence[_Windows], outputs: Sequence[Outputs]) -> list[list[Entity]]:
         rows = iter(outputs)
         emissions = [np.concatenate([next(rows)["emissions"][part] for part in owned]) for _, owned in sentences]
-        if self.head.head != "softmax":
+        if self.head.has_crf:
             learnt = (self.read_weight(f"crf/{name}") for name in ("transitions", "start_scores", "end_scores"))
             paths = viterbi.best_paths(emissions, *map(np.add, learnt, viterbi.penalties(self.head.labels)))
         else:
@@ -104,5 +90,6 @@ class TaggingProcessor(Processor[TaggedSentence, list[Entity], TaggerConfig]):
         return [characters.to_text(found) for (characters, _), found in zip(sentences, entities, strict=True)]
 
 
-def with_texts(entities: Sequence[Entity], sentence: str) -> list[NamedEntity]:
-    return [NamedEntity(item.start, item.end, item.type, sentence[item.start : item.end]) for item in entities]
+def for_head(description: Description, read_weight: Callable[[str], np.ndarray]) -> SentenceProcessor[Any]:
+    kind = PointerProcessor if isinstance(description.settings.head, PointerConfig) else TaggingProcessor
+    return kind(description, read_weight)

@@ -1,4 +1,4 @@
-"""Tagging finds the named entities of a sentence, by giving each character a tag."""
+"""Tagging finds the named entities of a sentence, by giving each character a tag or each span a score."""
 
 from wwm_tf.tasks.tagging.head import TaggerConfig
 from wwm_tf.tasks.tagging.options import TaggingOptions
@@ -13,7 +13,7 @@ TASK = Task(
     options=TaggingOptions,
     file_options=TagOptions,
     files_class="data_set:TaggingFiles",
-    processor_class="processor:TaggingProcessor",
-    model_class="model:Tagger",
+    processor_class="processor:for_head",
+    model_class="model:for_head",
     check_class="check:EntityCheck",
 )
