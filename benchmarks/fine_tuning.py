@@ -19,7 +19,7 @@ from wwm_tf.readers.data_file import DataFile
 class Case:
     task: str
     runner: str
-    task_name: str
+    task_name: str | None
     file: str
     length: int
     batch_size: int
@@ -27,6 +27,7 @@ class Case:
     peer_batches: int
     predicted: int  # The number of examples to predict.
     as_json: Callable[[Any], dict[str, str]] = lambda example: {"text": example.text}
+    head: str | None = None  # The peer's head, if it is not the runner's usual one. Only transformers runs it.
 
 
 CASES = (
@@ -34,6 +35,10 @@ CASES = (
     Case("tagging", "run_ner", "peopledaily", "peopledaily/dev.txt", 256, 16, 30, 6, 1000),
     Case("question_answering", "run_squad", "drcd", "drcd/DRCD_dev.json", 512, 4, 14, 3, 60,
          lambda question: {"question": question.text, "context": question.passage}),
+    Case("classification", "run_classifier", None, "car_topics/dev.jsonl", 128, 32, 20, 4, 1000, head="multi_label"),
+    Case("classification", "run_classifier", "stsb", "sts_b/sts-b-dev.txt", 128, 32, 20, 4, 1000,
+         lambda pair: {"text": pair.text, "text_b": pair.text_b}, head="regression"),
+    Case("tagging", "run_ner", "cmeee", "cmeee/dev.json", 256, 16, 30, 6, 750, head="global_pointer"),
 )  # fmt: skip
 
 type Encode = Callable[[list[Any]], list[list[int]]]  # Returns the token ids of each row of these examples.
@@ -54,28 +59,38 @@ def run(corpus: Path, folder: Path) -> None:
             init_checkpoint=measure.MODEL,
             train_batch_size=case.batch_size,
             num_train_epochs=case.steps * case.batch_size / len(rows),
-            task_name=case.task_name,
+            max_seq_length=case.length,
+            task_name=case.task_name or "",
             output_dir=model,
         )
         ours = {"train": measure.training_rate(model, trained), "predict": _predicting(case, encode, sample, folder)}
         shutil.rmtree(model)
 
         (folder / "rows.json").write_text(json.dumps(rows))
-        arguments = (case.runner, folder / "rows.json", case.length, case.batch_size, case.peer_batches)
-        garden, hugging_face = (
-            json.loads(measure.python("-m", "benchmarks.peer_fine_tuning", peer, *arguments).output)
-            for peer in ("model_garden", "transformers")
-        )
+        garden = {} if case.head else _peer_rates("model_garden", case, folder / "rows.json")
+        hugging_face = _peer_rates("transformers", case, folder / "rows.json")
         real = sum(map(len, rows)) / len(rows) / case.length
         for work, (rate, startup_seconds) in ours.items():
-            theirs = (garden[f"padded {work}"], hugging_face[f"padded {work}"], hugging_face[f"grouped {work}"])
-            cells = (f"{other:.0f} ({rate / other:.1f}x)" for other in theirs)
-            measure.row(case.task_name, f"{real:.0%}", work, f"{rate:.0f}", f"{startup_seconds:.0f} s", *cells)
+            theirs = (garden.get(f"padded {work}"), hugging_face[f"padded {work}"], hugging_face[f"grouped {work}"])
+            cells = (f"{other:.0f} ({rate / other:.1f}x)" if other else "" for other in theirs)
+            measure.row(
+                case.task_name or file.parent.name,
+                f"{real:.0%}",
+                work,
+                f"{rate:.0f}",
+                f"{startup_seconds:.0f} s",
+                *cells,
+            )
+
+
+def _peer_rates(peer: str, case: Case, rows: Path) -> dict[str, float]:
+    arguments = (case.head or case.runner, rows, case.length, case.batch_size, case.peer_batches)
+    return json.loads(measure.python("-m", "benchmarks.peer_fine_tuning", peer, *arguments).output)
 
 
 def _predicting(case: Case, encode: Encode, sample: list[Any], folder: Path) -> tuple[float, float]:
     """Returns the tokens per second after the first example, and the seconds that one example takes."""
-    times, tokens, flags = [], [], {"task_name": case.task_name, "output_dir": folder / "model"}
+    times, tokens, flags = [], [], {"task_name": case.task_name or "", "output_dir": folder / "model"}
     for examples in (sample[:1], sample):
         (folder / "new.jsonl").write_text("".join(json.dumps(case.as_json(example)) + "\n" for example in examples))
         times.append(measure.wwm_tf(case.runner, predict_file=folder / "new.jsonl", **flags).seconds)

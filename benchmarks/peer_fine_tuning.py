@@ -13,26 +13,37 @@ import numpy as np
 
 Step = Callable[[np.ndarray], object]  # Takes ids, [batch, length], padded with zeros.
 
-CLASSES = {"run_classifier": 2, "run_ner": 28, "run_squad": 2}
+CLASSES = {"run_classifier": 2, "run_ner": 28, "run_squad": 2, "multi_label": 10, "regression": 1, "global_pointer": 9}
 
 
 def hugging_face(runner: str) -> tuple[Step, Step]:
     import torch
     import transformers
 
-    head = {"run_classifier": "SequenceClassification", "run_ner": "TokenClassification"}.get(
-        runner, "QuestionAnswering"
-    )
-    config = transformers.BertConfig(vocab_size=21128, num_labels=CLASSES[runner])
-    model = getattr(transformers, f"BertFor{head}")(config)
+    from benchmarks.peer_global_pointer import BertForGlobalPointer
+
+    kind = {
+        "run_ner": transformers.BertForTokenClassification,
+        "run_squad": transformers.BertForQuestionAnswering,
+        "global_pointer": BertForGlobalPointer,
+    }.get(runner, transformers.BertForSequenceClassification)
+    model = kind(transformers.BertConfig(vocab_size=21128, num_labels=CLASSES[runner]))
     optimizer = torch.optim.AdamW(model.parameters(), 2e-5, fused=True)
+
+    def targets(ids: torch.Tensor) -> dict[str, torch.Tensor]:
+        """BertForSequenceClassification chooses its loss by the labels' type and number."""
+        zeros = ids[:, 0] * 0
+        if runner == "run_squad":
+            return {"start_positions": zeros, "end_positions": zeros}
+        if runner in ("multi_label", "regression"):
+            return {"labels": torch.zeros(len(ids), CLASSES[runner])}
+        if runner == "global_pointer":  # Each row has an entity of one character.
+            return {"labels": torch.stack([torch.arange(len(ids)), zeros, zeros + 1, zeros + 1])}
+        return {"labels": torch.where(ids > 0, 0, -100) if runner == "run_ner" else zeros}
 
     def train(array: np.ndarray) -> None:
         ids = torch.tensor(array)
-        labels = {"labels": torch.where(ids > 0, 0, -100) if runner == "run_ner" else ids[:, 0] * 0}
-        if runner == "run_squad":
-            labels = dict.fromkeys(("start_positions", "end_positions"), labels["labels"])
-        model.train()(input_ids=ids, attention_mask=ids > 0, **labels).loss.backward()
+        model.train()(input_ids=ids, attention_mask=ids > 0, **targets(ids)).loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         optimizer.zero_grad()
@@ -94,7 +105,7 @@ def seconds(step: Step, batches: Sequence[np.ndarray]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=["transformers", "model_garden"])
-    parser.add_argument("runner", choices=CLASSES)
+    parser.add_argument("runner", choices=CLASSES, help="a runner with its usual head, or another head")
     parser.add_argument("rows", help="a JSON list of lists of token ids")
     for name in ("length", "batch_size", "grouped_batches"):
         parser.add_argument(name, type=int)

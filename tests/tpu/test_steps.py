@@ -188,6 +188,7 @@ def test_pre_training(traced, name, capsys):
         *((runner, "pretraining", []) for runner in ("run_classifier", "run_squad")),
         *(("run_ner", "pretraining", [f"--head={head}"]) for head in TAGGERS),
         *(("run_ner", "pretraining", [f"--lexicon_encoder={name}"]) for name in LEXICON_ENCODERS),
+        *(("run_classifier", "pretraining", [f"--problem_type={name}"]) for name in ("multi_label", "regression")),
         ("run_ner", None, []),
         ("run_squad", "markbert", ["--precision=float32"]),
         ("run_ner", "chinesebert", []),
@@ -200,6 +201,8 @@ def test_fine_tuning(traced, runner, model, options):
         f"--{flag}_file={shutil.copy(next((SAMPLES / runner).glob(f'{name}.*')), '.')}"
         for flag, name in (("train", "train"), ("eval", "dev"))
     ]
+    for table in Path().glob("*.tsv"):  # Numbers can be classes or scores.
+        table.write_text(table.read_text("utf-8").replace("好评", "1").replace("差评", "0"), "utf-8")
     start = [f"--init_checkpoint={SAMPLES / model}"] if model else []
     sizes = ["--train_batch_size=4", "--eval_batch_size=4", "--num_train_epochs=1"]
     assert main.run([runner, *TPU, *files, *start, *sizes, *options]) == 0
