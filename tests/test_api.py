@@ -168,7 +168,8 @@ print("started")
 before = state()
 wwm_tf.load("{tiny.model}").embed("好")
 wwm_tf.create_pretraining_data(
-    input_file="corpus.txt", vocab_file="{tiny.model}", output_file="r", max_seq_length=24, num_workers=2
+    input_file="corpus.txt", vocab_file="{tiny.model}", output_file="r", max_seq_length=24, num_workers=2,
+    remove_duplicates=False,
 )
 model = wwm_tf.pretrain(input_file="r", init_checkpoint="{tiny.model}", output_dir="model", num_train_steps=1)
 model.save("saved", format="saved_model")

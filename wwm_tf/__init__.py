@@ -5,7 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.results import Answer, Candidate, Classification, Labels, NamedEntity, Score
+from wwm_tf.results import Answer, Candidate, Choice, Classification, Labels, NamedEntity, Score
 
 if TYPE_CHECKING:
     from wwm_tf.api import compare, create_pretraining_data, finetune, load, pretrain
@@ -16,6 +16,7 @@ __version__ = "0.4.0"
 __all__ = [
     "Answer",
     "Candidate",
+    "Choice",
     "Classification",
     "Labels",
     "Model",
