@@ -53,9 +53,9 @@ def finished(run: FineTuningRun) -> RunScores | None:
     kept = {
         "learning_rate": run.folder.read_run()["identity"]["learning_rate"],
         "step": results["eval"].step,
-        "deciding_metric": run.data.deciding_metric,
+        "deciding_metric": (metric := run.data.deciding_metric),
         "metrics": {split: result.metrics for split, result in results.items()},
-        "sampled": {split: vars(_sampled(run, result)) for split, result in results.items()},
+        "sampled": {split: vars(_sampled(run, own)) for split, own in results.items() if metric in own.metrics},
         "remarks": [result.remark for result in results.values() if result.remark],
     }
     formats.write(path, kept | {"digest": _digest(run, inputs)})
