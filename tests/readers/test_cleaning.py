@@ -164,6 +164,13 @@ def test_messy_text_gives_the_records_of_the_clean_text_and_the_same_held_out_te
     assert unmasked_ids(read_records("messy_eval")).any()
 
 
+def test_a_message_during_reading_draws_no_bar_in_a_log_file(cli):
+    UNIQUE_VOCABULARY.write("vocab.txt")
+    Path("a.csv").write_text("review,label\n图书馆开门。,1\n", encoding="utf-8")
+    output = cli("create_pretraining_data", input_file="a.csv", vocab_file="vocab.txt", output_file="r")
+    assert "Reading text from column review" in output and "\r" not in output and "%|" not in output
+
+
 def test_the_statutes_lose_only_their_markup(reference):
     paths = find_files(str(reference / "data/corpus/statutes"))
     raw = grouped(Corpus(paths, **UNCLEANED))

@@ -20,6 +20,7 @@ LOOKS_LIKE_MARKUP = [
     "*******~",
     "3*4*5",
     "2**3**4",
+    "（95**）和（70**）",
     "长*宽*高",
     "电话138****5678，139****1234",
     "被告人张**和李**到庭",
@@ -44,7 +45,7 @@ LOOKS_LIKE_MARKUP = [
 
 @pytest.mark.parametrize(
     "text",
-    [*LOOKS_LIKE_MARKUP, "x<p>y", "真**慢，太**了", "- 洗菜\n- 切菜", "> 他说", "(´・ω・`)好(´・ω・`)", "\ud83d<"],
+    [*LOOKS_LIKE_MARKUP, "x<p>y", "真**慢，太**了", "4***很贵，别去4***买", "- 洗菜\n- 切菜", "> 他说", "(´・ω・`)好(´・ω・`)", "\ud83d<"],
 )
 def test_text_that_looks_like_markup_stays(text):
     assert without_markup(text) == text

@@ -16,7 +16,7 @@ _SURE_SIGN = re.compile(
     re.MULTILINE,
 )
 _EMPHASIS = re.compile(
-    r"(?<![*\\])(\*{1,3})(?![\s*,.，。、！？；：])([^*\n]{1,500}+)(?<![\s\\])\1(?!\*)"
+    r"(?<![*\\])(\*{1,3})(?![\s*,.)）】，。、！？；：])([^*\n]{1,500}+)(?<![\s\\])\1(?!\*)"
     r"|(?<![\w^=>~\\-])(__?|~~)(?=\w)([^_~\n]{1,500}+)(?<![\s\\])\3(?![\w^=<~-])"
 )
 _SURNAMES = frozenset(
@@ -55,7 +55,7 @@ def _padded(found: re.Match[str]) -> str:
 def _is_emphasis(found: re.Match[str]) -> bool:
     """Asterisks also multiply, as in 3*4*5 and 长*宽*高, and stand for what is withheld, as in 张**和李**."""
     inside, (before, after) = found[2] or found[4], _neighbours(found)
-    if not any(map(str.isalnum, inside)) or (before in _SURNAMES and inside[-1] in _SURNAMES):
+    if not any(map(str.isalnum, inside)) or {before, inside[-1]} <= _SURNAMES:
         return False
     if found[1] == "*":
         return not (_is_operand(before) or _is_operand(after) or (len(inside) == 1 and after.isalnum()))
@@ -63,10 +63,11 @@ def _is_emphasis(found: re.Match[str]) -> bool:
 
 
 def _is_surely_bold(found: re.Match[str]) -> bool:
-    """Two clauses may each have a word blanked out, as in 真**慢，太**了."""
+    """Two numbers or clauses may each have a part blanked out, as in 95**和70**, or 真**慢，太**了."""
     if len(found[1] or "") < 2 or not _is_emphasis(found):
         return False
-    return not (_neighbours(found)[0].isalpha() and re.search(r"[,，。！？!?]\w", found[2]))
+    before = _neighbours(found)[0]
+    return not (before.isdigit() or (before.isalpha() and re.search(r"[,，。！？!?]\w", found[2])))
 
 
 def _neighbours(found: re.Match[str]) -> tuple[str, str]:
