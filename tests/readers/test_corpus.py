@@ -87,6 +87,12 @@ def test_unrelated_lines_are_not_one_document(tmp_path, between):
     assert documents(saved(tmp_path, "a.txt", between.join(book))) == [book]
 
 
+def test_tags_and_footers_do_not_decide_the_layout(tmp_path):
+    book = random_lines(400, 5)
+    page = [f'<p class="main text">{line}</p>\n<div>本站所有文章未经许可不得转载</div>' for line in book]
+    assert documents(saved(tmp_path, "a.txt", "\n".join(page))) == [book]
+
+
 def test_a_layout_in_doubt_names_the_flag(tmp_path):
     few, many = [chr(0x4E00 + index) * 2 for index in range(30)], random_lines(500, 1)
     for text in ("\n".join(few), "\n".join([*many[:250], "", *many[250:]])):

@@ -107,6 +107,7 @@ TWO = tar({"1.txt": TEXT, "2.txt": TEXT})
         ("a.json", '[{"text": "一"},\n{"text": "二"}\n{"text": "三"}]', "a.json:3: not valid JSON"),
         ("a.json", '[{"text": "一"}, 2]', "a.json:1: item 2: expected a JSON object"),
         ("a.json", '{"text": {"0": "一", "1": "二"}}', "the text is an object"),
+        ("a.json", json.dumps({"text": [*map(str, range(30))]}), '"text" lists texts that may not belong together'),
         ("a.parquet", parquet(ROWS)[:-9], "a.parquet: cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -45,7 +45,16 @@ LOOKS_LIKE_MARKUP = [
 
 @pytest.mark.parametrize(
     "text",
-    [*LOOKS_LIKE_MARKUP, "x<p>y", "真**慢，太**了", "4***很贵，别去4***买", "- 洗菜\n- 切菜", "> 他说", "(´・ω・`)好(´・ω・`)", "\ud83d<"],
+    [
+        *LOOKS_LIKE_MARKUP,
+        "x<p>y",
+        "真**慢，太**了",
+        "4***很贵，别去4***买",
+        "- 洗菜\n- 切菜",
+        "> 他说",
+        "(´・ω・`)好(´・ω・`)",
+        "\ud83d<",
+    ],
 )
 def test_text_that_looks_like_markup_stays(text):
     assert without_markup(text) == text
@@ -68,6 +77,8 @@ def test_it_also_stays_beside_real_markup(text):
         ('前<script>\nif (a<b) write("<p>");\n</script>后<!-- 注\n释 -->', "前后"),
         ('<nav><a href="/">首页</a></nav>正文', "正文"),
         ('前<script src="a.js">后<iframe src="a">再<b>后</b>', "前后再后"),
+        ('<nav id="a">前<nav>中</nav><script>a</script><script src="b">后', "前中后"),
+        ("<template>前</template><textarea><b>后</b></textarea>", "前后"),
         ("<table><tr><td>甲</td><td>乙</td></tr><tr><td>丙</td></tr></table>", "甲 乙\n丙"),
         ("<ruby>汉<rt>hàn</rt></ruby>字<o:p></o:p>", "汉字"),
         ("## 第一章\n- 甲\n* 乙\n> 丙\n---\n***\n1. 丁", "第一章\n甲\n乙\n丙\n1. 丁"),

@@ -28,7 +28,7 @@ else:
     from backports import zstd
 
 SPREADSHEETS = "xlsx|xls|ods"
-MAX_MEMBERS = 2_000_000  # An archive's index is held in memory.
+MAX_MEMBERS = 1_000_000  # An archive's index is held in memory.
 
 _open_zstd = functools.partial(zstd.open, options={zstd.DecompressionParameter.window_log_max: 31})  # For --long.
 _UNPACKERS: dict[str, Callable[..., Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}

@@ -14,6 +14,7 @@ FEWEST_LINES = 30
 _QUICK_LINES, _SAMPLED_LINES, _SAMPLED_CHARACTERS = 60, 1000, 200
 _DISTANCES = (10, 14, 18)
 _TERM = re.compile(r"(?=([\u3400-\u9fff]{2}|\b[A-Za-z]{3,20}\b))")  # Pairs of ideographs stand in for words.
+_TAG = re.compile(r"</?[A-Za-z][^<>]*+>?")
 # Over 200 lines, statutes, news and encyclopedias score 0.39 or more. Reviews and other lists score 0.15 or less.
 _RELATED, _UNRELATED = 0.3, 0.2
 
@@ -30,7 +31,9 @@ class Cohesion:
 
     @classmethod
     def _compare(cls, lines: Sequence[str]) -> Self:
-        terms = [set(_TERM.findall(line[:_SAMPLED_CHARACTERS])) for line in lines]
+        # Tags and footers recur whatever the text is about.
+        texts = dict.fromkeys(_TAG.sub("", line[:_SAMPLED_CHARACTERS]).strip() for line in lines)
+        terms = [set(_TERM.findall(text)) for text in texts]
 
         def overlap(index: int, distance: int) -> float:
             other = terms[(index + distance) % len(terms)]

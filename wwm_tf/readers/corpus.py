@@ -15,6 +15,7 @@ from wwm_tf.errors import UserError, counted, first_line, some_of
 from wwm_tf.io import files, progress
 from wwm_tf.readers import labelled_texts, tables
 from wwm_tf.readers.archives import members, split_container
+from wwm_tf.readers.cohesion import FEWEST_LINES, Cohesion
 from wwm_tf.readers.columns import ColumnOptions, Expected, named_for, plain_name
 from wwm_tf.readers.corpus_layouts import DOC_TAG, LAYOUTS, MARKDOWN_ENDINGS, SAMPLED_ROWS, LayoutDetector
 from wwm_tf.readers.data_file import DataFile, is_json_line
@@ -154,6 +155,8 @@ class Corpus:
             _log.info("%s: %s", table.origin, report)
         names = [found[role] for role in ("text", "text_b") if role in found]
         table.wanted.update(names)
+        if self.layout == "auto" and len(table.sample) == 1:
+            _refuse_wrapped_rows(table.sample[0], names[0])
         for row in table.rows:
             fields = row.fields
             # Records that were gathered from several sources may call their text by either usual name.
@@ -170,6 +173,17 @@ class Corpus:
 
 def _report(on_progress: Callable[[int], object], bytes_before: int, position: int) -> None:
     on_progress(bytes_before + position)
+
+
+def _refuse_wrapped_rows(only_row: tables.Row, name: str) -> None:
+    """A file such as {"text": [...], "label": [...]} is one record, but its texts are not one document."""
+    if not isinstance(items := only_row.fields[name], list) or len(items) < FEWEST_LINES:
+        return
+    if not Cohesion.of([_field_text(only_row, item) for item in items]).is_related:
+        raise UserError(
+            f'{only_row.place}: "{name}" lists texts that may not belong together. Save each as an object of its own, '
+            "or pass --input_layout=json_lines if they are one document."
+        )
 
 
 def _field_text(row: tables.Row, value: Any) -> str:

@@ -16,31 +16,36 @@ _ANGLE = re.compile(
 _CLOSING_TAG = re.compile(rf"</({_NAME})\s*+>")
 _AMPERSAND = re.compile(r"&(?:#[0-9]{1,7};|#[xX][0-9a-fA-F]{1,6};|([A-Za-z][A-Za-z0-9]{1,31};))?")
 _BLOCK = re.compile(
-    r"<(?=/?(?:address|article|aside|blockquote|body|br|caption|center|d[dlt]|details|div|figcaption|figure|footer"
-    r"|form|h[1-6r]|header|legend|li|main|nav|[ou]l|option|p|pre|section|summary|table|title|tr)[\s/>])",
+    r"</?(?:address|article|aside|blockquote|body|br|caption|center|d[dlt]|details|div|figcaption|figure|footer"
+    r"|form|h[1-6r]|header|legend|li|main|[ou]l|option|p|pre|section|summary|table|title|tr)(?=[\s/>])",
     re.IGNORECASE,
 )
-_CELL = re.compile(r"<(?=t[dh][\s>])", re.IGNORECASE)
+_CELL = re.compile(r"<t[dh](?=[\s>])", re.IGNORECASE)
 _OFTEN_LEFT_OPEN = {"br", "dd", "div", "dt", "hr", "html", "li", "p", "span", "td", "th", "tr", "ul", "wbr"}
-_NOT_CONTENT = ["nav", "rp", "rt", "script", "style"]
-# Inside these, the parser would drop the text or take tags for text.
-_UNPARSED = {"frameset", "iframe", "noembed", "noframes", "plaintext", "template", "textarea", "xmp"}
+_CODE = ("script", "style")
+_NOT_CONTENT = [*_CODE, "nav", "rp", "rt"]
+_CONTENT_TAG = re.compile(rf"</?(?!(?:{'|'.join(_NOT_CONTENT)}|br)[\s/>]){_NAME}", re.IGNORECASE)
 
 
 def isolate_html(text: str) -> tuple[str, bool]:
     """Hides each `<` and `&` that is text, and tells whether any HTML is left."""
-    closed, last_comment_end = set(map(str.lower, _CLOSING_TAG.findall(text))), text.rfind("-->")
-    has_html = False
+    last_closed = {found[1].lower(): found.start() for found in _CLOSING_TAG.finditer(text)}
+    last_comment_end, lower_case, has_html = text.rfind("-->"), text.lower(), False
+    # An element that is not content would take the rest of the text with it, if it were left open.
+    unbalanced = {name for name in _NOT_CONTENT if lower_case.count(f"<{name}") > lower_case.count(f"</{name}")}
 
     def angle(found: re.Match[str]) -> str:
         nonlocal has_html
         name = (found["name"] or "").lower()
         is_open_comment = found[0] == "<!--" and found.end() > last_comment_end
-        if found[0] == "<" or is_open_comment or (name and not _is_tag(found, name in closed)):
+        if found[0] == "<" or is_open_comment or (name and not _is_tag(found, name in last_closed)):
             return hidden("<") + found[0][1:].replace("<", hidden("<"))
         has_html = True
-        would_swallow_text = name in (*_NOT_CONTENT, "title") and (name not in closed or found["is_empty"])
-        return "" if name in _UNPARSED or would_swallow_text else found[0].replace("\n", " ")
+        if name in _CODE:  # Code may mention tags, so they cannot be counted.
+            is_left_open = found["is_empty"] or found.start() > last_closed.get(name, -1)
+        else:
+            is_left_open = name in unbalanced
+        return "" if is_left_open else found[0].replace("\n", " ")
 
     def ampersand(found: re.Match[str]) -> str:
         nonlocal has_html
@@ -55,7 +60,8 @@ def isolate_html(text: str) -> tuple[str, bool]:
 
 def html_text(source: str) -> str:
     """Returns the text with each block on a line of its own. The source's own line ends stay."""
-    tree = LexborHTMLParser(_CELL.sub(" <", _BLOCK.sub("\n<", source)))
+    # Tags become empty elements. Deep nesting would take quadratic time, and some elements would hide their text.
+    tree = LexborHTMLParser(_CONTENT_TAG.sub("<br", _CELL.sub(" <br", _BLOCK.sub("\n<br", source))))
     tree.strip_tags(_NOT_CONTENT, recursive=True)
     return tree.root.text() if tree.root else ""
 
