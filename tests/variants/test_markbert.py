@@ -21,9 +21,11 @@ from wwm_tf.tasks.question_answering.head import AnswerHeadConfig
 from wwm_tf.tasks.question_answering.questions import Question, read_questions
 from wwm_tf.tasks.question_answering.windows import locate, windows_of
 from wwm_tf.text.tokenizer import Tokenizer
+from wwm_tf.text.user_dict import UserDict
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.variants.markbert.inserter import MarkerInserter
 from wwm_tf.variants.markbert.markers import TAG_MARKERS, Markers
+from wwm_tf.variants.markbert.options import MarkerOptions
 from wwm_tf.variants.markbert.variant import MarkBert
 
 UNUSED = tuple(f"[unused{number}]" for number in range(1, 32))
@@ -192,9 +194,10 @@ def test_always_guessing_normal_has_the_balanced_accuracy_of_chance():
 
 
 def test_a_folder_remembers_its_markers(tmp_path):
-    markers = Markers("pos", words=("杭州", "小林"))
+    markers = Markers("pos", words=("杭州", "小林"), user_dict=UserDict.of(["物权法"]))
     Description("", BertConfig(len(VOCABULARY)), VOCABULARY, Settings(variants=(MarkBert(markers),))).write(
         str(tmp_path)
     )
     assert Settings.read(str(tmp_path)).variants == (MarkBert(markers),)
+    assert MarkBert(markers).with_options(MarkerOptions(markers="plain"), "").markers.user_dict == markers.user_dict
     assert "glyph_size" not in json.loads((tmp_path / "bert_config.json").read_text())

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from helpers import extracted_states, read_checkpoint, read_json_lines, read_results, write_lines
 
+import wwm_tf
 from wwm_tf.checkpoints import google_format
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings
@@ -20,7 +21,7 @@ from wwm_tf.text.vocabulary import Vocabulary
 VOCABULARY = Vocabulary((*examples.VOCABULARY.entries, *(f"[unused{number}]" for number in range(1, 32))))
 # Between them, the variants also cover packed records, dynamic masks and bfloat16 under XLA.
 CREATION = {
-    "markbert_pos": {"pack": True, "sound_alikes_file": "words"},
+    "markbert_pos": {"pack": True, "sound_alikes_file": "words", "user_dict": "terms"},
     "chinesebert": {"pack": True},
     "exbert": {"vocab_file": "extended.txt"},
 }
@@ -50,7 +51,9 @@ def test_from_text_to_a_bundle(cli, recipe):
     shared = {"recipe": recipe, "max_seq_length": 32}
     create = {"input_file": "text", "vocab_file": "base", "output_file": "train", "eval_output_file": "held_out"}
     write_lines("words", ["再", "河"])
+    write_lines("terms", ["林住杭"])
     cli("create_pretraining_data", eval_fraction=0.2, **shared | create | CREATION[recipe])
+    Path("terms").unlink()
     assert "Example 1" in cli("inspect", "train")
     train = {"input_file": "train", "init_checkpoint": "base", "output_dir": "model", "train_batch_size": 4}
     train |= {"num_train_steps": 3, "learning_rate": 0.001, "use_xla": True, "precision": "bfloat16"}
@@ -82,6 +85,10 @@ def test_from_text_to_a_bundle(cli, recipe):
     assert cli("fill_mask", "model_bundle", "小林住[MASK][MASK]。").count("[MASK] ") >= 2
     if recipe == "markbert_pos":
         assert "[unused9]" in Path("model_bundle/MARKERS.md").read_text()
+        assert Path("model_bundle/MARKERS_user_dict.txt").read_text("utf-8") == "林住杭\n"
+        for folder in ("model", "model_bundle", "run_ner", "run_classifier_bundle"):
+            tokens = wwm_tf.load(folder).tokenizer.tokenize("小林住杭州")
+            assert tokens.spans[tokens.is_inserted, 1].tolist() == [1, 4, 5]
         unmarked = extracted_states(cli, lines, init_checkpoint="model", markers="none")
         assert np.abs(unmarked[0] - ours[0]).max() > 0.01
 

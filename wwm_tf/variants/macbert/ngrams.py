@@ -5,6 +5,7 @@ import numpy as np
 NGRAM_SHARES = {1: 0.4, 2: 0.3, 3: 0.2, 4: 0.1}
 _LONGEST = max(NGRAM_SHARES)
 _MEAN_WORDS = sum(words * share for words, share in NGRAM_SHARES.items())
+_EXTRA_WORDS = 0.4  # Short words fill the end of a budget, so it holds this many more words than its size suggests.
 
 
 def choose(word_ids: np.ndarray, budgets: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -21,7 +22,8 @@ def choose(word_ids: np.ndarray, budgets: np.ndarray, random: np.random.Generato
 
     # If each length were drawn in turn, long n-grams would often overflow the budget, and fall short of their share.
     # So each row gets its expected number of them first, and single words fill the rest.
-    ngrams = budgets * np.count_nonzero(sizes, axis=1) / np.maximum(sizes.sum(axis=1), 1) / _MEAN_WORDS
+    words_per_token = np.count_nonzero(sizes, axis=1) / np.maximum(sizes.sum(axis=1), 1)
+    ngrams = (budgets * words_per_token + _EXTRA_WORDS) / _MEAN_WORDS
     rounding, wanted = random.random(len(sizes)), np.zeros(len(sizes))
     for words in range(_LONGEST, 1, -1):
         before, wanted = wanted, wanted + ngrams * NGRAM_SHARES[words]
