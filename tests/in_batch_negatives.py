@@ -41,7 +41,7 @@ class MeanEmbedding(ScopedLayer):
 class InBatchNegatives:
     """Each query must choose its own passage among all the passages of the batch."""
 
-    representation_size = 2 * WIDTH
+    representation_size = WIDTH
 
     def __init__(self, encoder):
         self.model = encoder
@@ -59,9 +59,9 @@ class InBatchNegatives:
         names = ("input_ids", "segment_ids", "input_mask")
         flat = {name: tf.reshape(batch[name], [-1, tf.shape(batch[name])[-1]]) for name in names}
         vectors = tf.reduce_sum(tf.cast(self.model(flat, keys)[-1], tf.float32), axis=1) / 4
-        return tf.reshape(vectors, [-1, self.representation_size])
+        return tf.reshape(vectors, [-1, 2, WIDTH])
 
     def coupled_loss(self, representations, batch):
-        queries, passages = tf.split(representations, 2, axis=1)
+        queries, passages = tf.unstack(representations, axis=1)
         losses = -tf.linalg.diag_part(tf.nn.log_softmax(tf.matmul(queries, passages, transpose_b=True)))
         return tf.reduce_sum(losses * batch["weight"][:, 0]) / tf.reduce_sum(batch["weight"][:, 0])

@@ -83,6 +83,13 @@ def test_a_coupled_loss_has_the_whole_batchs_gradients_for_any_accumulation(accu
     assert_all_close(first_step(new_trainer(MeanEmbedding, accumulation)), direct(InBatchNegatives(MeanEmbedding())))
 
 
+@pytest.mark.parametrize(("accumulation", "is_split"), [(Accumulation(9999), False), (Accumulation(40), True)])
+def test_the_first_pass_is_left_out_if_the_batch_is_not_split(accumulation, is_split):
+    batch = next(iter(batches(tf.distribute.InputContext())))
+    count = accumulation.total(lambda rows, _: tf.shape(rows["weight"])[0], batch, tf.constant(0), only_if_split=True)
+    assert count == (SIZE if is_split else 0)
+
+
 @pytest.mark.parametrize(("replicas", "uses_xla"), [(1, False), (1, True), (2, False), (2, True)])
 @pytest.mark.slow
 def test_both_passes_of_a_coupled_loss_use_the_dropout_of_their_replica_and_micro_batch(replicas, uses_xla):

@@ -16,26 +16,33 @@ class Accumulation:
     count: int | None = None
     static_shapes: bool = False
 
-    def total(self, compute: Callable[[Batch, tf.Tensor], Any], batch: Batch, zeros: Any) -> Any:
-        """Returns the sum of compute(micro_batch, first row). `zeros` has the structure of that result."""
+    def total(
+        self, compute: Callable[[Batch, tf.Tensor], Any], batch: Batch, zeros: Any, only_if_split: bool = False
+    ) -> Any:
+        """Returns the sum of compute(micro_batch, first row). `zeros` has the structure of that result.
+
+        With `only_if_split`, it computes nothing, and returns `zeros`, if one micro-batch holds the whole batch.
+        """
         rows, *group, length = batch["input_mask"].shape  # A group of rows has an axis of its own, and is never split.
         lengths = tf.reduce_max(tf.reshape(tf.reduce_sum(batch["input_mask"], axis=-1), [rows, -1]), axis=1)
         # Rows of similar length go together, because attention is padded to the longest row of a micro-batch.
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)
 
+        def size_at(start: tf.Tensor | int) -> Any:
+            if self.static_shapes or self.count:
+                return self.rows_per_micro_batch(rows, math.prod(group) * length)
+            return tf.maximum(self.positions // tf.maximum(math.prod(group) * lengths[order[start]], 1), 1)
+
         def add_micro_batch(start: tf.Tensor, total: Any) -> tuple[tf.Tensor, Any]:
-            if self.static_shapes:
-                size = self.rows_per_micro_batch(rows, math.prod(group) * length)
-                chosen = tf.slice(order, [start], [size])
-            else:
-                longest = tf.maximum(math.prod(group) * lengths[order[start]], 1)
-                size = -(-rows // self.count) if self.count else tf.maximum(self.positions // longest, 1)
-                chosen = order[start : start + size]
+            size = size_at(start)
+            chosen = tf.slice(order, [start], [size]) if self.static_shapes else order[start : start + size]
             micro_batch = {name: tf.gather(feature, chosen) for name, feature in batch.items()}
             return start + size, tf.nest.map_structure(tf.add, total, compute(micro_batch, start))
 
+        if (is_skipped := only_if_split and size_at(0) >= rows) is True:  # Then the loop need not even be traced.
+            return zeros
+        initial = (tf.constant(0) if is_skipped is False else tf.where(is_skipped, rows, 0), zeros)
         # Overlapping the micro-batches would multiply the memory that this is meant to save.
-        initial = (tf.constant(0), zeros)
         return tf.while_loop(lambda start, _: start < rows, add_micro_batch, initial, parallel_iterations=1)[1]
 
     def rows_per_micro_batch(self, rows: int, length: int) -> int:

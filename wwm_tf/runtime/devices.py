@@ -59,9 +59,13 @@ class Devices:
             return size * (config.num_hidden_layers * config.hidden_size + 2 * numbers)
         return size * (config.num_hidden_layers + 1) * numbers  # The heads and the gradients count as one layer.
 
-    def accumulation(self, config: BertConfig, length: int, micro_batches: int | None = None) -> Accumulation:
-        positions, each = self.positions, self.bytes_per_position(config, length)
-        while self.kind != "CPU" and positions * each > _ACTIVATION_BYTES and positions > length:
+    def accumulation(
+        self, config: BertConfig, length: int, micro_batches: int | None = None, is_coupled: bool = False
+    ) -> Accumulation:
+        """A coupled loss takes as much as fits the memory, because a batch that is split is computed twice."""
+        positions = max(_POSITIONS.values()) if is_coupled else self.positions
+        least, each = self.positions if self.kind == "CPU" else length, self.bytes_per_position(config, length)
+        while positions * each > _ACTIVATION_BYTES and positions > least:
             positions //= 2
         return Accumulation(positions, micro_batches, self.execution.static_shapes)
 

@@ -30,13 +30,13 @@ class CoupledObjective(Objective, Protocol):
     """An objective whose loss compares examples with each other, as one with in-batch negatives does.
 
     The trainer gives it the whole global batch, however many micro-batches and replicas there are. It minimises
-    `coupled_loss` alone, and `sums` serves only for evaluation.
+    `coupled_loss` alone, and `sums` serves only for evaluation. Without groups, representations have no such axis.
     """
 
     representation_size: int
 
     def representations(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
-        """Returns all that the loss needs from the model, as float32 [batch, representation_size]."""
+        """Returns all that the loss needs from the model, as float32 [batch, rows of a group, size]."""
 
     def coupled_loss(self, representations: tf.Tensor, batch: Batch) -> tf.Tensor:
         """Returns the mean loss of a global batch. It must use no trained variable."""

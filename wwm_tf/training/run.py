@@ -18,7 +18,7 @@ from wwm_tf.io import files
 from wwm_tf.modeling import weights
 from wwm_tf.runtime.devices import Devices
 from wwm_tf.training.loop import Evaluation, TrainingLoop
-from wwm_tf.training.objective import Objective
+from wwm_tf.training.objective import CoupledObjective, Objective
 from wwm_tf.training.optimizers import BertOptimizer, Schedule
 from wwm_tf.training.options import TrainingOptions
 from wwm_tf.training.output_folder import OutputFolder
@@ -137,7 +137,8 @@ class TrainingRun:
     def _trainer(self, plan: TrainingPlan, optimizer: BertOptimizer, dataset: Any) -> Trainer:
         config, length = plan.description.config, plan.description.settings.max_seq_length
         assert length
-        accumulation = self.devices.accumulation(config, length, self.options.gradient_accumulation_steps)
+        is_coupled = isinstance(plan.objective, CoupledObjective)
+        accumulation = self.devices.accumulation(config, length, self.options.gradient_accumulation_steps, is_coupled)
         return Trainer(plan.objective, optimizer, dataset, accumulation, self.options.random_seed, self.devices)
 
 

@@ -16,6 +16,7 @@ from wwm_tf.training.optimizers import BertOptimizer
 CLIP_NORM = 1.0
 
 Totals = dict[str, tf.Tensor]
+Coupling = tuple[tf.Tensor, Batch]  # The representations and the features of the whole global batch.
 
 
 @dataclasses.dataclass(eq=False)
@@ -72,9 +73,10 @@ class Trainer:
         replica, summing = tf.distribute.get_replica_context(), None
         # Every micro-batch divides by the whole batch's counts, so that their gradients simply add up.
         counts = replica.all_reduce("SUM", self.objective.counts(batch))
+        index, coupling = replica.replica_id_in_sync_group, None
         if isinstance(self.objective, CoupledObjective):
-            batch = batch | self._coupling(self.objective, batch, replica)
-        loss, gradients = self._gradients(batch, counts, replica.replica_id_in_sync_group, self.optimizer.loss_scale())
+            batch, coupling = self._coupling(batch, replica)
+        loss, gradients = self._gradients(batch, counts, coupling, index, self.optimizer.loss_scale())
         if self.devices.kind == "GPU" and self.devices.workers > 1:  # By default they use no NCCL, and one buffer.
             summing = tf.distribute.experimental.CommunicationOptions(bytes_per_pack=64 << 20, implementation="NCCL")
         # If the norm is not finite, every gradient comes back as NaN.
@@ -83,36 +85,42 @@ class Trainer:
         tokens = tf.cast(tf.reduce_sum(batch["input_mask"]), tf.float32)
         self._totals.assign_add(tf.stack([loss, tokens, 1.0]))
 
-    def _coupling(self, objective: CoupledObjective, batch: Batch, replica: tf.distribute.ReplicaContext) -> Batch:
-        """Runs the first pass of gradient caching (Gao et al. 2021). Returns the gradient at each representation."""
+    def _coupling(self, batch: Batch, replica: tf.distribute.ReplicaContext) -> tuple[Batch, Coupling]:
+        """Runs the first pass of gradient caching (Gao et al. 2021). The batch gains each example's "global_row"."""
         rows, index = batch["input_mask"].shape[0], replica.replica_id_in_sync_group
-        representations, whole = replica.all_gather((self._represent(batch, index), batch), axis=0)
-        with tf.GradientTape() as tape:
-            tape.watch(representations)
-            loss = objective.coupled_loss(representations, whole)
-        own = tf.gather(tape.gradient(loss, representations), index * rows + tf.range(rows))
-        return {"upstream": own, "loss_share": tf.fill([rows], loss / (rows * replica.num_replicas_in_sync))}
+        own = (self._represent(batch, index), batch)
+
+        def with_shape(share: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:  # Gathering loses the static shapes.
+            return tf.ensure_shape(whole, [rows * replica.num_replicas_in_sync, *share.shape[1:]])
+
+        coupling = tf.nest.map_structure(with_shape, own, replica.all_gather(own, axis=0))
+        return batch | {"global_row": index * rows + tf.range(rows)}, coupling
 
     def _representations(self, batch: Batch, replica: tf.Tensor) -> tf.Tensor:
         """Computes the representations with the same micro-batches and dropout as the second pass."""
-        objective, rows = cast(CoupledObjective, self.objective), batch["input_mask"].shape[0]
-        zeros = tf.zeros([rows, objective.representation_size])
+        objective, (rows, *group, _) = cast(CoupledObjective, self.objective), batch["input_mask"].shape
+        zeros = tf.zeros([rows, *group, objective.representation_size])
 
         def in_place(micro_batch: Batch, first_row: tf.Tensor) -> tf.Tensor:
             keys = DropoutKeys(self.seed, self.optimizer.iterations, replica, first_row)
             return tf.scatter_nd(micro_batch["row"][:, None], objective.representations(micro_batch, keys), zeros.shape)
 
-        return self.accumulation.total(in_place, batch | {"row": tf.range(rows)}, zeros)
+        # If one micro-batch is the whole global batch, the second pass needs nothing from this one.
+        is_alone = self.devices.replicas == 1
+        return self.accumulation.total(in_place, batch | {"row": tf.range(rows)}, zeros, only_if_split=is_alone)
 
-    def _loss(self, micro_batch: Batch, counts: Totals, keys: DropoutKeys) -> tf.Tensor:
-        if not isinstance(self.objective, CoupledObjective):
+    def _loss(self, micro_batch: Batch, counts: Totals, keys: DropoutKeys, coupling: Coupling | None) -> tf.Tensor:
+        if coupling is None:
             return means(self.objective.sums(micro_batch, keys), counts)["loss"]
-        # The result has the gradient of `surrogate`, and the value of this micro-batch's share of the loss.
-        surrogate = tf.reduce_sum(self.objective.representations(micro_batch, keys) * micro_batch["upstream"])
-        return surrogate - tf.stop_gradient(surrogate) + tf.reduce_sum(micro_batch["loss_share"])
+        # This is the whole batch's loss, whose gradient flows only through this micro-batch's examples.
+        objective, (cached, whole), rows = cast(CoupledObjective, self.objective), coupling, micro_batch["global_row"]
+        own = objective.representations(micro_batch, keys)
+        loss = objective.coupled_loss(tf.tensor_scatter_nd_update(cached, rows[:, None], own), whole)
+        share = tf.cast(tf.size(rows), tf.float32) / cached.shape[0]  # So that the micro-batches' values add up to it.
+        return loss - tf.stop_gradient((1 - share) * loss)
 
     def _own_gradients(
-        self, batch: Batch, counts: Totals, replica: tf.Tensor, scale: tf.Tensor | None
+        self, batch: Batch, counts: Totals, coupling: Coupling | None, replica: tf.Tensor, scale: tf.Tensor | None
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         """Returns one replica's share of the loss and of its gradients."""
         variables = list(self.optimizer.trained)
@@ -120,7 +128,7 @@ class Trainer:
         def loss_and_gradients(micro_batch: Batch, first_row: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
             keys = DropoutKeys(self.seed, self.optimizer.iterations, replica, first_row)
             with tf.GradientTape() as tape:
-                loss = self._loss(micro_batch, counts, keys)
+                loss = self._loss(micro_batch, counts, keys, coupling)
             gradients = tape.gradient(loss, variables, output_gradients=scale, unconnected_gradients="zero")
             return loss, [tf.convert_to_tensor(gradient) for gradient in gradients]
 
