@@ -67,7 +67,8 @@ def load(
     if missing:
         instead = f" It has {some_of(unused)} instead." if unused else ""
         raise UserError(f"{origin}: lacks {some_of(missing)}, which the config calls for.{instead}")
-    if refused := [scope for scope in missing_heads if scope in required_heads]:
+    optional = getattr(model, "optional_scopes", ())
+    if refused := [scope for scope in missing_heads if scope in required_heads and scope not in optional]:
         raise UserError(f"{origin}: has no {names.heads()[refused[0]]} ({refused[0]}*), so it cannot predict.")
     extra = [name for name in unused if name.startswith("bert/") and not name.startswith(names.POOLER)]
     kept_layers = set(map(_layer_of, variables)) - {None}

@@ -174,7 +174,7 @@ def weights_in(folder: str) -> WeightsPath | None:
         prefixes = whole
     # A model that transformers fine-tuned may be saved beside the checkpoint that it started from.
     architectures = str(transformers_config(folder).get("architectures")) if pytorch else ""
-    if any(kind.transformers_task in architectures for kind in head_types()):
+    if any(kind.transformers_task in architectures for kind in head_types() if kind.transformers_task):
         return pytorch
     if STATE_FILE in entries:  # Only the base name in it counts, because the folder may have been moved.
         named = re.search(r'^model_checkpoint_path: "(.*)"', files.read_text(os.path.join(folder, STATE_FILE)), re.M)

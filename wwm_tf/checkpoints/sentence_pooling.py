@@ -3,11 +3,14 @@
 import dataclasses
 import json
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wwm_tf.checkpoints import locations
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, staging
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _MODES = {"mean": "pooling_mode_mean_tokens", "cls": "pooling_mode_cls_token", "max": "pooling_mode_max_tokens"}
 _POOLING_FOLDER = "1_Pooling"
@@ -46,6 +49,11 @@ class Pooling:
         files.make_folder(os.path.join(folder, _POOLING_FOLDER))
         for name, content in contents.items():
             staging.write_json(os.path.join(folder, name), content)
+
+
+def of_unit_length(vectors: "np.ndarray") -> "np.ndarray":
+    """Scales each row to length 1, as the module Normalize does."""
+    return vectors / ((vectors * vectors).sum(axis=-1, keepdims=True) ** 0.5).clip(min=1e-12)
 
 
 def read(folder: str) -> tuple[Pooling | None, bool]:

@@ -4,16 +4,15 @@ import contextlib
 import queue
 import threading
 from collections.abc import Iterable, Iterator
-
-from wwm_tf.readers.labelled_texts import LabelledText
+from typing import Any
 
 _ITEMS_AT_ONCE, _CHARACTERS_AT_ONCE = 2048, 500_000
 _PAUSE_SECONDS = 0.02
 
 
-def as_they_come(examples: Iterable[LabelledText], most: int = _ITEMS_AT_ONCE) -> Iterator[list[LabelledText]]:
+def as_they_come(examples: Iterable[Any], most: int = _ITEMS_AT_ONCE) -> Iterator[list[Any]]:
     """Yields large groups while the input keeps coming, and a smaller group as soon as a pipe pauses."""
-    waiting: queue.Queue[LabelledText | Exception | None] = queue.Queue(64)
+    waiting: queue.Queue[Any] = queue.Queue(64)
 
     def read() -> None:
         try:
@@ -24,11 +23,11 @@ def as_they_come(examples: Iterable[LabelledText], most: int = _ITEMS_AT_ONCE) -
             waiting.put(error)
 
     threading.Thread(target=read, daemon=True).start()
-    while isinstance(item := waiting.get(), LabelledText):
+    while not isinstance(item := waiting.get(), Exception | None):
         group, characters = [item], 0
         with contextlib.suppress(queue.Empty):
             while len(group) < min(most, _ITEMS_AT_ONCE) and characters < _CHARACTERS_AT_ONCE:
-                if not isinstance(item := waiting.get(timeout=_PAUSE_SECONDS), LabelledText):
+                if isinstance(item := waiting.get(timeout=_PAUSE_SECONDS), Exception | None):
                     waiting.put(item)  # The end or an error must wait until this group has been answered.
                     break
                 group.append(item)

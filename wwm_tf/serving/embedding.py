@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.sentence_pooling import of_unit_length
 from wwm_tf.runtime.rows import Outputs, Rows
 from wwm_tf.text import inputs
 
@@ -33,15 +34,17 @@ class Embedder:
         if pooling or not self._pooling:
             return pooling or "mean"
         self._pooling.check_supported(self._name)
-        return "embedding"
+        return self._pooling.mode
 
-    def decode(self, owners: np.ndarray, outputs: Iterable[tuple[int, Outputs]], output_name: str) -> np.ndarray:
+    def decode(
+        self, owners: np.ndarray, outputs: Iterable[tuple[int, Outputs]], output_name: str, normalize: bool | None
+    ) -> np.ndarray:
         """Returns the vectors, [texts, hidden]. The pieces of a long text are averaged by their lengths."""
         texts, sizes = owners.T
         shares = (sizes / np.bincount(texts, sizes)[texts]).astype(np.float32)
         vectors = np.zeros([texts[-1] + 1, self._size], np.float32)
         for row, output in outputs:
             vectors[texts[row]] += shares[row] * output[output_name]
-        if self._pooling and self._pooling.normalizes:
-            vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
-        return vectors
+        if normalize is None:
+            normalize = bool(self._pooling and self._pooling.normalizes)
+        return of_unit_length(vectors) if normalize else vectors

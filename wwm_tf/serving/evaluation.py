@@ -16,13 +16,13 @@ from wwm_tf.tasks.task import Task
 from wwm_tf.training.options import TRAINING
 
 
-def predictions(runtime: Any, processor: Processor[Any, Any, Any], examples: Sequence[Any]) -> list[Any]:
+def predictions(runtime: Any, method: str, processor: Processor[Any, Any, Any], examples: Sequence[Any]) -> list[Any]:
     def predict(group: Sequence[Any]) -> list[Any]:
         rows, decode = processor.encode(group)
-        outputs = dict(runtime(runtime.methods.task.method, rows))
+        outputs = dict(runtime(method, rows))
         return decode([outputs[row] for row in range(len(rows))])
 
-    return in_groups(predict, examples)
+    return predict(examples) if processor.compares_examples and examples else in_groups(predict, examples)
 
 
 def evaluate(
@@ -39,13 +39,14 @@ def evaluate(
         ],
     )
     options = build(task.options, keywords | {"eval_file": as_file("examples", examples), "output_dir": os.devnull}, "")
-    data, description, file = task.files(options), runtime.methods.description, options.file("eval")
+    data, file = task.files(options), options.file("eval")
     assert file
+    description = data.without_training(runtime.methods.description)
     head = data.stored_head(description.settings.head)
     data.configure(processor := task.processor(description.with_settings(head=head), runtime.methods.read_weight))
     read = data.read(file, head, needs_labels=True)
     refuse_mostly_unknown(file, map(overlap.main_text, read), processor.tokenizer)
-    metrics = data.score(read, predictions(runtime, processor, read)).metrics
+    metrics = data.score(read, predictions(runtime, task.method, processor, read)).metrics
     if count := overlap.count(training_digests, read):
         metrics[overlap.METRIC] = count
     return {name.removeprefix("eval_"): value for name, value in metrics.items()}

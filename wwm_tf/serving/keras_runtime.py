@@ -11,7 +11,7 @@ from wwm_tf import startup
 from wwm_tf.checkpoints import loading, names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.modeling import weights
-from wwm_tf.modeling.encoder import Batch, BertEncoder, is_among
+from wwm_tf.modeling.encoder import Batch
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.layout import PaddedLayout
 from wwm_tf.modeling.pretrainer import BertPretrainer
@@ -20,9 +20,9 @@ from wwm_tf.runtime.devices import Devices
 from wwm_tf.runtime.predictor import Predictor
 from wwm_tf.runtime.rows import Outputs, Rows
 from wwm_tf.serving.methods import Methods
+from wwm_tf.tasks.pooling import pooled
 
 _BATCHES_BEFORE_TRACING = 8  # A small job should not wait for a trace.
-_FAR = 1e9  # It keeps padding from being the maximum.
 
 
 class KerasRuntime:
@@ -51,7 +51,7 @@ class KerasRuntime:
 
     def computation(self, name: str) -> Callable[[Batch], Batch]:
         if name == "embed":
-            return functools.partial(_pooled, self.methods.description, self.model.encoder)
+            return functools.partial(pooled, self.methods.description, self.model.encoder)
         return functools.partial(_masked_tokens, self.model) if name == "fill_mask" else self.model.predictions
 
     def checksum(self) -> int:
@@ -61,20 +61,6 @@ class KerasRuntime:
         """Returns the current values of the tensors that were loaded."""
         variables = weights.by_name(self.model)
         return {name: variables[name].numpy() for name in self._loaded_names}
-
-
-def _pooled(description: Description, encoder: BertEncoder, batch: Batch) -> Batch:
-    """The mean includes [CLS] and [SEP], but no inserted token. "embedding" is the model's own pooling."""
-    token_states, layout = encoder.last_states(batch)
-    states, is_counted = tf.cast(layout.to_grid(token_states), tf.float32), layout.is_real
-    if description.inserted_ids:
-        is_counted &= ~is_among(batch["input_ids"][:, : layout.length], description.inserted_ids)
-    weights = tf.expand_dims(tf.cast(is_counted, tf.float32), 2)
-    pooled = {"mean": tf.reduce_sum(states * weights, axis=1) / tf.reduce_sum(weights, axis=1), "cls": states[:, 0]}
-    if not (own := description.settings.pooling) or own.unsupported:
-        return pooled
-    vectors = tf.reduce_max(states * weights - _FAR * (1 - weights), axis=1) if own.mode == "max" else pooled[own.mode]
-    return pooled | {"embedding": tf.math.l2_normalize(vectors, axis=1) if own.normalizes else vectors}
 
 
 def _masked_tokens(model: BertPretrainer, batch: Batch) -> Batch:

@@ -33,7 +33,8 @@ class Methods:
         self.length = max_seq_length or trained_length or min(_USUAL_LENGTH, config.max_position_embeddings)
         self.description = description.with_settings(max_seq_length=self.length, do_lower_case=description.lower_cases)
         self.task: Task | None = catalog.task_of(settings.head) if settings.head else None
-        self.names = [self.task.method if self.task else "fill_mask", *(["embed"] if config.is_bert else [])]
+        self.names = [self.task.method if self.task else "fill_mask"]
+        self.names += ["embed"] if config.is_bert and "embed" not in self.names else []
         self.read_weight = read_weight
 
     @functools.cached_property

@@ -1,146 +1,27 @@
 """A loaded model, as a Python program sees it."""
 
-import dataclasses
-import functools
-import logging
-import os
-import tempfile
+import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 
 from wwm_tf import catalog, startup
-from wwm_tf.checkpoints import locations, overwriting
-from wwm_tf.checkpoints.description import Description
-from wwm_tf.checkpoints.opening import open_model
 from wwm_tf.errors import UserError
-from wwm_tf.io import files
-from wwm_tf.modeling.execution import Execution
-from wwm_tf.options import Path, build
-from wwm_tf.results import Answer, Candidate, Classification, NamedEntity
-from wwm_tf.serving import evaluation, quantized, saving
-from wwm_tf.serving.methods import Methods
-from wwm_tf.serving.options import LoadOptions, MethodOptions, SaveOptions
-from wwm_tf.serving.texts import Texts, in_groups, is_many, like, listed, paired, unzipped
-from wwm_tf.tasks import overlap
+from wwm_tf.options import build
+from wwm_tf.results import Answer, Candidate, Choice, Classification, NamedEntity
+from wwm_tf.serving import evaluation
+from wwm_tf.serving.loaded import LoadedModel
+from wwm_tf.serving.options import MethodOptions
+from wwm_tf.serving.texts import Texts, in_groups, is_many, like, listed, paired, with_choices
 from wwm_tf.tasks.fine_tuning.options import Examples
-from wwm_tf.tasks.processor import Processor
-from wwm_tf.tasks.task import Task
-from wwm_tf.text.tokenizer import Tokenizer
-
-if TYPE_CHECKING:
-    from wwm_tf.serving.keras_encoder import Encoder
-
-_log = logging.getLogger(__name__)
 
 
-class Model:
+class Model(LoadedModel):
     """A loaded model, as `load`, `pretrain` and `finetune` return it.
 
     Each method takes one text and returns one result, or takes many texts and returns a list of results in order.
     """
-
-    def __init__(self, path: str, options: LoadOptions) -> None:
-        startup.check_not_forked()
-        self._runtime: Any
-        self._checksum: int | None = None  # That of the weights when `encoder` was first used.
-        if file := quantized.find(path):
-            if options.precision != "float32":
-                raise UserError(f"{path}: is quantised, so precision={options.precision} has no effect. Leave it out.")
-            self._source = locations.WeightsPath(file, is_pytorch=False)
-            self._stored = Description.read(path, self._source, options)
-            self._runtime = quantized.QuantizedRuntime(file, self._stored, options.max_seq_length)
-        else:
-            stored = open_model(path, options)
-            startup.import_tensorflow()
-            from wwm_tf.serving.keras_runtime import KerasRuntime
-
-            self._source, self._stored = stored.weights, stored.description
-            self._declared_head = stored.encoder_description.settings.head
-            if options.max_seq_length:  # The model is saved with it.
-                pooling = self._stored.settings.pooling
-                pooling = pooling and dataclasses.replace(pooling, max_length=options.max_seq_length)
-                self._stored = self._stored.with_settings(max_seq_length=options.max_seq_length, pooling=pooling)
-            execution = Execution(precision=options.precision)
-            self._runtime = KerasRuntime(self._stored, stored.tensors, execution, options.max_seq_length)
-        self._methods: Methods = self._runtime.methods
-        self._training_digests = overlap.training_digests(self._source.path)
-        # The files stand for this model only if no option has changed it, and until they are changed themselves.
-        is_changed = options.max_seq_length or any(vars(options)[name] for name in vars(options) if "_file" in name)
-        self._source_version = None if is_changed else self._source.version()
-        self._source = dataclasses.replace(self._source, path=files.absolute(self._source.path))
-
-    def __fspath__(self) -> str:
-        """Returns a path that holds the model as it is now, so that a loaded model can stand wherever a path can."""
-        self._check_not_quantized("cannot be trained or converted")
-        is_tuned = self._checksum is not None and self._checksum != self._runtime.checksum()
-        if self._source_version and self._source_version == self._source.version() and not is_tuned:
-            return self._source.path
-        from wwm_tf.checkpoints import google_format
-
-        self._stored.with_settings(head=self._declared_head).write(folder := self._copy.name)
-        google_format.write(os.path.join(folder, "bert_model.ckpt"), self._runtime.tensors())
-        return folder
-
-    @functools.cached_property
-    def _copy(self) -> tempfile.TemporaryDirectory[str]:
-        return tempfile.TemporaryDirectory(prefix="wwm_tf-")  # It is removed along with the model.
-
-    def __repr__(self) -> str:
-        return f"<wwm_tf model {self._methods.description.name}: {', '.join(self.methods)}>"
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The names of the methods that this model supports."""
-        return tuple(self._methods.names)
-
-    @property
-    def processor(self) -> Processor[Any, Any, Any]:
-        """The object that encodes examples for the fine-tuned head. It is not part of the stable interface."""
-        self._task()
-        return self._methods.processor
-
-    @property
-    def takes_pairs(self) -> bool | None:
-        """Whether the head takes pairs of texts. It is None for a classifier that does not record this."""
-        return self._methods.processor.takes_pairs if self._methods.task else False
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        """A classifier's labels or a tagger's tags."""
-        return getattr(self._methods.description.settings.head, "labels", ())
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return self._methods.tokenizer
-
-    @functools.cached_property
-    def encoder(self) -> "Encoder":
-        """The encoder as a `tf_keras` layer. It shares this model's weights, so training it changes this model."""
-        self.check_has("embed")
-        self._check_not_quantized("has no Keras encoder")
-        from wwm_tf.serving.keras_encoder import Encoder
-
-        self._checksum = self._runtime.checksum()
-        return Encoder({}, shared=self._runtime.model.encoder)
-
-    def inputs(
-        self, texts: Texts | Iterable[tuple[str, str]], second_texts: Texts | None = None, truncate: bool = False
-    ) -> dict[str, np.ndarray]:
-        """Returns a padded batch for the encoder or for an export. A tagger's has all that its signature takes.
-
-        Args:
-            texts: Texts, or pairs of texts.
-            second_texts: The second text of each pair, if `texts` holds the first.
-            truncate: Whether to truncate what is longer than max_seq_length. Otherwise it is refused. A
-                tagger's sentences cannot be truncated.
-
-        Example:
-            model.inputs(["他去了北京。"], ["他在北京。"])["segment_ids"]
-        """
-        startup.check_not_forked()
-        return self._methods.batch(*unzipped(texts, second_texts), truncate)
 
     @overload
     def fill_mask(self, texts: str, top_k: int = 5) -> list[list[Candidate]]: ...  # type: ignore[overload-overlap]
@@ -161,31 +42,51 @@ class Model:
 
         return like(texts, in_groups(fill, listed(texts)))
 
-    def embed(self, texts: Texts, pooling: str | None = None) -> np.ndarray:
+    def embed(self, texts: Texts, pooling: str | None = None, normalize: bool | None = None) -> np.ndarray:
         """Returns the pooled last layer, as [texts, hidden] or for one text [hidden].
 
-        `pooling` is "mean" or "cls". By default it is a sentence-transformers model's own, or else the mean.
+        A BERT that was not trained for this gives poor vectors. Train it with finetune("embedding", ...).
+
+        Args:
+            pooling: "mean" or "cls". By default it is an embedding model's own, or else the mean.
+            normalize: Whether to scale each vector to length 1. By default, an embedding model decides.
 
         Example:
             model.embed(["今天天气不错", "今晚有雨"]).shape
         """
         self.check_has("embed")
-        pooling = build(MethodOptions, {"pooling": pooling}, prefix="").pooling
-        output_name = self._methods.embedder.output_for(pooling)
+        options = build(MethodOptions, {"pooling": pooling, "normalize": normalize}, prefix="")
+        output_name = self._methods.embedder.output_for(options.pooling)
 
         def embed(group: Sequence[str]) -> np.ndarray:
             rows, owners = self._methods.embedder.encode(group)
-            return self._methods.embedder.decode(owners, self._runtime("embed", rows), output_name)
+            return self._methods.embedder.decode(owners, self._runtime("embed", rows), output_name, normalize)
 
         vectors = np.array(in_groups(embed, listed(texts)), np.float32)
         return like(texts, vectors.reshape(-1, self._methods.description.config.hidden_size))
 
+    def similarity(self, texts: Texts, second_texts: Texts, pooling: str | None = None) -> Any:
+        """Returns the cosine of the vectors of two texts. Many pairs give an array, and may share one text.
+
+        Example:
+            model.similarity("今晚有雨", ["夜里会下雨", "房间很干净"]).argmax()
+        """
+        pairs = paired(texts, second_texts)
+        numbers = {text: number for number, text in enumerate(dict.fromkeys(itertools.chain.from_iterable(pairs)))}
+        vectors = self.embed(list(numbers), pooling, normalize=True)
+        cosines = np.array([vectors[numbers[first]] @ vectors[numbers[second]] for first, second in pairs], np.float32)
+        return cosines if is_many(texts) or is_many(second_texts) else float(cosines[0])
+
     @overload
-    def classify(self, texts: str, second_texts: str | None = None) -> Classification: ...  # type: ignore[overload-overlap]
+    def classify(self, texts: str, second_texts: str | None = None) -> Classification | Any: ...
     @overload
-    def classify(self, texts: Iterable[str], second_texts: Iterable[str] | None = None) -> list[Classification]: ...
+    def classify(
+        self, texts: Iterable[str], second_texts: Iterable[str] | None = None
+    ) -> list[Classification] | Any: ...
     def classify(self, texts: Texts, second_texts: Texts | None = None) -> Any:
         """Returns the label of each text, with probabilities. A model of pairs also takes `second_texts`.
+
+        A multi-label model returns `Labels` instead, and a regression returns `Score`.
 
         Example:
             model.classify("房间很干净").label
@@ -219,15 +120,39 @@ class Model:
         self.check_has("tag")
         return self.predict(texts)
 
-    def predict(self, texts: Texts, second_texts: Texts | None = None) -> Any:
+    @overload
+    def choose(self, question: str, choices: Iterable[str], context: str = "") -> Choice: ...  # type: ignore[overload-overlap]
+    @overload
+    def choose(self, question: Texts, choices: Iterable[Iterable[str]], context: Texts = "") -> list[Choice]: ...
+    def choose(self, question: Texts, choices: Iterable[Any], context: Texts = "") -> Any:
+        """Returns the best of a question's choices. Many questions may share one list of choices, or one context.
+
+        Example:
+            model.choose("他们在谈什么？", ["旅行", "工作"], context="听说公司要派你去南方？").text
+        """
+        self.check_has("choose")
+        questions, are_many = with_choices(question, choices, context)
+        results = self.predict_each(questions)
+        return results if are_many else results[0]
+
+    def predict(self, texts: Texts, second_texts: Any = None) -> Any:
         """Runs the fine-tuned head, whatever its task. For a classifier, this is `classify`."""
-        processor = self.processor
+        if (method := self._task().method) == "choose":
+            return self.choose(texts, second_texts)
+        if method == "embed":
+            return self.embed(texts) if second_texts is None else self.similarity(texts, second_texts)
         if self.takes_pairs not in (None, second_texts is not None):
             kind = "pairs: pass second_texts" if self.takes_pairs else "single texts: leave second_texts out"
             raise UserError(f"{self._stored.name}: was trained on {kind}.")
-        examples = [processor.example(*pair) for pair in paired(texts, "" if second_texts is None else second_texts)]
-        results = list(map(processor.result, examples, evaluation.predictions(self._runtime, processor, examples)))
+        results = self.predict_each(paired(texts, "" if second_texts is None else second_texts))
         return results if is_many(second_texts) else like(texts, results)
+
+    def predict_each(self, arguments: Iterable[Sequence[Any]]) -> list[Any]:
+        """Takes the arguments of each of the processor's examples. It is not part of the stable interface."""
+        processor = self.processor
+        examples = list(itertools.starmap(processor.example, arguments))
+        predictions = evaluation.predictions(self._runtime, self._task().method, processor, examples)
+        return list(map(processor.result, examples, predictions))
 
     def evaluate(self, examples: Examples, **keywords: Any) -> dict[str, float]:
         """Scores the fine-tuned head, and returns the metrics of eval_results.txt without their prefix "eval_".
@@ -239,44 +164,10 @@ class Model:
         Example:
             model.evaluate("test.csv")["accuracy"]
         """
+        if self._stored.settings.pooling and not self._methods.task:  # It is a sentence-transformers model.
+            self.check_has("embed")
+            task = catalog.tasks()["embedding"]
+        else:
+            task = self._task()
         with startup.session(shows_reports=False):
-            return evaluation.evaluate(self._task(), self._runtime, self._training_digests, examples, keywords)
-
-    def save(self, folder: Path, format: str = "tensorflow") -> None:
-        """Writes the model as it is now, including any training of its `encoder`. `load` opens the result.
-
-        Args:
-            folder: A new folder.
-            format: "tensorflow" for Google's layout, "pytorch" for a bundle that transformers loads, or one of the
-                exports for serving: "saved_model" or "quantized". `load` does not open a SavedModel.
-
-        Example:
-            model.save("bundle", format="pytorch")
-        """
-        self._check_not_quantized("cannot be saved in another format")
-        startup.check_not_forked()
-        overwriting.check(options := build(SaveOptions, {"output_dir": folder, "format": format}, prefix=""))
-        with startup.session():
-            _log.info("%s", saving.save(self._stored, self._runtime.tensors(), options.output_dir, options.format))
-
-    def check_has(self, method: str) -> None:
-        startup.check_not_forked()
-        if method in self.methods:
-            return
-        commands = {task.method: task.command for task in catalog.tasks().values()}
-        lack = f"has no head for {method}. Fine-tune it with wwm_tf.finetune or {commands.get(method)}"
-        if method == "embed":
-            lack = "has no BERT layers"
-        elif method == "fill_mask":
-            lack = "has no masked-LM head, or one that is untrained. Train one with run_pretraining.py"
-        raise UserError(f"{self._methods.description.name}: {lack}. It can {' and '.join(self.methods)}.")
-
-    def _task(self) -> Task:
-        startup.check_not_forked()
-        if not self._methods.task:
-            raise UserError(f"{self._stored.name}: is not fine-tuned. Train a head with wwm_tf.finetune.")
-        return self._methods.task
-
-    def _check_not_quantized(self, lack: str) -> None:
-        if isinstance(self._runtime, quantized.QuantizedRuntime):
-            raise UserError(f"A quantised model {lack}. Load the model that it was exported from.")
+            return evaluation.evaluate(task, self._runtime, self._training_digests, examples, keywords)

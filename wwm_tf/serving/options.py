@@ -19,8 +19,11 @@ class LoadOptions(ModelFiles):
 class MethodOptions:
     pooling: str | None = option(
         None,
-        "How token vectors are pooled. By default as a sentence-transformers model says, or else by the mean.",
+        "How token vectors are pooled. By default as an embedding model says, or else by the mean.",
         choices=["mean", "cls"],
+    )
+    normalize: bool | None = option(
+        None, "Whether vectors are scaled to length 1. By default they are if the model was trained or saved that way."
     )
     top_k: int = option(5, "How many candidates fill_mask gives for each [MASK].", least=1)
 

@@ -58,3 +58,22 @@ def unzipped(items: Any, second_texts: Texts | None) -> tuple[Texts, Texts | Non
     ):
         return [first for first, _ in items], [second for _, second in items]
     return items, None
+
+
+def with_choices(questions: Texts, choices: Any, contexts: Texts) -> tuple[list[tuple[str, str, list[str]]], bool]:
+    """Returns each question with its context and choices, and whether any of the three was given as many.
+
+    One that is given singly is shared by all.
+    """
+    if isinstance(choices, str | Mapping) or not np.iterable(choices):
+        raise UserError(f"Choices are a list of texts, or a list of such lists, not a {type(choices).__name__}.")
+    items = list(choices)
+    has_lists = all(np.iterable(item) and not isinstance(item, str) for item in items) if items else is_many(questions)
+    columns: list[list[Any]] = [listed(questions), listed(contexts), list(map(listed, items if has_lists else [items]))]
+    are_many = (is_many(questions), is_many(contexts), has_lists)
+    if len(sizes := set(map(len, itertools.compress(columns, are_many)))) > 1:
+        raise UserError(f"Pass as many questions, contexts and lists of choices, not {min(sizes)} and {max(sizes)}.")
+    count = max(sizes, default=1)
+    return list(zip(*(column * count if len(column) == 1 else column for column in columns), strict=True)), any(
+        are_many
+    )

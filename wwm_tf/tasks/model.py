@@ -1,5 +1,7 @@
 """The base class of a task's model: the encoder with a head and a loss. It is the trainer's `Objective`."""
 
+from collections.abc import Iterable
+
 import tensorflow as tf
 import tf_keras
 
@@ -7,8 +9,15 @@ from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
 
 
+def ungrouped(batch: Batch, features: Iterable[str]) -> Batch:
+    """Makes each row of a group a row of the batch: [examples, group, length] -> [examples * group, length]"""
+    return {name: tf.reshape(batch[name], [-1, tf.shape(batch[name])[-1]]) for name in features}
+
+
 class TaskModel(tf_keras.Model):
     """A subclass is built from a `Description` and an `Execution`. It keeps its encoder in `encoder`."""
+
+    optional_scopes: tuple[str, ...] = ()  # The parts that it only keeps, so that it can predict without them.
 
     @property
     def model(self) -> tf_keras.Model:

@@ -1,13 +1,21 @@
 """The base class that turns examples into a model's inputs, and its outputs into predictions, using only NumPy."""
 
 import abc
-from collections.abc import Callable, Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.readers import labelled_texts
+from wwm_tf.readers.columns import ColumnOptions, Expected
+from wwm_tf.readers.data_file import DataFile
 from wwm_tf.runtime.rows import Outputs, Rows
+
+_NOTABLE_SHARE = 0.05
+
+_log = logging.getLogger(__name__)
 
 # Turns the outputs for all the encoded examples into one prediction for each of the original examples.
 type Decoder[Prediction] = Callable[[Sequence[Outputs]], list[Prediction]]
@@ -15,6 +23,7 @@ type Decoder[Prediction] = Callable[[Sequence[Outputs]], list[Prediction]]
 
 class Processor[Example, Prediction, Head](abc.ABC):
     may_join_words = True  # Whether a variant may make one token of a whole Chinese word.
+    compares_examples = False  # Whether a prediction depends on the other examples, as a rank among them does.
     takes_pairs: bool | None = False  # It is None if the model does not record this.
     classes: Sequence[str] = ()  # The labels that a file to predict may have beside its texts.
     # The keys of the input's texts and of the result, in the output of `wwm-tf predict`.
@@ -48,3 +57,25 @@ class Processor[Example, Prediction, Head](abc.ABC):
     def result_values(self, result: Any) -> Iterable[Any]:
         """Returns a result's value for each of the `result_keys`."""
         return vars(result).values()
+
+    @property
+    def expected(self) -> Expected:
+        """What `wwm-tf predict` expects of its input."""
+        are_questions = "question" in self.text_keys
+        return Expected(False, self.classes, self.takes_pairs, are_questions=are_questions, reads_labels=False)
+
+    def each_input(self, file: DataFile, columns: ColumnOptions, sample_size: int) -> Iterator[Any]:
+        """Yields the inputs of `wwm-tf predict` as they are read. Each has the attributes of a `LabelledText`."""
+        return labelled_texts.each_text(file, columns, self.expected, sample_size)
+
+    def arguments(self, given: Any) -> tuple[Any, ...]:
+        """Returns the arguments of `example` for an input. They are its values for the `text_keys`."""
+        return (given.text,) if given.text_b is None else (given.text, given.text_b)
+
+    def report_truncation(self, count: int, total: int, origin: str) -> None:
+        if count:
+            _log.log(
+                logging.WARNING if count > _NOTABLE_SHARE * total else logging.INFO,
+                f"{origin and origin + ': '}{count:,} of {total:,} examples ({count / total:.0%}) are longer than "
+                f"--max_seq_length={self.max_length} tokens, so they are truncated.",
+            )

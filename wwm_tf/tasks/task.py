@@ -20,7 +20,7 @@ class Task:
     head_type: type[HeadConfig]
     options: type[FineTuningOptions]
     file_options: type = object  # The base of `options` that says how to read a labelled file.
-    # Each is "module:Class", inside the package.
+    # Each is "module:Class", inside the package. A processor or a model may also come from a function there.
     files_class: str  # A `TaskFiles`.
     processor_class: str  # A `Processor`.
     model_class: str  # A `TaskModel`.

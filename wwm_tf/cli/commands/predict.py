@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, Any
 
 from wwm_tf import catalog
@@ -17,12 +17,13 @@ from wwm_tf.readers.data_file import DataFile
 from wwm_tf.serving.options import LoadOptions, MethodOptions
 
 if TYPE_CHECKING:
-    from wwm_tf.readers.labelled_texts import LabelledText
     from wwm_tf.serving.model import Model
 
 _PROBABILITIES_AT_ONCE = 1_000_000
 
-_METHODS = (*(task.method for task in catalog.tasks().values()), "embed", "fill_mask")  # In order of preference.
+_PLAIN_METHODS = {"embed": "embedding", "fill_mask": "masks", "similarity": "similarity"}  # With their results' keys.
+_HEAD_METHODS = [task.method for task in catalog.tasks().values() if task.method not in _PLAIN_METHODS]
+_METHODS = (*_HEAD_METHODS, *_PLAIN_METHODS)  # In order of preference.
 _log = logging.getLogger(__name__)
 
 
@@ -35,6 +36,18 @@ class Options(ColumnOptions, MethodOptions, LoadOptions):
     input_encoding: str = option("utf-8", "The input's encoding. gb18030 also reads GBK and GB2312.")
 
 
+@dataclasses.dataclass(frozen=True)
+class _Method:
+    """How one of a model's methods reads its inputs and gives its results."""
+
+    each_input: Callable[[DataFile, ColumnOptions, int], Iterator[Any]]
+    arguments: Callable[[Any], tuple[Any, ...]]  # An input's values for the `text_keys`.
+    text_keys: Sequence[str]
+    result_keys: Sequence[str]
+    compute: Callable[..., Iterable[Iterable[Any]]]  # Takes a list for each argument, and returns each result's values.
+    takes_pairs: bool | None
+
+
 def run(options: Options) -> None:
     file = DataFile(files.STANDARD_INPUT if options.input_file == "-" else options.input_file, options.input_encoding)
     from wwm_tf.serving.model import Model
@@ -43,76 +56,83 @@ def run(options: Options) -> None:
     with _output(options.output_file) as output, contextlib.redirect_stdout(sys.stderr):
         model = Model(options.model, options)
         task = options.task or next(name for name in _METHODS if name in model.methods)
-        model.check_has(task)
-        require(options, "pooling", Need("--task=embed", lambda _: task == "embed"))
+        model.check_has("embed" if task == "similarity" else task)
+        require(options, "pooling", Need("--task=embed or similarity", lambda _: task in ("embed", "similarity")))
+        require(options, "normalize", Need("--task=embed", lambda _: task == "embed"))
         require(options, "top_k", Need("--task=fill_mask", lambda _: task == "fill_mask"))
-        processor = model.processor if task not in ("embed", "fill_mask") else None
-        takes_pairs = processor.takes_pairs if processor else False
-        require(options, "text_b_column", Need("a task that takes two texts", lambda _: takes_pairs is not False))
-        names = processor.text_keys if processor else ("text",)
-        expected = Expected(
-            False,
-            processor.classes if processor else (),
-            takes_pairs,
-            are_questions="question" in names,
-            reads_labels=False,
-        )
+        method = _plain_method(model, task, options) if task in _PLAIN_METHODS else _head_method(model)
+        takes_pairs = method.takes_pairs is not False
+        require(options, "text_b_column", Need("a task that takes two texts", lambda _: takes_pairs))
         empty = 0
-        for group in _groups(file, model, expected, options):
-            for example, result in _located_results(model, task, group, options):
+        for group in _groups(file, model, method, options):
+            for example, result in _located_results(method, group):
                 given = {"line": example.line} | ({} if example.id is None else {"id": example.id})
-                output.write(as_json(given | dict(zip(names, _texts(example), strict=False)) | result).encode())
+                texts = dict(zip(method.text_keys, method.arguments(example), strict=False))
+                output.write(as_json(given | texts | result).encode())
                 empty += example.is_empty
             output.flush()
         if empty:
             _log.warning(f"{file}: {empty:,} of its rows have no text. Their results are null.")
 
 
-def _groups(file: DataFile, model: "Model", expected: Expected, options: Options) -> Iterator[list["LabelledText"]]:
-    """Yields the examples as they come. A file is sampled first, but a pipe's first line must tell its format."""
-    from wwm_tf.readers import grouping, labelled_texts, lines, tables, unknown_text
+def _head_method(model: "Model") -> _Method:
+    processor = model.processor
 
-    sample_size = 1 if lines.is_pipe(file.path) else tables.SAMPLE_ROWS
-    examples = labelled_texts.each_text(file, options, expected, sample_size)
+    def compute(*columns: Sequence[Any]) -> Iterable[Iterable[Any]]:
+        return map(processor.result_values, model.predict_each(zip(*columns, strict=True)))
+
+    keys = (processor.text_keys, processor.result_keys)
+    return _Method(processor.each_input, processor.arguments, *keys, compute, processor.takes_pairs)
+
+
+def _plain_method(model: "Model", task: str, options: Options) -> _Method:
+    from wwm_tf.readers.labelled_texts import each_text
+
+    takes_pairs = task == "similarity"
+
+    def each_input(file: DataFile, columns: ColumnOptions, sample_size: int) -> Iterator[Any]:
+        return each_text(file, columns, Expected(False, (), takes_pairs, reads_labels=False), sample_size)
+
+    def arguments(given: Any) -> tuple[str, ...]:
+        return (given.text, given.text_b) if takes_pairs else (given.text,)
+
+    def compute(*texts: Sequence[str]) -> Iterable[Iterable[Any]]:
+        if task == "fill_mask":
+            return zip([list(map(vars, mask)) for mask in found] for found in model.fill_mask(texts[0], options.top_k))
+        if takes_pairs:
+            values = model.similarity(texts[0], texts[1], options.pooling)
+        else:
+            values = model.embed(texts[0], options.pooling, options.normalize)
+        return zip(values.astype(float).round(6).tolist())
+
+    return _Method(each_input, arguments, ("text", "text_b"), [_PLAIN_METHODS[task]], compute, takes_pairs)
+
+
+def _groups(file: DataFile, model: "Model", method: _Method, options: Options) -> Iterator[list[Any]]:
+    """Yields the examples as they come. A file is sampled first, but a pipe's first line must tell its format."""
+    from wwm_tf.readers import grouping, lines, tables, unknown_text
+
+    examples = method.each_input(file, options, 1 if lines.is_pipe(file.path) else tables.SAMPLE_ROWS)
     seen: list[str] = []
     for group in grouping.as_they_come(examples, _PROBABILITIES_AT_ONCE // max(len(model.labels), 1)):
         if len(seen) < unknown_text.SAMPLED_TEXTS:
-            seen += (example.text for example in group)
+            seen += (example.text or example.text_b or "" for example in group)
             unknown_text.refuse_mostly_unknown(file, seen, model.tokenizer)
         yield group
 
 
-def _texts(example: "LabelledText") -> tuple[str, ...]:
-    return (example.text,) if example.text_b is None else (example.text, example.text_b)
-
-
-def _located_results(
-    model: "Model", task: str, group: Sequence["LabelledText"], options: Options
-) -> Iterator[tuple["LabelledText", dict[str, Any]]]:
+def _located_results(method: _Method, group: Sequence[Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
     """If the model refuses a text, those before it are still answered, and its line is named."""
     try:
-        sides = list(zip(*(_texts(example) for example in group if not example.is_empty), strict=True))
-        keys, values = _results(model, task, sides or [()], options)
+        columns = list(zip(*(method.arguments(example) for example in group if not example.is_empty), strict=True))
+        keys, values = method.result_keys, iter(method.compute(*columns) if columns else ())
         for item in group:
             yield item, dict.fromkeys(keys) if item.is_empty else dict(zip(keys, next(values), strict=True))
     except UserError as error:
         if not (middle := len(group) // 2):
             raise UserError(f"{group[0].place}: {error}") from None
         for half in (group[:middle], group[middle:]):
-            yield from _located_results(model, task, half, options)
-
-
-def _results(
-    model: "Model", task: str, sides: Sequence[Sequence[str]], options: Options
-) -> tuple[Sequence[str], Iterator[Iterable[Any]]]:
-    """Returns the keys of a result, and each text's values for them."""
-    if task == "embed":
-        return ["embedding"], zip(model.embed(sides[0], options.pooling).astype(float).round(6).tolist())
-    if task == "fill_mask":
-        return ["masks"], zip(
-            [list(map(vars, mask)) for mask in found] for found in model.fill_mask(sides[0], options.top_k)
-        )
-    return model.processor.result_keys, map(model.processor.result_values, model.predict(*sides) if sides[0] else ())
+            yield from _located_results(method, half)
 
 
 def _output(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
