@@ -1,0 +1,1 @@
+"""Sentence embeddings: one vector for each text, so that similar texts have a high cosine."""
