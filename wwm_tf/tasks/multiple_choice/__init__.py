@@ -1,0 +1,1 @@
+"""Multiple choice picks one of the answers that come with a question."""

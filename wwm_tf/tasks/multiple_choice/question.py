@@ -1,0 +1,51 @@
+"""A question with its choices."""
+
+import dataclasses
+import re
+from typing import Any, Self
+
+from wwm_tf.errors import UserError
+
+BLANK = "#idiom#"  # In a context, it marks the place of the choice.
+MAX_CHOICES = 1000
+
+
+@dataclasses.dataclass(slots=True)
+class Question:
+    text: str
+    passage: str  # The context. Either it or the text may be empty.
+    choices: tuple[str, ...]
+    answer: str | None = None  # The text of the right choice.
+    written_answer: Any = dataclasses.field(
+        default=None, compare=False
+    )  # What the file says: a text, letter or number.
+    prefix: str = dataclasses.field(default="", compare=False)
+    line: int = dataclasses.field(default=0, compare=False)
+    id: Any = dataclasses.field(default=None, compare=False)
+
+    @property
+    def place(self) -> str:
+        return f"{self.prefix}{self.line}"
+
+    @property
+    def origin(self) -> str:
+        return re.sub(r"(:\d+)?:( item | row )?$", "", self.prefix)
+
+    @property
+    def text_b(self) -> str:
+        """Two questions that differ only in their choices are not the same example."""
+        return "\t".join(self.choices)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.text.strip() or self.passage.strip())
+
+    def checked(self) -> Self:
+        place = f"{self.place}: " if self.prefix else ""
+        if not 2 <= len(self.choices) <= MAX_CHOICES:
+            raise UserError(f"{place}a question needs 2 to {MAX_CHOICES:,} choices, not {len(self.choices):,}.")
+        if not all(map(str.strip, self.choices)):
+            raise UserError(f"{place}one of the choices is empty.")
+        if (self.passage or self.text).count(BLANK) > 1:
+            raise UserError(f"{place}the context has several {BLANK}, but a question can fill only one.")
+        return self
