@@ -16,7 +16,9 @@ from wwm_tf.pretraining.options import PretrainingOptions
 from wwm_tf.serving.options import LoadOptions
 from wwm_tf.tasks.classification.options import ClassificationOptions
 from wwm_tf.tasks.comparison import options as comparison
+from wwm_tf.tasks.embedding.options import EmbeddingOptions
 from wwm_tf.tasks.fine_tuning.options import Examples, as_file
+from wwm_tf.tasks.multiple_choice.options import MultipleChoiceOptions
 from wwm_tf.tasks.question_answering.options import QuestionAnsweringOptions
 from wwm_tf.tasks.tagging.options import TaggingOptions
 from wwm_tf.tasks.task import Task
@@ -56,7 +58,15 @@ class _PretrainingKeywords(ExtensionOptions, GlyphOptions, ExtensionFile):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class _TaskKeywords(ClassificationOptions, QuestionAnsweringOptions, TaggingOptions, MarkerOptions, ExtensionFile):
+class _TaskKeywords(
+    ClassificationOptions,
+    QuestionAnsweringOptions,
+    TaggingOptions,
+    MultipleChoiceOptions,
+    EmbeddingOptions,
+    MarkerOptions,
+    ExtensionFile,
+):
     prediction_files: ClassVar[Any]
     task: str = dataclasses.field(kw_only=False)
     labels: Any = None
@@ -150,10 +160,10 @@ def pretrain(**keywords: Any) -> "Model | Any":
 
 @_keywords_of(_FineTuningKeywords)
 def finetune(task: str, model: Path | None = None, **keywords: Any) -> "Model | Any":
-    """Fine-tunes a model, as run_classifier.py, run_squad.py or run_ner.py does. The same call resumes the run.
+    """Fine-tunes a model, as the task's command, such as run_classifier.py, does. The same call resumes the run.
 
     Args:
-        task: "classification", "question_answering" or "tagging".
+        task: "classification", "question_answering", "tagging", "multiple_choice" or "embedding".
         model: A loaded model, or anything that `load` takes. A tagger can also start from None, without BERT.
         **keywords: The command's flags, of which `output_dir` is required, and the examples. `train` is trained on,
             `dev` chooses the best checkpoint, and predictions are written for `test`. Each is a path, or rows of

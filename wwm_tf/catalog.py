@@ -12,6 +12,8 @@ TASKS = (
     "classification",
     "question_answering",
     "tagging",
+    "multiple_choice",
+    "embedding",
 )
 # If a model has several variants, their hooks run in this order.
 VARIANTS = (
