@@ -83,7 +83,7 @@ def test_model_garden_reads_the_records(tiny, monkeypatch):
 
 def test_whole_words_are_masked_together_unless_turned_off(create):
     def half_masked_words(**flags):
-        records, _ = create("我们吃葡萄。\n" * 40, vocabulary=VOCABULARY, **flags)
+        records, _ = create("我们吃葡萄。\n" * 40, vocabulary=VOCABULARY, input_layout="blocks", **flags)
         first, second = ((records["masked_lm_ids"] == VOCABULARY.ids[character]).sum(1) for character in "葡萄")
         assert first.sum() > 20
         assert VOCABULARY.ids["##萄"] not in records["masked_lm_ids"]
@@ -94,7 +94,9 @@ def test_whole_words_are_masked_together_unless_turned_off(create):
 
 
 def test_the_cap_follows_the_length(create):
-    records, _ = create(google_layout(unique_documents(4, 200)), max_seq_length=512, dupe_factor=2)
+    records, _ = create(
+        google_layout(unique_documents(4, 200)), max_seq_length=512, dupe_factor=2, input_layout="blocks"
+    )
     assert records["masked_lm_ids"].shape[1] == 77
     assert records["masked_lm_weights"].sum() / records["input_mask"].sum() == pytest.approx(0.15, abs=0.003)
 
@@ -113,7 +115,7 @@ def test_the_cap_follows_the_length(create):
     ids=["blank lines", "no blank line", "two files", "one line", "long sentences", "short files", "one sentence"],
 )
 def test_half_the_pairs_are_true_and_no_random_one_is(create, documents, separator):
-    records, _ = create(*map(separator.join, documents), dupe_factor=5)
+    records, _ = create(*map(separator.join, documents), dupe_factor=5, input_layout="paragraphs")
     texts = ["".join(document) for document in documents]
     pairs = list(segments(records, UNIQUE_VOCABULARY))
     assert np.mean([is_random for *_, is_random in pairs]) == pytest.approx(0.5, abs=0.06)
@@ -172,7 +174,8 @@ def test_full_sequences_without_pairs_and_unmasked_records(create):
 @pytest.mark.parametrize(("count", "sentences", "copies"), [(1, 1800, 1), (600, 3, 1), (1, 12, 1), (60, 20, 3)])
 def test_held_out_text_is_never_trained_on_even_where_the_corpus_repeats(create, count, sentences, copies):
     documents = unique_documents(count, sentences)
-    records, _ = create(google_layout(documents * copies), eval_output_file="eval.tfrecord", dupe_factor=3)
+    flags = {"input_layout": "blocks", "remove_duplicates": False, "remove_boilerplate": False, "dupe_factor": 3}
+    records, _ = create(google_layout(documents * copies), eval_output_file="eval.tfrecord", **flags)
     trained, held_out = (set(unmasked_ids(r).ravel()) - set(range(7)) for r in (records, read_records("eval.tfrecord")))
     assert held_out and not trained & held_out
     assert len(trained | held_out) == len(set("".join(map("".join, documents)))) - 1
@@ -183,7 +186,9 @@ def test_held_out_text_is_never_trained_on_even_where_the_corpus_repeats(create,
 def test_a_held_out_line_is_dropped_wherever_else_it_stands(create):
     lines = unique_documents(1, 1500, lengths=(8, 14))[0] * 2
     random.Random(0).shuffle(lines)
-    records, summary = create("\n".join(lines), eval_output_file="other/eval.tfrecord", dupe_factor=1)
+    records, summary = create(
+        "\n".join(lines), eval_output_file="other/eval.tfrecord", dupe_factor=1, input_layout="blocks"
+    )
     trained, held_out = (set(unmasked_ids(r).ravel()) for r in (records, read_records("other/eval.tfrecord")))
     assert len(held_out) > 100 and trained & held_out <= set(range(7))
     assert float(re.search(r"([\d.]+)% held out", summary)[1]) == pytest.approx(1, abs=0.3)
@@ -214,12 +219,14 @@ def test_memory_does_not_grow_with_the_corpus(cli, tiny, monkeypatch):
     ]:
         monkeypatch.setattr(module, name, value)
     monkeypatch.setattr("wwm_tf.readers.corpus._SAMPLE_CHARACTERS", 5000)
+    monkeypatch.setattr("wwm_tf.readers.cleaning.batches.BATCH_CHARACTERS", 20_000)
+    monkeypatch.setattr("wwm_tf.readers.cleaning.repeats.ROWS_IN_MEMORY", 3000)
     peaks = []
     for copies in (1, 300, 3000):  # The first only loads the segmenter.
         Path("corpus.txt").write_text((tiny.corpus.read_text("utf-8") + "\n") * copies, encoding="utf-8")
         tracemalloc.start()
         flags = {"input_file": "corpus.txt", "vocab_file": tiny.vocab, "output_file": "r", "dupe_factor": 1}
-        cli("create_pretraining_data", num_workers=1, **flags)
+        cli("create_pretraining_data", num_workers=1, remove_duplicates=False, remove_boilerplate=False, **flags)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.3 * peaks[1]

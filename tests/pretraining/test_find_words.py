@@ -20,13 +20,17 @@ def sentences(terms, count=40, separator=""):
     return [separator.join(words) + "。" for words in rows]
 
 
+def write_text(lines):
+    return write_lines("text", [f'{{"text": "{line}"}}' for line in lines])
+
+
 def rows_of(path, separator="\t"):
     return [tuple(line.split(separator)) for line in Path(path).read_text("utf-8-sig").splitlines()]
 
 
 def test_terms_are_listed_with_their_counts_and_without_their_fragments(cli):
     lines = sentences(["无民事行为能力人", "宇宙卷饼", "图书馆", "我们的"]) + sentences(["無民事行為能力人"], 3)
-    assert "2 terms that jieba splits" in cli("find_words", write_lines("text", lines), output_file="terms.txt")
+    assert "2 terms that jieba splits" in cli("find_words", write_text(lines), output_file="terms.txt")
     assert sorted(rows_of("terms.txt")) == [("宇宙卷饼", "40"), ("无民事行为能力人", "43")]
     cli("find_words", "text", output_file="best.csv", num_words=1)
     assert rows_of("best.csv", ",") == rows_of("terms.txt")[:1]
@@ -58,7 +62,7 @@ def test_the_list_can_be_edited(tmp_path, edited):
 def test_a_large_corpus_is_sampled_but_counted_in_full(cli, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", 500)
     monkeypatch.setattr(sampling, "_SAMPLED_BLOCKS", 2)
-    cli("find_words", write_lines("text", sentences(["宇宙卷饼"], 400)), output_file="terms.txt", min_count=15)
+    cli("find_words", write_text(sentences(["宇宙卷饼"], 400)), output_file="terms.txt", min_count=15)
     assert rows_of("terms.txt") == [("宇宙卷饼", "400")]
 
 

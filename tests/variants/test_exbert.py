@@ -75,7 +75,7 @@ def test_the_originals_state_dict_gives_its_outputs_quirks_included(cli, golden)
 def test_the_originals_pickle_is_a_corpus_and_its_weights_train_on(cli, golden):
     folder, flags = golden
     lines = list(Corpus({"": [str(folder / "data.pkl")]}).read())
-    assert lines.count("") == 13 and not any("[" in line for line in lines)
+    assert lines.count("") == 12 and not any("[" in line for line in lines)
     create = {"input_file": folder / "data.pkl", "vocab_file": flags["vocab_file"], "output_file": "records"}
     assert "12 documents" in cli("create_pretraining_data", recipe="exbert", **create)
     flags |= {"input_file": "records", "output_dir": "model", "train_batch_size": 4, "num_train_steps": 1}
@@ -136,6 +136,7 @@ def test_words_are_learnt_and_the_saving_is_reported(cli, tiny):
     words = ["图书馆", "葡萄", "蛋糕", "雨伞", " insulin ", "我", "很", "吃"]
     write_lines("text", ["".join(generator.choices(words, k=5)) for _ in range(400)])
     flags = {"input_file": "text", "vocab_file": tiny.vocab, "output_file": "vocab.txt", "num_words": 5}
+    flags |= {"input_layout": "blocks"}
     assert "% shorter" in cli("extend_vocab", **flags)
     entries = Vocabulary.read("vocab.txt").entries
     assert entries[:-5] == VOCABULARY.entries

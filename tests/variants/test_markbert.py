@@ -74,6 +74,7 @@ def test_replacements_follow_frequency_and_are_never_the_other_script(cli):
     write_lines("text", ["权利 全力 全力 全力 全力 中国 中國"] * 200)
     flags = {"recipe": "markbert", "max_seq_length": 32, "segmenter": "whitespace", "vocab_file": "vocab.txt"}
     flags |= {"input_file": "text", "output_file": "records", "replaced_word_prob": 1, "unmarked_prob": 0}
+    flags |= {"input_layout": "blocks"}
     cli("create_pretraining_data", sound_alikes_file=write_lines("words", ["权力"]), **flags)
     text = "".join(map(VOCABULARY.token, unmasked_ids(records := read_records("records")).ravel()))
     assert text.count("权力") < 0.02 * text.count("权利")
@@ -146,7 +147,10 @@ def test_either_kind_of_confusion_can_be_used_alone(cli, kind, classes):
     write_lines("text", [" ".join(generator.choices(["权利", "高兴", "苹果"], k=8)) for _ in range(60)])
     flags = {"recipe": "markbert", "max_seq_length": 32, "segmenter": "whitespace", "vocab_file": "vocab.txt"}
     flags |= {"sound_alikes_file": write_lines("words", ["权力"]), "replaced_word_prob": 1, "unmarked_prob": 0}
-    flags |= {"synonyms_file": write_lines("cilin", ["Ga01A01= 高兴 开心 乐呵呵", "Ga01A02# 苹果 香蕉"])}
+    flags |= {
+        "synonyms_file": write_lines("cilin", ["Ga01A01= 高兴 开心 乐呵呵", "Ga01A02# 苹果 香蕉"]),
+        "input_layout": "blocks",
+    }
     flags |= {"sound": {"synonyms_file": None}, "synonyms": {"sound_alikes_file": None}}.get(kind, {})
     cli("create_pretraining_data", input_file="text", output_file="records", confusions=kind, **flags)
     records = read_records("records")

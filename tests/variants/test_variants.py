@@ -50,6 +50,7 @@ def test_from_text_to_a_bundle(cli, recipe):
     np.save("a.npy", np.random.default_rng(0).integers(256, size=[len(VOCABULARY), 24, 24]))
     shared = {"recipe": recipe, "max_seq_length": 32}
     create = {"input_file": "text", "vocab_file": "base", "output_file": "train", "eval_output_file": "held_out"}
+    create |= {"input_layout": "blocks"}
     write_lines("words", ["再", "河"])
     write_lines("terms", ["林住杭"])
     cli("create_pretraining_data", eval_fraction=0.2, **shared | create | CREATION[recipe])

@@ -36,7 +36,7 @@ def run(options: Options) -> None:
         )
     do_lower_case = settings.lower_cases(base) if options.do_lower_case is None else options.do_lower_case
     extender = Extender(base, config.vocab_size if config else 0, do_lower_case)
-    corpus = options.corpus(options.input_file) if options.input_file else None
+    corpus = options.cleaned_corpus(options.input_file) if options.input_file else None
     if options.words_file:
         words = read_word_list(options.word_list(options.words_file)).words
         if len(words) > MAX_WORDS:

@@ -34,18 +34,18 @@ def run(options: Options) -> None:
     from wwm_tf.text import segmenters
 
     options.check_output_is_new()
-    corpus, name = options.corpus(options.input_file), options.segmenter
+    name = options.segmenter
     segmenter = segmenters.load(name, segmenters.find_ltp_model(options.ltp_model) if name == "ltp" else None)
-    with staging.new_file(options.output_file) as stream:
-        sample = sampling.sample(corpus, options.random_seed)
-        if not (terms := find_terms(sample, segmenter, name == "whitespace", options.min_count)[: options.num_words]):
-            raise UserError(
-                f"{some_of(corpus.paths)}: found no term that {name} splits and that occurs {options.min_count} "
-                "times. Give more text, or lower --min_count."
-            )
-        rows = zip(terms, count_terms(terms, sampling.texts(corpus)), strict=True)
-        separator = "," if options.output_file.lower().endswith(".csv") else "\t"
-        # Without a byte order mark, Excel would not read the file as UTF-8.
-        stream.write("".join(f"{term}{separator}{count}\n" for term, count in rows).encode("utf-8-sig"))
+    corpus = options.cleaned_corpus(options.input_file)
+    sample = sampling.sample(corpus, options.random_seed)
+    if not (terms := find_terms(sample, segmenter, name == "whitespace", options.min_count)[: options.num_words]):
+        raise UserError(
+            f"{some_of(corpus.paths)}: found no term that {name} splits and that occurs {options.min_count} times. "
+            "Give more text, or lower --min_count."
+        )
+    rows = zip(terms, count_terms(terms, sampling.texts(corpus)), strict=True)
+    separator = "," if options.output_file.lower().endswith(".csv") else "\t"
+    content = "".join(f"{term}{separator}{count}\n" for term, count in rows)
+    staging.write(options.output_file, content.encode("utf-8-sig"))  # Excel needs the mark to recognise UTF-8.
     print(f"{options.output_file}: {counted(len(terms), 'term')} that {name} splits, such as {' '.join(terms[:8])}.")
     print(f"The best come first. Delete the lines that are not terms, then pass --user_dict={options.output_file}.")

@@ -41,7 +41,9 @@ def _records(name: str) -> Writes:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CreationOptions(RecipeOptions, CorpusOptions, TextOptions):
-    input_file: str = option(REQUIRED, "Files, folders or globs, separated by commas. Files may be .gz, .bz2 or .xz.")
+    input_file: str = option(
+        REQUIRED, "Files, folders or globs, separated by commas. Files may be compressed, or in a zip or tar."
+    )
     output_file: str = option(
         REQUIRED, "Where to write records. Separate several files by commas.", writes=_records("output_file")
     )

@@ -34,7 +34,6 @@ from wwm_tf.pretraining.create.workers import Workers, available_cores
 from wwm_tf.pretraining.masking import Masking
 from wwm_tf.pretraining.records import metadata
 from wwm_tf.pretraining.records.variant_hooks import record_hook_types
-from wwm_tf.readers.corpus import LAYOUTS
 from wwm_tf.text import segmenters
 from wwm_tf.text.tokenizer import Tokenizer
 from wwm_tf.text.vocabulary import CLS, SEP, UNK
@@ -110,13 +109,14 @@ class _Creation:
 
     def run(self) -> list[Statistics]:
         """Returns the statistics of each split's records."""
-        corpus_bytes, summaries = sum(map(files.size, self.corpus.paths)), []
+        corpus_bytes, summaries = self.corpus.stored_bytes, []
         work = corpus_bytes * max(self.dupe_factor // _COPIES_AT_ONCE, 1)
         num_workers = min(self.options.num_workers or available_cores(), 1 + work // _BYTES_PER_WORKER)
         with (
             self.outputs.staged() as staged,
             Workers(num_workers, scratch := os.path.dirname(staged[self.outputs.training[0]])) as workers,
         ):
+            self.corpus.clean(scratch, workers.map)
             store = TokenStore.write(os.path.join(scratch, "tokens"), self._tokenize(corpus_bytes, workers))
             self._check_text()
             maker = self._record_maker(store, workers)
@@ -131,10 +131,8 @@ class _Creation:
         return summaries
 
     def report(self, summaries: list[Statistics]) -> None:
-        for layout, count in self.corpus.layouts_read.items():
-            _log.info(f"Read {counted(count, 'file')} as {layout} ({LAYOUTS[layout]}).")
-        if self.corpus.empty_paths:
-            _log.info(f"Found no text in {some_of(self.corpus.empty_paths)}.")
+        for line in self.corpus.summary():
+            _log.info(line)
         counts, text = self.counts, self.text
         tokens = counted(counts["tokens"], "lower-cased token" if text.do_lower_case else "token")
         markers = " and markers" if any(variant.token_signs for variant in self.variants) else ""
