@@ -1,35 +1,25 @@
 """A question with its choices."""
 
 import dataclasses
-import re
 from typing import Any, Self
 
 from wwm_tf.errors import UserError
+from wwm_tf.readers.located import Located
 
 BLANK = "#idiom#"  # In a context, it marks the place of the choice.
 MAX_CHOICES = 1000
 
 
 @dataclasses.dataclass(slots=True)
-class Question:
+class Question(Located):
     text: str
     passage: str  # The context. Either it or the text may be empty.
     choices: tuple[str, ...]
     answer: str | None = None  # The text of the right choice.
-    written_answer: Any = dataclasses.field(
-        default=None, compare=False
-    )  # What the file says: a text, letter or number.
+    written_answer: Any = dataclasses.field(default=None, compare=False)  # The file's text, letter or number.
     prefix: str = dataclasses.field(default="", compare=False)
     line: int = dataclasses.field(default=0, compare=False)
     id: Any = dataclasses.field(default=None, compare=False)
-
-    @property
-    def place(self) -> str:
-        return f"{self.prefix}{self.line}"
-
-    @property
-    def origin(self) -> str:
-        return re.sub(r"(:\d+)?:( item | row )?$", "", self.prefix)
 
     @property
     def text_b(self) -> str:
