@@ -11,6 +11,8 @@ import examples
 import pytest
 from helpers import ROOT
 
+from wwm_tf import catalog
+
 # A module may import only from its own entry, and from those before it.
 ORDER = """errors results catalog options startup io text readers modeling checkpoints runtime training pretraining
     tasks variants serving jobs api cli __main__""".split()  # noqa: SIM905
@@ -47,9 +49,7 @@ def test_imports_point_one_way_and_have_no_cycle():
 
 
 def test_only_its_command_and_the_types_of_keywords_import_a_task_or_a_variant():
-    plugged_in = re.compile(
-        r"wwm_tf\.(variants\.\w+|tasks\.(classification|question_answering|tagging|multiple_choice|embedding))"
-    )
+    plugged_in = re.compile(rf"wwm_tf\.(variants\.\w+|tasks\.({'|'.join(catalog.TASKS)}))\b")
     for name, imported in imports().items():
         for package in (found[0] for other in imported if (found := plugged_in.match(other))):
             assert name.startswith((package, "wwm_tf.api", "wwm_tf.cli.commands.")), (name, package)
