@@ -51,6 +51,7 @@ def test_a_term_is_spelled_as_in_the_corpus():
         "\ufeff关键词\t9\r\n租赁物\t5\r\n转委托\r\n\r\n",  # A word was added in Notepad.
         "关键词\t\r\n\t\r\n租赁物\t5\t保留\r\n转委托\t1,234\r\n",  # Excel leaves an empty row where one was cleared.
         '\ufeff词语,词频,\r\n关键词,9,\r\n,,\r\n租赁物,"1,234",好\r\n转委托,,\r\n',
+        "\t关键词\t9\r\n\t租赁物\t5\r\n\t转委托\t5\r\n",  # A column was inserted.
         "转委托\n关键词\t9\n租赁物\t5\n",
     ],
 )

@@ -100,5 +100,11 @@ def test_ltp_from_the_command_line(cli, tiny, ltp_folder):
     assert "(ltp)" in cli("create_pretraining_data", "--dynamic_masking", ltp_model=ltp_folder, **flags)
     word_sizes = np.bincount(read_records("r")["word_ids"][0])[1:]
     assert np.median(word_sizes) == 2
+    Path("terms").write_text("书馆每天早", encoding="utf-8")
+    cli("create_pretraining_data", "--dynamic_masking", ltp_model=ltp_folder, user_dict="terms", **flags)
+    records = read_records("r")
+    rows = zip(records["input_ids"], records["word_ids"], strict=True)
+    words = (ids[numbers == word] for ids, numbers in rows for word in set(numbers))
+    assert "书馆每天早" in {"".join(map(VOCABULARY.token, word)) for word in words}
     Path("cws_model.bin").write_bytes((ltp_folder / "cws_model.bin").read_bytes()[:100])
     assert "cws_model.bin: not an LTP" in cli.fails("create_pretraining_data", ltp_model=".", **flags)

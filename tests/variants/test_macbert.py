@@ -98,6 +98,15 @@ def test_pairs_are_consecutive_and_cover_the_text_once(create, length):
         assert all(first[0] in openings and second[0] in openings for first, second, _ in pairs)
 
 
+def test_an_exberts_added_words_are_masked_as_single_tokens(cli):
+    folder = Path(__file__).parents[1] / "released/0.3.0/exbert"
+    vocabulary = Vocabulary.read(str(folder / "vocab.txt"))
+    word = vocabulary.token(vocabulary.largest_id)
+    text = write_lines("text", [f"{word}。{word}。" * 20])
+    cli(CREATE, recipe="macbert", input_file=text, vocab_file=folder, output_file="records", max_seq_length=32)
+    assert len(word) > 1 and vocabulary.ids[word] in read_records("records")["masked_lm_ids"]
+
+
 def test_packing_keeps_the_examples(create):
     def examples_of(records):
         rows = ({name: feature[row] for name, feature in records.items()} for row in range(len(records["input_ids"])))
@@ -118,6 +127,7 @@ def test_the_papers_rates_hold_on_real_text(cli, reference, released):
     codes = blocks.code_tokens(settings, blocks.TextBlock("\n".join(lines), [0]))["codes"]
     text, begins_word = "".join(map(chr, blocks.ids_of(codes).tolist())), blocks.levels_of(codes) > 0
     flags = {"input_file": corpus, "vocab_file": released / "vocab.txt", "dupe_factor": 1, "num_workers": 1}
+    flags |= {"remove_markup": False, "remove_duplicates": False, "remove_boilerplate": False}
     cli(CREATE, recipe="macbert", output_file="records", **flags)
     records = read_records("records")
     shown, original = records["input_ids"], unmasked_ids(records)

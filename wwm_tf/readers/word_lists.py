@@ -128,8 +128,11 @@ def _word_columns(head: list[list[str]]) -> tuple[int, int, int]:
     # A header may also have other names. Then it is the last row without a number, above a column of counts.
     if not (0 < start <= 3 and all(has_numbers[start:]) and sum(map(bool, head[start - 1])) > 1 < len(head) - start):
         start = 0
-    has_ids = all(len(cells) > 1 and cells[0].isdecimal() and not cells[1].isdecimal() for cells in head[start:])
-    return start, int(has_ids), has_ids + 1
+    # A spreadsheet may leave its first columns empty.
+    first = min((next((at for at, cell in enumerate(cells) if cell), 0) for cells in head[start:]), default=0)
+    rows = [cells[first:] for cells in head[start:]]
+    word_at = first + all(len(cells) > 1 and cells[0].isdecimal() and not cells[1].isdecimal() for cells in rows)
+    return start, word_at, word_at + 1
 
 
 def _vectors(file: DataFile, lines: Lines, most_vectors: int) -> WordList:
