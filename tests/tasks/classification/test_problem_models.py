@@ -116,21 +116,18 @@ def test_the_exports_and_the_bundle_give_the_same_results(cli, trained):
 
 
 @pytest.mark.slow
-def test_a_threshold_that_is_tuned_on_dev_data_is_saved(cli, trained):
-    key, _, folder = trained
-    flags = {"output_dir": shutil.copytree(folder, "copy"), "eval_file": folder.parent / "dev.jsonl"}
+def test_a_run_can_be_resumed_and_keeps_a_threshold_that_was_tuned_on_dev_data(cli, trained):
+    key, flags, folder = trained
+    tuning = {"output_dir": shutil.copytree(folder, "copy"), "eval_file": folder.parent / "dev.jsonl"}
     if key == "score":
-        assert "the model has a score for each" in cli.fails("run_classifier", label_threshold=0, **flags)
+        assert "the model has a score for each" in cli.fails("run_classifier", label_threshold=0, **tuning)
     else:
-        cli("run_classifier", label_threshold=0, **flags)
-        assert wwm_tf.load("copy").classify("去了的").labels[:1] == ["出行"]
-        assert len(wwm_tf.load("copy").classify("了的").labels) == 3
-
-
-@pytest.mark.slow
-def test_the_same_command_finds_its_own_run(cli, trained):
-    _, flags, folder = trained
-    assert "Resuming from" in cli("run_classifier", output_dir=shutil.copytree(folder, "copy"), **flags)
+        cli("run_classifier", label_threshold=0, **tuning)
+    assert "Resuming from" in cli("run_classifier", output_dir="copy", predict_file=tuning["eval_file"], **flags)
+    if key == "labels":
+        assert {len(line["labels"]) for line in read_json_lines("copy/predictions.jsonl")} == {3}
+        labels = wwm_tf.load("copy").classify("去了的").labels
+        assert (labels[0], len(labels)) == ("出行", 3)
 
 
 @pytest.mark.parametrize("settings", [{"num_labels": 1}, {"problem_type": "multi_label_classification"}], ids=str)

@@ -80,15 +80,24 @@ class MultiLabelConfig(ClassifierConfig):
 
     kind, problem_type = "multi_label_classifier", "multi_label"
     transformers_settings: ClassVar = {"problem_type": "multi_label_classification"}
-    label_threshold: float = dataclasses.field(default=0.5, compare=False)
+    label_threshold: float | None = dataclasses.field(default=None, compare=False)
     label_separator: str | None = dataclasses.field(default=None, compare=False)
+
+    @property
+    def threshold(self) -> float:
+        return 0.5 if self.label_threshold is None else self.label_threshold
+
+    def as_resumed(self, saved: Self) -> Self:
+        """A threshold that was tuned after training stays, unless the options give another."""
+        threshold = saved.label_threshold if self.label_threshold is None else self.label_threshold
+        return dataclasses.replace(self, label_threshold=threshold)
 
     @property
     def summary(self) -> str:
         return f"any of {len(self.labels):,} labels: {self.listed_labels}"
 
     def pipeline_advice(self, length: int) -> list[str]:
-        advice = f"Also pass top_k=None, and keep the labels whose score is above {self.label_threshold:g}."
+        advice = f"Also pass top_k=None, and keep the labels whose score is above {self.threshold:g}."
         return [*super().pipeline_advice(length), advice]
 
 

@@ -82,7 +82,7 @@ class MultiLabel(Problem[Names, MultiLabelConfig]):
         return {"label_numbers": [head.label_ids[name] + 1 for name in label or ()]}  # Zero is padding.
 
     def decide(self, head: MultiLabelConfig, outputs: np.ndarray) -> Names:
-        return tuple(sorted(head.labels[index] for index in np.flatnonzero(outputs > head.label_threshold)))
+        return tuple(sorted(head.labels[index] for index in np.flatnonzero(outputs > head.threshold)))
 
     def result(self, head: MultiLabelConfig, guess: Guess) -> Labels:
         probabilities = by_label(head, guess)
