@@ -118,7 +118,7 @@ def test_num_labels_gives_the_number_of_unnamed_labels(tmp_path):
     ("change", "message"),
     [
         ({"problem_type": "regression"}, "a head for regression with several outputs"),
-        ({"architectures": ["BertForMultipleChoice"]}, "a head of BertForMultipleChoice"),
+        ({"architectures": ["BertForRanking"]}, "a head of BertForRanking"),
         ({"id2label": {0: "好", 1: "好"}}, "share a name"),
         ({"architectures": None}, "a head with the tensors output_weights"),
     ],

@@ -15,6 +15,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.readers import columns, delimited, layouts, tables
 from wwm_tf.readers.columns import ColumnOptions, Expected
 from wwm_tf.readers.data_file import DataFile
+from wwm_tf.readers.located import Located
 from wwm_tf.readers.nested import parsed
 from wwm_tf.readers.tables import Row, Table, as_text
 
@@ -25,7 +26,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(slots=True)
-class LabelledText:
+class LabelledText(Located):
     text: str
     text_b: str | None = None
     label: Any = None  # It is read as a str. A task may replace that by a number or by a tuple of labels.
@@ -34,14 +35,6 @@ class LabelledText:
     id: Any = dataclasses.field(default=None, compare=False)
     # The labels, if they are written as a list. An empty cell counts as an empty list.
     listed_labels: tuple[str, ...] | None = dataclasses.field(default=None, compare=False)
-
-    @property
-    def place(self) -> str:
-        return f"{self.prefix}{self.line}"
-
-    @property
-    def origin(self) -> str:
-        return re.sub(r"(:\d+)?:( item | row )?$", "", self.prefix)
 
     @property
     def is_empty(self) -> bool:

@@ -4,13 +4,18 @@ import json
 
 import numpy as np
 import pytest
+from examples import CONFIG, VOCABULARY
 from helpers import write_lines
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn import metrics, preprocessing
 
+from wwm_tf.checkpoints.description import Description
+from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.errors import UserError
+from wwm_tf.modeling.config import BertConfig
+from wwm_tf.readers.columns import ColumnOptions
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks import prediction_scoring
 from wwm_tf.tasks.classification.data_set import ClassificationFiles
@@ -18,6 +23,7 @@ from wwm_tf.tasks.classification.head import ClassifierConfig, MultiLabelConfig,
 from wwm_tf.tasks.classification.multi_label import MultiLabel
 from wwm_tf.tasks.classification.options import ClassificationOptions
 from wwm_tf.tasks.classification.problem import Guess
+from wwm_tf.tasks.classification.processor import ClassificationProcessor
 from wwm_tf.tasks.classification.regression import Regression
 
 MULTI, SCORES = {"problem_type": "multi_label"}, {"problem_type": "regression"}
@@ -207,6 +213,10 @@ def test_clue_is_read_as_published_and_the_model_remembers_how(name, fields, lab
     assert len(head.labels) == classes
     (example,) = files_with().read(DataFile(write_lines("test.json", [json.dumps({"id": 0} | fields)])), head, False)
     assert (example.text, example.text_b, example.label) == (*texts, None)
+    description = Description("", BertConfig(**CONFIG), VOCABULARY, Settings(max_seq_length=16, head=head))
+    assert [*ClassificationProcessor(description, None).each_input(DataFile("test.json"), ColumnOptions(), 9)] == [
+        example
+    ]
 
 
 def test_a_wsc_span_must_be_where_its_row_says():

@@ -1,13 +1,14 @@
 """Encodes texts for a classifier, and turns its outputs into labels or scores."""
 
+import dataclasses
 import itertools
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.readers.columns import Expected
 from wwm_tf.readers.labelled_texts import LabelledText
 from wwm_tf.runtime.rows import Outputs, Rows
 from wwm_tf.tasks.classification.head import ClassifierConfig
@@ -17,17 +18,18 @@ from wwm_tf.tasks.processor import Decoder, Processor
 from wwm_tf.text import inputs
 
 _EXAMPLES_AT_ONCE = 4096
-_NOTABLE_SHARE = 0.05
-
-_log = logging.getLogger(__name__)
 
 
 class ClassificationProcessor(Processor[LabelledText, Guess, ClassifierConfig]):
     def __init__(self, description: Description, read_weight: Callable[[str], np.ndarray]) -> None:
         super().__init__(description, read_weight)
-        self.takes_pairs, self.classes, self.layout = self.head.takes_pairs, self.head.labels, self.head.layout
+        self.takes_pairs, self.classes = self.head.takes_pairs, self.head.labels
         self._problem = PROBLEMS[self.head.problem_type]
         self.result_keys = self._problem.result_keys
+
+    @property
+    def expected(self) -> Expected:
+        return dataclasses.replace(super().expected, are_scores=self._problem.reads_scores, layout=self.head.layout)
 
     def example(self, text: str, second_text: str = "") -> LabelledText:
         return LabelledText(text, second_text)
@@ -52,10 +54,4 @@ class ClassificationProcessor(Processor[LabelledText, Guess, ClassifierConfig]):
             for example, (row, was_cut) in zip(group, fitted, strict=True):
                 cut += was_cut
                 yield row | self._problem.targets(self.head, example.label)
-        if cut:
-            origin = f"{examples[0].origin}: " if examples[0].origin else ""
-            _log.log(
-                logging.WARNING if cut > _NOTABLE_SHARE * len(examples) else logging.INFO,
-                f"{origin}{cut:,} of {len(examples):,} examples ({cut / len(examples):.0%}) are longer than "
-                f"--max_seq_length={self.max_length} tokens, so they are truncated.",
-            )
+        self.report_truncation(cut, len(examples), examples[0].origin if examples else "")
