@@ -25,7 +25,7 @@ class Case:
 
 
 EMBEDDING = Case(
-    "embedding", "stsb", "sts_b/sts-b-dev.txt", "sentence-transformers", 32, 14, 6, 500,
+    "embedding", "stsb", "sts_b/sts-b-dev.txt", "sentence-transformers", 32, 30, 6, 500,
     lambda pair: [pair.text, pair.text_b, pair.score],
 )  # fmt: skip
 MULTIPLE_CHOICE = Case(

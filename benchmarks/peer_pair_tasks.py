@@ -140,7 +140,7 @@ def main() -> None:
         rates = _training_rates(peer, examples, counts, given.batch_size, given.steps)
         peer.model.eval()
         predict = torch.inference_mode()(peer.predict)
-    seconds = _seconds(predict, examples[chosen][::3], [examples[chosen]])
+    seconds = _seconds(predict, examples[chosen], [examples[chosen]])
     print(json.dumps(rates | {"predict grouped": sum(map(sum, counts[chosen])) / seconds}))
 
 

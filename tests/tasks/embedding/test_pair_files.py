@@ -79,6 +79,7 @@ def test_the_data_picks_the_loss(read, name, lines, flags, loss, expected):
         ("a.csv", ["query,positive,year", f"{A},{B},2020", f"{C},{D},2021"], "whether year holds the scores"),
         ("a.csv", ["text,label", f"{A},1", f"{C},0"], "only one text in each row"),
         ("a.tsv", [f"{A}{n}\t{'好差'[n % 2]}评" for n in range(30)], "column 2 has few values"),
+        ("a.csv", ["query,answer,verdict", *(f"{A},{B},{word}" for word in "对错" * 3)], "verdict has few values"),
         ("a.jsonl", json_lines({"query": A, "pos": [B, C]}), "holds several texts"),
         ("a.txt", [""], "is empty"),
     ],

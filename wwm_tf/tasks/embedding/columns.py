@@ -23,6 +23,7 @@ _NAMES = {
 _ROLES = ("text", "text_b", "negative", "label")
 _SCORES = {"entailment": 2.0, "neutral": 1.0, "contradiction": 0.0, "contradictory": 0.0}
 _SCORES |= dict.fromkeys(("true", "yes", "是", "相似"), 1.0) | dict.fromkeys(("false", "no", "否", "不相似"), 0.0)
+_MAX_CLASSES = 30
 _MISSING = ("", "-", "nan", "null", "n/a", "#n/a", "<na>")
 
 _log = logging.getLogger(__name__)
@@ -51,11 +52,11 @@ def find_columns(table: Table, flags: PairColumns) -> dict[str, str]:
     free = [name for name in cells if name not in (*found.values(), *ids) and any(cells[name])]
     scores = [name for name in free if _are_scores(cells[name])]
     texts = [name for name in free if not (_are_scores(cells[name]) or flags.text_column)]
-    if len(texts) > (2 - len(found.keys() & {"text", "text_b"}) or math.inf):
+    if len(texts) > len(unfilled := [role for role in ("text", "text_b") if role not in found]) > 0:
         raise UserError(f"{table.origin}: cannot tell which columns hold the texts. {_advice(table)}")
     if texts and "text" in found and "text_b" not in found:  # It could be the second text, or a title or a date.
         raise UserError(f"{table.origin}: cannot tell whether {texts[0]} is a second text. {_advice(table)}")
-    found |= zip([role for role in ("text", "text_b") if role not in found], texts, strict=False)
+    found |= zip(unfilled, texts, strict=False)
     if "text" not in found:
         raise UserError(f"{table.origin}: has no column of texts. {_advice(table)}")
     if scores and "label" not in found and not (flags.text_column and (has_names or "text_b" not in found)):
@@ -104,9 +105,11 @@ def _check_roles(table: Table, found: Mapping[str, str], cells: dict[str, list[s
         )
     if "label" in found and "negative" in found:
         raise UserError(f"{table.origin}: has both scores and hard negatives, but no loss uses both. Remove one.")
-    for name in (found[role] for role in ("text", "text_b") if role in found and not flags.text_column):
-        if table.kind == "no_header" and 10 * len(set(cells[name])) <= len(cells[name]) and "label" not in found:
-            raise UserError(f"{table.origin}: column {name} has few values, so it may hold classes. {_advice(table)}")
+    # Labels that are not known as scores must not turn into texts, or be left out so that every pair matches.
+    named = found.values() if table.kind != "no_header" else ()
+    for name in () if "label" in found or flags.text_column else (name for name in cells if name not in named):
+        if 1 < len(set(cells[name])) <= min(len(cells[name]) // 3, _MAX_CLASSES):
+            raise UserError(f"{table.origin}: column {name} has few values, so it may hold labels. {_advice(table)}")
 
 
 def _advice(table: Table) -> str:

@@ -35,7 +35,7 @@ class EmbeddingFiles(TaskFiles[Pair, Comparison, EmbeddingHead, EmbeddingOptions
 
     def read(self, file: DataFile, head: EmbeddingHead | None, needs_labels: bool) -> list[Pair]:
         examples, has_scores = read_pairs(file, self.options)
-        if head is None and self.options.label_column and not has_scores:
+        if needs_labels and self.options.label_column and not has_scores:
             raise UserError(f"{file}: has no column {self.options.label_column}. Check --label_column.")
         if head is None and self.options.negative_column and not any(example.negative for example in examples):
             raise UserError(
