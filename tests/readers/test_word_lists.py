@@ -23,6 +23,8 @@ def read(tmp_path, lines, **saving):
         (["word,count", "西湖,1", "杭州", "西湖,2"], [3, 1]),
         (["word,count", "西湖,3", '杭州,"1,500"'], [3, 1500]),
         (["西湖", "杭州 5"], [1, 5]),
+        (["sep=;", "西湖;3", "杭州;5"], [3, 5]),
+        (["词语,词频", "西湖,3", "杭州,5", "合计,8"], [3, 5]),
         (["西湖 ns", "杭州 place"], None),
         (["西湖 ns", "杭州 5"], [1, 5]),
         (["西湖，3", "杭州，5"], [3, 5]),
@@ -49,6 +51,10 @@ def test_no_word_is_taken_for_a_title_or_cut_at_a_space(tmp_path, lines):
 def test_a_word_in_jiebas_format_may_hold_a_comma(tmp_path):
     found = read(tmp_path, ["1,2-丙二醇 3 nz", "C# 4 nz", "西湖 5", "杭州 ns"])
     assert (found.words, found.counts.tolist()) == (["1,2-丙二醇", "C#", "西湖", "杭州"], [3, 4, 5, 1])
+
+
+def test_a_word_that_means_total_is_a_word_unless_it_has_the_total(tmp_path):
+    assert read(tmp_path, ["资产 3", "负债 5", "合计 2"]).words == ["资产", "负债", "合计"]
 
 
 def test_only_the_last_words_may_have_counts(tmp_path):

@@ -26,6 +26,8 @@ _SPACE_BETWEEN_CELLS = re.compile(r"[\s，]+(\d+(?:\.\d+)?)(?:[\s，]+|$)|(?<=[^
 _COUNT = re.compile(rf"{NUMBER.pattern}|\d{{1,3}}([,\s]\d{{3}})+")
 _WORD_NAMES = re.compile("words?|terms?|token|词|词语|词汇|词条|单词|关键词")
 _COUNT_NAMES = re.compile("counts?|freq(uency)?|weight|词频|频次|频率|次数")
+_NO_ENTRY = re.compile(r'# |"?sep=[,;|]?"?$')  # A comment, or the line that tells Excel the separator.
+_TOTAL = re.compile(r"(?:(?:grand )?total|合计|总计|合計|總計)[:：]?", re.IGNORECASE)
 _SAMPLED_LINES = 20
 
 type Lines = Iterator[tuple[int, str]]
@@ -99,7 +101,7 @@ def _cells(line: str) -> list[str]:
 
 def _words(file: DataFile, lines: Lines) -> WordList:
     """Reads words without vectors. If any word has a count, a word without one counts once."""
-    head, rows = tables.peek((_cells(line) for _, line in lines if not line.startswith("# ")), _SAMPLED_LINES)
+    head, rows = tables.peek((_cells(line) for _, line in lines if not _NO_ENTRY.match(line)), _SAMPLED_LINES)
     start, word_at, count_at = _word_columns(head)
     if start:
         _log.info("%s: left out %d line(s) at the top as a title or header.", file, start)
@@ -110,6 +112,10 @@ def _words(file: DataFile, lines: Lines) -> WordList:
         has_counts |= bool(numbers)
         if word := "".join(cells[word_at : word_at + 1]):
             counts[word] = counts.get(word, 0.0) + (float(re.sub(r"[,\s]", "", numbers[0])) if numbers else 1.0)
+    # 合计 is also a word. It is a spreadsheet's total only in the last row, with the sum of the other counts.
+    if has_counts and _TOTAL.fullmatch(last := next(reversed(counts), "")) and 2 * counts[last] == sum(counts.values()):
+        _log.info("%s: left out the last line as a total.", file)
+        del counts[last]
     return WordList(list(counts), np.array([*counts.values()], np.float32) if has_counts else None)
 
 
