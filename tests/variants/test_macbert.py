@@ -1,5 +1,6 @@
 import collections
 import json
+import operator
 import random
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wwm_tf.pretraining.create import blocks, packing
+from wwm_tf.text.characters import is_ideograph
 from wwm_tf.text.vocabulary import Vocabulary
 from wwm_tf.variants.macbert import ngrams
 
@@ -58,19 +60,28 @@ def test_chosen_words_are_whole_and_fill_the_budget(sizes, budget, seed):
         assert all(size > left for word, size in enumerate(sizes, 1) if size and word not in words)
 
 
-def test_a_word_becomes_a_synonym_or_else_a_sound_alike_or_else_a_random_word(create):
+def test_a_word_becomes_a_synonym_or_else_a_sound_alike_or_else_is_respelled(create):
     others = [chr(code) + chr(code + 1) for code in range(0x5000, 0x5400, 2)]
     lines = [*random_lines(["高兴", "权利", "苹果"]), " ".join(others)]
     files = {"synonyms_file": write_lines("cilin", ["Ga01A01= 高兴 开心 乐呵呵"])}
     files["sound_alikes_file"] = write_lines("words", ["权力", "高星"])
     pairs = collections.Counter(masked_words(create(lines, dupe_factor=20, **files), 2))
+    respelled = {shown for _, shown in pairs if shown != "苹果" and pypinyin.lazy_pinyin(shown) == ["ping", "guo"]}
 
     def share(word, *shown):
         return sum(pairs[word, other] for other in shown) / sum(n for (own, _), n in pairs.items() if own == word)
 
     assert [share("高兴", "开心"), share("权利", "权力")] == pytest.approx([0.8, 0.8], abs=0.02)
     assert [share(word, word) for word in ("高兴", "权利", "苹果")] == pytest.approx([0.1] * 3, abs=0.015)
-    assert [share(word, *others) for word in ("高兴", "权利", "苹果")] == pytest.approx([0.1, 0.1, 0.9], abs=0.02)
+    assert [share(word, *others) for word in ("高兴", "权利", "苹果")] == pytest.approx([0.1] * 3, abs=0.02)
+    assert share("苹果", *respelled) == pytest.approx(0.8, abs=0.02)
+
+
+def test_with_synonyms_only_any_other_word_becomes_a_random_word(create):
+    lines = [*random_lines(["高兴", "苹果"]), " ".join(chr(code) * 2 for code in range(0x5000, 0x5400))]
+    records = create(lines, confusions="synonyms", synonyms_file=write_lines("cilin", ["Ga01A01= 高兴 开心"]))
+    shown = [shown for word, shown in masked_words(records, 2) if word == "苹果"]
+    assert np.mean([word[0] == word[1] for word in shown]) == pytest.approx(0.9, abs=0.03)
 
 
 def test_a_users_word_is_replaced_whole_even_if_no_other_word_is_as_long(create):
@@ -150,13 +161,16 @@ def test_the_papers_rates_hold_on_real_text(cli, reference, released):
             sizes[len(own) - 1] += 1
             for span in map(slice, own, own[1:]):
                 old, new = ("".join(map(vocabulary.token, ids[row, span])) for ids in (original, shown))
-                outcomes[old == new, pypinyin.lazy_pinyin(old) == pypinyin.lazy_pinyin(new)] += 1
+                if all(map(is_ideograph, old)):
+                    readings = ([pypinyin.lazy_pinyin(part)[0] for part in word] for word in (old, new))
+                    is_alike = operator.eq(*readings) or pypinyin.lazy_pinyin(old) == pypinyin.lazy_pinyin(new)
+                    outcomes["same" if old == new else "similar" if is_alike else "random"] += 1
     assert {size: count / sizes.total() for size, count in sizes.items()} == pytest.approx(
         {1: 0.4, 2: 0.3, 3: 0.2, 4: 0.1}, abs=0.015
     )
-    assert outcomes[True, True] / outcomes.total() == pytest.approx(0.1, abs=0.01)
-    # Half of this text's words have a sound-alike.
-    assert outcomes[False, True] / outcomes.total() == pytest.approx(0.8 * 0.5, abs=0.02)
+    assert {kind: count / outcomes.total() for kind, count in outcomes.items()} == pytest.approx(
+        {"similar": 0.8, "random": 0.1, "same": 0.1}, abs=0.01
+    )
 
 
 @pytest.mark.parametrize(

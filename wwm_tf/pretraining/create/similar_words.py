@@ -7,6 +7,7 @@ replacement is as long as its word. So the record keeps its shape, and the lengt
 import collections
 import dataclasses
 from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 
@@ -48,6 +49,13 @@ class Replacements:
     others: np.ndarray
     totals: np.ndarray  # [pairs + 1], the running sum of the others' weights
 
+    @classmethod
+    def of(cls, pairs: np.ndarray, keys: np.ndarray, frequencies: np.ndarray) -> Self:
+        """Common words are drawn more often. Otherwise a word's rarity alone would reveal that it is a replacement."""
+        words, others = pairs
+        weights = collections.Counter(dict(zip(keys.tolist(), frequencies.tolist(), strict=True)))
+        return cls(words, others, np.cumsum([0, *(weights[key] + 1 for key in others.tolist())]))
+
     def draw(self, keys: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Returns a random replacement for each key, or 0 where there is none."""
         first, end = self.words.searchsorted(keys), self.words.searchsorted(keys, side="right")
@@ -73,15 +81,17 @@ def sound_alikes_and_synonyms(
     listed = word_lists.read_word_list(options.word_list(sounds_path)).words if sounds_path else []
     by_sound = _sound_alikes(words, listed) if options.confusions != "synonyms" else ()
     by_meaning = synonyms.read_synonyms(options.word_list(synonyms_path), set(words)) if synonyms_path else ()
-    # Common words are drawn more often. Otherwise a word's rarity alone would reveal that it is a replacement.
-    weights = collections.Counter(dict(zip(keys.tolist(), frequencies.tolist(), strict=True)))
-    tables = [
-        Replacements(firsts, others, np.cumsum([0, *(weights[key] + 1 for key in others.tolist())]))
-        for firsts, others in map(spelling.table, (by_sound, by_meaning))
-    ]
+    tables = [Replacements.of(spelling.table(pairs), keys, frequencies) for pairs in (by_sound, by_meaning)]
     if synonyms_path and not len(tables[1].words):
         raise UserError(f"{synonyms_path}: gives no word of the corpus a synonym of the same length.")
     return tables
+
+
+def homophones(vocabulary: Vocabulary, ids: np.ndarray) -> Replacements:
+    """Returns a table of those characters of a text that share their usual syllable. A character's key is its id."""
+    keys, frequencies = np.unique(ids[ids < 1 << _ID_BITS].astype(np.uint64), return_counts=True)
+    spelling = Spelling(vocabulary)
+    return Replacements.of(spelling.table(_sound_alikes(spelling.words(keys), [])), keys, frequencies)
 
 
 class Spelling:

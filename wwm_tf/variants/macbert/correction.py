@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 class Correction:
     usual: Masking  # It gives the budget, and the tokens that stand for text.
     tables: Sequence[similar_words.Replacements]  # A word's replacement comes from the first table that has one.
+    homophones: similar_words.Replacements  # They are single characters, and respell a word that no table has.
     words_by_size: Mapping[int, np.ndarray]  # The distinct words of the corpus, as [words, size] token ids.
 
     @classmethod
@@ -41,15 +42,20 @@ class Correction:
         frequencies = np.concatenate([counts for _, counts in short])
         sound_alikes, synonyms = similar_words.sound_alikes_and_synonyms(options, vocabulary, keys, frequencies)
 
+        homophones = similar_words.homophones(vocabulary, ids[: 0 if options.confusions == "synonyms" else None])
+
         has_synonym = np.isin(keys, synonyms.words)
-        groups = (has_synonym, np.isin(keys, sound_alikes.words) & ~has_synonym)
-        by_meaning, by_sound = (frequencies[group].sum() / len(starts) for group in groups)
+        has_sound_alike = np.isin(keys, sound_alikes.words) & ~has_synonym
+        by_meaning, by_sound = (frequencies[group].sum() / len(starts) for group in (has_synonym, has_sound_alike))
+        is_respelled = np.logical_or.reduceat(np.isin(ids, homophones.words.astype(ids.dtype)), starts)
+        is_respelled &= ~np.isin(similar_words.keys_of(ids, starts, sizes), keys[has_synonym | has_sound_alike])
         _log.info(
-            f"Of the words in the text, {by_meaning:.0%} have a synonym and another {by_sound:.0%} a sound-alike. "
-            "A random word replaces the others."
+            f"Of the words in the text, {by_meaning:.0%} have a synonym, {by_sound:.0%} a sound-alike, and "
+            f"{is_respelled.mean():.0%} can be respelled with homophones. A random word replaces the others."
         )
         known = {size: words[(words != vocabulary.ids[UNK]).all(axis=1)] for size, (words, _) in distinct.items()}
-        return cls(usual, (synonyms, sound_alikes), {size: words for size, words in known.items() if len(words)})
+        words_by_size = {size: words for size, words in known.items() if len(words)}
+        return cls(usual, (synonyms, sound_alikes), homophones, words_by_size)
 
     def apply(self, features: Features, random: np.random.Generator) -> Features:
         """Turns unmasked features into Google's."""
@@ -79,7 +85,13 @@ class Correction:
         for table in self.tables:
             drawn = np.where(drawn > 0, drawn, table.draw(keys, random))
         similar_words.put(ids, starts, drawn)
-        return drawn > 0
+        has_similar = drawn > 0
+        others = np.flatnonzero(~has_similar)
+        places = ranges(starts[others], sizes[others])
+        respelled = self.homophones.draw(ids[places].astype(np.uint64), random)
+        similar_words.put(ids, places, respelled)
+        has_similar[np.repeat(others, sizes[others])[respelled > 0]] = True
+        return has_similar
 
     def _put_random(self, ids: np.ndarray, starts: np.ndarray, sizes: np.ndarray, random: np.random.Generator) -> None:
         for size in np.unique(sizes).tolist():
