@@ -1,5 +1,6 @@
 import collections
 import json
+import os
 import random
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.modeling.config import BertConfig
+from wwm_tf.pretraining.records import metadata
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.synonyms import read_synonyms
 from wwm_tf.tasks.question_answering.answers import AnswerFinder
@@ -195,6 +197,20 @@ def test_always_guessing_normal_has_the_balanced_accuracy_of_chance():
     metrics = {"normal_recall": 1, "normal_share": 0.9, "sound_alike_recall": 0, "sound_alike_share": 0.1}
     summary = MarkBert.extra_head(BertConfig(8)).summarize(metrics | {"synonym_recall": 0, "synonym_share": 0})
     assert summary == {"normal_recall": 1, "sound_alike_recall": 0, "replaced_word_balanced_accuracy": 0.5}
+
+
+def test_a_long_list_is_stored_once_for_all_shards(cli):
+    VOCABULARY.write("vocab.txt")
+    words = [chr(0x4E00 + number % 9973) + chr(0x4E00 + number**2 % 9967) for number in range(20_000)]
+    flags = {"input_file": write_lines("text", ["小林去杭州。"]), "user_dict": write_lines("words", words)}
+    cli("create_pretraining_data", vocab_file="vocab.txt", output_file="r", markers="plain", num_shards=3, **flags)
+    first, *others = metadata.shard_names("r", 3)
+    for shard in others:
+        assert os.path.getsize(metadata.path_for(shard)) < 1000
+        assert metadata.read(shard).format.flat()["markers"].user_dict == UserDict.of(words)
+    metadata._shared_format.cache_clear()
+    os.remove(metadata.path_for(first))
+    assert "is missing or was replaced" in cli.fails("inspect", others[0])
 
 
 def test_a_folder_remembers_its_markers(tmp_path):

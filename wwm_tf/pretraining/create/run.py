@@ -18,7 +18,7 @@ import numpy as np
 from wwm_tf.checkpoints import locations
 from wwm_tf.checkpoints.description import open_vocabulary
 from wwm_tf.errors import UserError, counted, some_of
-from wwm_tf.io import files, formats, progress
+from wwm_tf.io import files, progress
 from wwm_tf.pretraining import recipes
 from wwm_tf.pretraining.create import blocks
 from wwm_tf.pretraining.create.disk_shuffle import DiskShuffle
@@ -125,8 +125,8 @@ class _Creation:
                 if (count := plans[split].count) < len(paths):
                     raise UserError(f"{paths[0]}: {count} records cannot fill {len(paths)} files. Ask for fewer files.")
                 by_path = _write(maker, split, plans[split], [staged[path] for path in paths], workers) if paths else {}
-                for path, statistics in by_path.items():
-                    self._write_metadata(path, maker, split, statistics)
+                if infos := {path: self._info(path, maker, split, own) for path, own in by_path.items()}:
+                    metadata.write(infos, paths[0])
                 summaries.append(sum(by_path.values(), collections.Counter[str]()))
         return summaries
 
@@ -197,8 +197,8 @@ class _Creation:
         self.counts["held_out"] = self.counts["tokens"] - trained_tokens // self.dupe_factor
         return plans
 
-    def _write_metadata(self, path: str, maker: RecordMaker, split: Split, statistics: Statistics) -> None:
-        info = metadata.RecordInfo(
+    def _info(self, path: str, maker: RecordMaker, split: Split, statistics: Statistics) -> metadata.RecordInfo:
+        return metadata.RecordInfo(
             format=self.format,
             records=statistics["records"],
             bytes=files.size(path),
@@ -211,7 +211,6 @@ class _Creation:
             examples=statistics["examples"] if self.packing else None,
             fingerprint=metadata.fingerprint(path),
         )
-        formats.write(metadata.path_for(path), info.to_dict())
 
 
 def _report_matches(words: list[str], matches: collections.Counter[int]) -> None:

@@ -1,9 +1,12 @@
 """Reads and writes the metadata file: a small JSON file that describes a file of records."""
 
 import dataclasses
+import functools
 import hashlib
+import json
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from wwm_tf.errors import UserError
@@ -12,6 +15,7 @@ from wwm_tf.pretraining.records.variant_hooks import RecordHooks, record_hook_ty
 
 ENDING = ".info.json"
 _FINGERPRINT_BYTES = 1 << 16
+_MAX_REPEATED_BYTES = 1 << 16  # A format is larger if it holds a long list of words.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,10 +90,38 @@ def path_for(records_path: str) -> str:
     return os.path.join(folder, name.replace(".", "_") + ENDING)
 
 
+def write(infos: Mapping[str, RecordInfo], first_name: str) -> None:
+    """Describes the shards of some records, by their paths. `first_name` is the name that the first will be given.
+
+    A large format is written only for the first shard, and the others refer to it.
+    """
+    (first_path, first), *others = infos.items()
+    formats.write(path_for(first_path), values := first.to_dict())
+    shared = values["format"]
+    if len(json.dumps(shared)) > _MAX_REPEATED_BYTES:
+        shared = {"same_as": os.path.basename(path_for(first_name)), "digest": _digest(shared)}
+    for path, info in others:
+        formats.write(path_for(path), vars(info) | {"format": shared})
+
+
+def _digest(values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@functools.lru_cache(1)
+def _shared_format(path: str, digest: str) -> Any:
+    if not files.exists(path) or _digest(values := formats.read(path).get("format")) != digest:
+        raise UserError(f"{path}: is missing or was replaced, but the other shards need its word list. Restore it.")
+    return values
+
+
 def read(records_path: str) -> RecordInfo | None:
     if not files.exists(path := path_for(records_path)):
         return None
-    info = RecordInfo.of(formats.read(path), path)
+    match values := formats.read(path):
+        case {"format": {"same_as": str(name), "digest": str(digest)}}:
+            values["format"] = _shared_format(os.path.join(os.path.dirname(path), os.path.basename(name)), digest)
+    info = RecordInfo.of(values, path)
     if (size := files.size(records_path)) != info.bytes:
         raise UserError(
             f"{records_path}: has {size:,} bytes, but {info.bytes:,} were written. It was cut short or "

@@ -14,7 +14,7 @@ TAGS = (
 )
 PLAIN_MARKER = "[unused1]"
 TAG_MARKERS = {tag: f"[unused{6 + index}]" for index, tag in enumerate(TAGS)}
-MAX_MARKED_WORDS = 200_000  # The list is kept in every metadata file.
+MAX_MARKED_WORDS = 200_000  # The list is kept in the records' metadata and in the model's settings.
 
 
 @dataclasses.dataclass(frozen=True)
