@@ -51,6 +51,8 @@ def test_only_the_first_copy_of_a_document_stays(cleaned):
     ("count", "every", "change"),
     [
         (5, 1, lambda lines: [*lines, FOOTER]),
+        (16, 2, lambda lines: [*lines, FOOTER]),
+        (20, 1, lambda lines: ["首页", *lines, FOOTER * 15]),
         (300, 20, lambda lines: [*lines, FOOTER]),
         (300, 20, lambda lines: ["首页 | 新闻 | 体育", *lines]),
         (40, 1, lambda lines: ["首页", "登录", *lines, "谢谢阅读！"]),
@@ -78,6 +80,12 @@ def test_boilerplate_goes(cleaned, count, every, change):
 def test_a_line_that_is_merely_common_stays(cleaned, every, change):
     documents = [lines if index % every else change(lines) for index, lines in enumerate(articles(120, 4))]
     assert cleaned(documents) == documents
+
+
+def test_several_versions_of_one_text_stay(cleaned):
+    text = articles(1, 30)[0]
+    versions = [[*text[:10], f"第{number}版增加的话。", *text[10:]] for number in range(6)]
+    assert cleaned(versions) == versions
 
 
 def test_a_footer_on_each_page_of_one_long_document_goes(cleaned):

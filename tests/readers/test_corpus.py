@@ -101,13 +101,22 @@ def test_a_layout_in_doubt_names_the_flag(tmp_path):
     assert documents(tmp_path / "a.txt", layout="blocks") == [many[:250], many[250:]]
 
 
-def test_short_files_are_judged_together(tmp_path):
-    for seed in range(10):
-        saved(tmp_path / "reviews", f"{seed}.txt", "\n".join(random_lines(40, 1, seed)))
-        saved(tmp_path / "articles", f"{seed}.txt", "\n".join(random_lines(40, 5 if seed else 1, seed)))
+@pytest.mark.parametrize("blank_before", [(), (1,), (100, 200, 300)])
+def test_a_short_list_or_one_with_stray_blank_lines_is_in_doubt(tmp_path, blank_before):
+    reviews = random_lines(390 if blank_before else 20, 1)
+    text = "\n".join("\n" * (index in blank_before) + line for index, line in enumerate(reviews))
+    with pytest.raises(UserError, match="--input_layout=lines"):
+        documents(saved(tmp_path, "a.txt", text))
+
+
+@pytest.mark.parametrize("length", [20, 40])
+def test_short_files_are_judged_together(tmp_path, length):
+    for seed in range(30):
+        saved(tmp_path / "reviews", f"{seed}.txt", "\n".join(random_lines(length, 1, seed)))
+        saved(tmp_path / "articles", f"{seed}.txt", "\n".join(random_lines(length, 5 if seed else 1, seed)))
     with pytest.raises(UserError, match="--input_layout=lines"):
         documents(tmp_path / "reviews")
-    assert len(documents(tmp_path / "articles")) == 10
+    assert len(documents(tmp_path / "articles")) == 30
 
 
 def test_a_page_is_one_document_whatever_its_blank_lines(tmp_path):
@@ -115,6 +124,36 @@ def test_a_page_is_one_document_whatever_its_blank_lines(tmp_path):
     saved(tmp_path, "b.htm", "<script>\nvar a;\n\nvar b;\n</script>\n<p>五。\n\n<p>六。\n</p>")
     saved(tmp_path, "c", "<!DOCTYPE html>\n<p>七。\n\n<p>八。\n</p>")
     assert documents(tmp_path) == [["一", "二。", "三", "四"], ["五。", "六。"], ["七。", "八。"]]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.html"])
+@pytest.mark.parametrize(("end", "between"), [("</html>", "\n"), ("</HTML>", ""), ("", "\n\n")])
+def test_each_page_in_a_file_is_a_document(tmp_path, name, end, between):
+    start = "<!DOCTYPE html>\n<html>\n<script>\nvar a;\n\nvar b;\n</script>\n\n"
+    pages = (start + "".join(f"<p>{line}</p>" for line in document) + end for document in DOCUMENTS)
+    assert documents(saved(tmp_path, name, between.join(pages))) == DOCUMENTS
+
+
+@pytest.mark.parametrize("row", ['{label},"{text}"', '"{text}",{label}', '"{text}"'])
+def test_chinese_labels_and_quotes_show_that_a_file_is_a_table(tmp_path, row):
+    texts = random_lines(20, 1)
+    rows = (row.format(label=["好评", "差评"][index % 2], text=text) for index, text in enumerate(texts))
+    assert documents(saved(tmp_path, "a.txt", "\n".join(rows))) == [[text] for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "advice"),
+    [
+        ("a.txt", "__label__{0} ", "Put a tab"),
+        ("a.txt", "{0} ", "Put a tab"),
+        ("a.csv", "{2},{0},", "Pass --text_field"),
+        ("a.csv", "2020-01-{1:02} 10:00,", "Pass --text_field"),
+    ],
+)
+def test_what_may_be_a_label_or_a_date_is_not_read_as_text(tmp_path, name, start, advice):
+    rows = (start.format(at % 2, at + 1, "甲乙丙"[at % 3]) + text for at, text in enumerate(random_lines(20, 1)))
+    with pytest.raises(UserError, match=advice):
+        documents(saved(tmp_path, name, "\n".join(rows)))
 
 
 def test_flags_choose_any_column_of_any_table(tmp_path):

@@ -99,6 +99,11 @@ def test_a_file_named_as_markdown_needs_no_sure_sign():
     assert without_markup("- 洗菜\n- 切菜", is_markdown=True) == "洗菜\n切菜"
 
 
+def test_front_matter_tasks_and_addresses_in_a_markdown_file():
+    source = "---\nsummary: >\n很长的说明\n---\n- [x] 洗菜\n见<https://a.cn/b_c>。\n---\n完"
+    assert without_markup(source, is_markdown=True) == "洗菜\n见https://a.cn/b_c。\n完"
+
+
 PIECES = [
     *'<>&*_~`[]()#|-!:\\"=1. \n',
     "**",

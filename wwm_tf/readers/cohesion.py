@@ -10,8 +10,9 @@ import re
 from collections.abc import Sequence
 from typing import Self
 
-FEWEST_LINES = 30
+FEWEST_LINES = 10
 _QUICK_LINES, _SAMPLED_LINES, _SAMPLED_CHARACTERS = 60, 1000, 200
+SHORT_TEXT_LINES = 30  # In a shorter text, the other line is half of the text away.
 _DISTANCES = (10, 14, 18)
 _TERM = re.compile(r"(?=([\u3400-\u9fff]{2}|\b[A-Za-z]{3,20}\b))")  # Pairs of ideographs stand in for words.
 _TAG = re.compile(r"</?[A-Za-z][^<>]*+>?")
@@ -40,9 +41,10 @@ class Cohesion:
             return len(terms[index] & other) ** 2 / (len(other) or 1)
 
         nearer = further = 0
+        distances = _DISTANCES if len(terms) >= SHORT_TEXT_LINES else [len(terms) // 2 + step for step in (-1, 0, 1)]
         for index in range(len(terms) - 1):
             near = overlap(index, 1)
-            for far in (overlap(index, distance) for distance in _DISTANCES):
+            for far in (overlap(index, distance) for distance in distances):
                 nearer, further = nearer + (near > far), further + (near < far)
         return cls(nearer, further)
 

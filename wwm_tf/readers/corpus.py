@@ -17,7 +17,14 @@ from wwm_tf.readers import labelled_texts, tables
 from wwm_tf.readers.archives import members, split_container
 from wwm_tf.readers.cohesion import FEWEST_LINES, Cohesion
 from wwm_tf.readers.columns import ColumnOptions, Expected, named_for, plain_name
-from wwm_tf.readers.corpus_layouts import DOC_TAG, LAYOUTS, MARKDOWN_ENDINGS, SAMPLED_ROWS, LayoutDetector
+from wwm_tf.readers.corpus_layouts import (
+    DOC_TAG,
+    LAYOUTS,
+    MARKDOWN_ENDINGS,
+    SAMPLED_ROWS,
+    LayoutDetector,
+    separated_pages,
+)
 from wwm_tf.readers.data_file import DataFile, is_json_line
 from wwm_tf.readers.lines import read_chunks, split_lines
 from wwm_tf.readers.unknown_text import refuse_mostly_unknown
@@ -29,6 +36,7 @@ if TYPE_CHECKING:
 END_OF_DOCUMENT = ""  # The stream of lines holds no other empty line.
 
 _SAMPLE_CHARACTERS = 1_000_000  # A file's layout is detected from this much of it.
+_UNLIKE_LENGTHS = 3  # The texts of a pair seldom differ in length by this factor.
 _MAX_PICKLE_BYTES = 4 << 30  # A pickle can only be read whole.
 
 _log = logging.getLogger(__name__)
@@ -141,6 +149,8 @@ class Corpus:
         lines = map(str.strip, unstripped)
         if layout == "lines":
             return layout, itertools.chain.from_iterable(zip(lines, itertools.repeat(END_OF_DOCUMENT)))
+        if layout == "pages":
+            return layout, separated_pages(lines)
         if layout == "wikiextractor":
             return layout, _tagged_documents(path, lines)
         return layout, filter(None, lines) if layout == "paragraphs" else lines
@@ -154,6 +164,8 @@ class Corpus:
             self._column_reports.add(report)
             _log.info("%s: %s", table.origin, report)
         names = [found[role] for role in ("text", "text_b") if role in found]
+        if len(names) > 1 and not named_for("text_b", table.names):
+            _refuse_unlike_columns(table, names)
         table.wanted.update(names)
         if self.layout == "auto" and len(table.sample) == 1:
             _refuse_wrapped_rows(table.sample[0], names[0])
@@ -173,6 +185,17 @@ class Corpus:
 
 def _report(on_progress: Callable[[int], object], bytes_before: int, position: int) -> None:
     on_progress(bytes_before + position)
+
+
+def _refuse_unlike_columns(table: tables.Table, names: list[str]) -> None:
+    """Without a header, a label, a date or an author's name looks like the first text of a pair."""
+    columns = [[tables.as_text(row.fields.get(name)) for row in table.sample] for name in names]
+    shorter, longer = sorted(sum(map(str.isalpha, "".join(cells))) for cells in columns)
+    if longer > _UNLIKE_LENGTHS * shorter:
+        raise UserError(
+            f"{table.origin}: cannot tell whether both columns {' and '.join(names)} hold text. "
+            "Pass --text_field with one of them, or name them text_a and text_b in a header."
+        )
 
 
 def _refuse_wrapped_rows(only_row: tables.Row, name: str) -> None:

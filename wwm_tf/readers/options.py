@@ -11,7 +11,7 @@ from wwm_tf.readers.data_file import DataFile
 _CORPUS = given("input_file")
 _FIELDS = Need(
     "an --input_layout that has fields",
-    lambda options: options.input_layout not in ("blocks", "paragraphs", "lines", "wikiextractor", "pickle"),
+    lambda options: options.input_layout in ("auto", "json_lines", "table"),
 )
 _WORD_LIST_FLAGS = (
     "marked_words_file",

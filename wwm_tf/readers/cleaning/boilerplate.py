@@ -4,7 +4,7 @@ How often a line recurs cannot decide it, because statutes and reviews repeat wh
 """
 
 import collections
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -16,6 +16,7 @@ _STRETCH_LINES = 50  # A long document is also judged in stretches, to find the 
 _LONGEST_COMMON_SENTENCE, _LONGEST_COMMON_PHRASE = 15, 6
 _LINES_FOR_A_TITLE = 6  # From this length, a title may stand before a document's header, or a date after its footer.
 _REPOSTED_CHARACTERS = 200
+_LINES_OF_A_NOTICE = 3  # A disclaimer may be longer than the post above it, but it has few lines.
 _NEARLY_ALL = 0.8
 
 
@@ -48,7 +49,12 @@ class _Survey:
         self._is_common = np.zeros(len(hashes), bool)  # Many people would write such a short line by themselves.
 
     def add(self, lines: Lines) -> None:
-        lines = lines.where(self._is_evidence(lines))
+        has_own_text, is_repost, may_be_notice = self._kinds_of_documents(lines)
+        with_notices = lines.where(has_own_text & (~is_repost | may_be_notice))
+        recurs, which = find_in(self._hashes, with_notices.hashes)
+        self._count("with_notices", with_notices.documents[recurs], which[recurs])
+        self._totals.update(with_notices=len(with_notices.starts))
+        lines = lines.where(has_own_text & ~is_repost)
         recurs, which = find_in(self._hashes, lines.hashes)
         positions, starts = lines.positions(), lines.starts
         lengths = lines.spread(np.diff(starts, append=len(positions)))
@@ -64,8 +70,7 @@ class _Survey:
             ("footers", recurs & in_footer & ~in_header, lines.documents),
             ("stretches", recurs, stretches),
         ):
-            pairs = np.unique(units[is_counted].astype(np.int64) * len(self._hashes) + which[is_counted])
-            np.add.at(self._counts[name], pairs % len(self._hashes), np.int32(1))
+            self._count(name, units[is_counted], which[is_counted])
         self._totals.update(documents=len(starts), stretches=int(stretches.max(initial=0)))
         is_short = lines.sizes <= np.where(lines.are_sentences, _LONGEST_COMMON_SENTENCE, _LONGEST_COMMON_PHRASE)
         self._is_common[which[recurs & is_short]] = True
@@ -74,16 +79,25 @@ class _Survey:
         documents, stretches = self._counts["documents"], self._counts["stretches"]
         on_one_side = np.maximum(self._counts["headers"], self._counts["footers"])
         is_marginal = (on_one_side >= often) & (on_one_side >= _NEARLY_ALL * documents)
+        # A few documents may well share a title, so in a small corpus only a footer is judged from fewer copies.
+        in_many = max(_FEWEST_COPIES, self._totals["documents"] / 3)
+        is_marginal |= self._counts["footers"] >= np.maximum(in_many, _NEARLY_ALL * documents)
         is_in_most = documents >= max(often, self._totals["documents"] / 2)
-        is_in_all = documents >= max(_FEWEST_COPIES, _NEARLY_ALL * self._totals["documents"])
+        is_in_all = self._counts["with_notices"] >= max(_FEWEST_COPIES, _NEARLY_ALL * self._totals["with_notices"])
         is_throughout = stretches >= max(often, _NEARLY_ALL * self._totals["stretches"])
         return is_in_all | np.where(self._is_common, is_marginal & is_in_most, is_marginal | is_in_most | is_throughout)
 
-    def _is_evidence(self, lines: Lines) -> np.ndarray:
-        """Leaves out documents that are one line, that have no text of their own, or that are mostly a repost."""
+    def _count(self, name: str, units: np.ndarray, which: np.ndarray) -> None:
+        """Counts each recurring line once for each unit that holds it."""
+        pairs = np.unique(units.astype(np.int64) * len(self._hashes) + which)
+        np.add.at(self._counts[name], pairs % len(self._hashes), np.int32(1))
+
+    def _kinds_of_documents(self, lines: Lines) -> Iterator[np.ndarray]:
+        """Tells of each line's document whether it has text of its own, mostly recurs, and recurs in few lines."""
         recurs, starts = find_in(self._hashes, lines.hashes)[0], lines.starts
         own = np.add.reduceat(lines.sizes * ~recurs, starts)
         reposted = np.add.reduceat(lines.sizes * (recurs & lines.are_sentences), starts)
         lengths = np.diff(starts, append=len(recurs))
         is_repost = reposted > np.maximum(own, _REPOSTED_CHARACTERS)
-        return lines.spread((lengths > 1) & (own > 0) & ~is_repost)
+        may_be_notice = np.add.reduceat(recurs & lines.are_sentences, starts, dtype=np.int32) <= _LINES_OF_A_NOTICE
+        return map(lines.spread, ((lengths > 1) & (own > 0), is_repost, may_be_notice))

@@ -32,7 +32,12 @@ _MARKUP_OR_TEXT = re.compile(
     re.MULTILINE,
 )
 _FRONT_MATTER = re.compile(r"\A---\n[A-Za-z_-]+:.*+\n(?:(?:[A-Za-z_-]+:|- ).*+\n)*+---$", re.MULTILINE)
-_PARSER = pyromark.Markdown(options=pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH)
+# Without their indentation, the further lines of a value look like text. So this is only for files named as Markdown.
+_ANY_FRONT_MATTER = re.compile(r"\A---\n[A-Za-z_-]+:.*+\n(?:.*+\n){0,100}?---$", re.MULTILINE)
+_AUTOLINK = re.compile(rf"{hidden('<')}(https?://[^\s>]{{1,2000}}+)>")
+_PARSER = pyromark.Markdown(
+    options=pyromark.Options.ENABLE_TABLES | pyromark.Options.ENABLE_STRIKETHROUGH | pyromark.Options.ENABLE_TASKLISTS
+)
 
 
 def shows_markdown(text: str) -> bool:
@@ -40,8 +45,9 @@ def shows_markdown(text: str) -> bool:
     return bool(_SURE_SIGN.search(text)) or ("**" in text and any(map(_is_surely_bold, _EMPHASIS.finditer(text))))
 
 
-def markdown_html(text: str) -> str:
-    text = _EMPHASIS.sub(_padded, _FRONT_MATTER.sub("", text))
+def markdown_html(text: str, is_named_as_markdown: bool) -> str:
+    text = (_ANY_FRONT_MATTER if is_named_as_markdown else _FRONT_MATTER).sub("", text)
+    text = _EMPHASIS.sub(_padded, _AUTOLINK.sub(r"\1", text))
     text = _MARKUP_OR_TEXT.sub(lambda found: found["markup"] or hidden(found[0]), text)
     return _PARSER.html("\n".join(_as_paragraphs(text.split("\n"))))
 

@@ -23,7 +23,7 @@ def without_markup(document: str, is_markdown: bool = False) -> str:
         return document
     source, has_html = isolate_html(encodable(document))
     if is_markdown or shows_markdown(source):
-        source = markdown_html(source)
+        source = markdown_html(source, is_markdown)
     elif not has_html:
         return document
     return "\n".join(filter(None, map(str.strip, re.split("[\r\n]", revealed(html_text(source))))))
