@@ -156,6 +156,14 @@ def test_what_may_be_a_label_or_a_date_is_not_read_as_text(tmp_path, name, start
         documents(saved(tmp_path, name, "\n".join(rows)))
 
 
+def test_a_short_question_and_its_long_answer_are_both_read_with_the_flag(tmp_path):
+    rows = [[f"问{text[-2:]}", text] for text in random_lines(20, 1)]
+    path = saved(tmp_path, "a.tsv", "\n".join(map("\t".join, rows)))
+    with pytest.raises(UserError, match="--input_layout=table to read both"):
+        documents(path)
+    assert documents(path, layout="table") == rows
+
+
 def test_flags_choose_any_column_of_any_table(tmp_path):
     path = saved(tmp_path, "a.txt", "甲,乙\n一,好吃\n二,难吃\n")
     assert documents(path, text_field="乙") == documents(path, text_field="2", header=True) == [["好吃"], ["难吃"]]

@@ -164,7 +164,7 @@ class Corpus:
             self._column_reports.add(report)
             _log.info("%s: %s", table.origin, report)
         names = [found[role] for role in ("text", "text_b") if role in found]
-        if len(names) > 1 and not named_for("text_b", table.names):
+        if self.layout == "auto" and len(names) > 1 and not named_for("text_b", table.names):
             _refuse_unlike_columns(table, names)
         table.wanted.update(names)
         if self.layout == "auto" and len(table.sample) == 1:
@@ -194,7 +194,7 @@ def _refuse_unlike_columns(table: tables.Table, names: list[str]) -> None:
     if longer > _UNLIKE_LENGTHS * shorter:
         raise UserError(
             f"{table.origin}: cannot tell whether both columns {' and '.join(names)} hold text. "
-            "Pass --text_field with one of them, or name them text_a and text_b in a header."
+            "Pass --text_field with one of them, or --input_layout=table to read both."
         )
 
 

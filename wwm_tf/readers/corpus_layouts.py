@@ -80,7 +80,7 @@ class LayoutDetector:
         if _has_labels(head, _LABEL_AND_SPACE):
             raise UserError(
                 f"{path}: each line seems to start with a label, as in {head[0][:20]!r}. Put a tab after the label, "
-                "or pass --input_layout=lines to read it as text."
+                "or pass --input_layout=lines or blocks to read it as text."
             )
         return self._layout_of_plain_text(path, sample, lines, is_only_file)
 
