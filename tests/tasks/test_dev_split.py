@@ -48,6 +48,12 @@ def test_scores_are_spread_over_their_range():
     assert [int(example.text) // 10 for example in dev] == list(range(10))
 
 
+def test_examples_with_several_labels_give_their_share_although_most_combinations_are_single():
+    generator = random.Random(0)
+    rows = [LabelledText(str(n), label=tuple(generator.sample("abcdefghij", n % 5))) for n in range(100)]
+    assert 18 <= len(split(rows)[1]) <= 22
+
+
 def test_too_few_examples_are_refused():
     with pytest.raises(UserError, match="too few different examples"):
         split([LabelledText("same", label="x")] * 30)

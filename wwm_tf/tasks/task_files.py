@@ -12,6 +12,8 @@ from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
 from wwm_tf.tasks.recipe import Recipe
 from wwm_tf.tasks.scores import Scores
 
+type Stratum = str | tuple[str, ...] | float
+
 
 class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
     """Reads a task's files, chooses its head, scores predictions and writes them, as the user's options say."""
@@ -79,8 +81,8 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
         """Returns the head to keep in a model's folder, after that model was scored with the settings in `used`."""
         return saved
 
-    def stratum(self, example: Example) -> str | float:
-        """Returns the class or the score by which --eval_fraction balances the examples that it sets aside."""
+    def stratum(self, example: Example) -> Stratum:
+        """Returns the class, the classes or the score by which --eval_fraction balances its two parts."""
         return label if isinstance(label := getattr(example, "label", None), str) else ""
 
     def rate_multipliers(self, description: Description) -> Mapping[str, float]:

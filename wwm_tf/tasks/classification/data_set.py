@@ -83,8 +83,8 @@ class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, Class
             self._use("multi_label")
         return examples
 
-    def stratum(self, example: LabelledText) -> str | float:
-        return self._problem.stratum(example.label)
+    def stratum(self, example: LabelledText) -> Any:
+        return example.label
 
     def token_counts(self, examples: Sequence[LabelledText], description: Description) -> Sequence[int]:
         if self.options.preset is not OWN_DATA:

@@ -75,9 +75,6 @@ class MultiLabel(Problem[Names, MultiLabelConfig]):
         found = {name for example in training for name in example.label}
         return MultiLabelConfig(label_rules.chosen(training[0].origin, found, named, usual, least=1))
 
-    def stratum(self, label: Names) -> str:
-        return ",".join(label)
-
     def targets(self, head: MultiLabelConfig, label: Names | None) -> dict[str, Any]:
         return {"label_numbers": [head.label_ids[name] + 1 for name in label or ()]}  # Zero is padding.
 

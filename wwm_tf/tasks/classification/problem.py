@@ -41,9 +41,6 @@ class Problem[Label, Head: ClassifierConfig](abc.ABC):
     def new_head(self, training: Sequence[LabelledText], named: tuple[str, ...], usual: tuple[str, ...]) -> Head:
         """`named` are the labels that the user has given, and `usual` are those of the preset."""
 
-    def stratum(self, label: Label) -> Any:
-        return label
-
     @abc.abstractmethod
     def targets(self, head: Head, label: Label | None) -> dict[str, Any]:
         """Returns the features that the loss reads."""

@@ -83,7 +83,7 @@ def as_text(content: dict[str, Any]) -> str:
         notes.append("Each model has the learning rate at which its mean dev score is highest.")
     if content["compared_on"] == "dev":
         notes.append(
-            "The dev examples also chose the checkpoints, so these scores are a little too high. "
+            "The dev examples also chose the checkpoints and the rates, so these scores are a little too high. "
             "For an independent score, pass labelled test examples as --predict_file."
         )
     return f"{title}\n{aligned([['model', 'rate', *splits], *rows])}\n" + "".join(f"{note}\n" for note in notes)

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 
 from wwm_tf.errors import UserError
 from wwm_tf.tasks import overlap
+from wwm_tf.tasks.task_files import Stratum
 
 _log = logging.getLogger(__name__)
 
 
 def split[Example](
-    origin: object, examples: Sequence[Example], stratum: Callable[[Example], str | float], fraction: float
+    origin: object, examples: Sequence[Example], stratum: Callable[[Example], Stratum], fraction: float
 ) -> tuple[list[Example], list[Example]]:
     """Returns the training part and the dev part, each in the file's order.
 
@@ -21,8 +22,8 @@ def split[Example](
     """
     groups = overlap.groups(examples).tolist()
     sizes, strata = collections.Counter(groups), dict[int, str | float]()
-    for group, example in zip(groups, examples, strict=True):
-        strata[group] = min(own := stratum(example), strata.get(group, own))
+    for group, own in zip(groups, _rarest([stratum(example) for example in examples]), strict=True):
+        strata[group] = min(own, strata.get(group, own))
     # A group's number is a hash, so this order is random within each class, and follows the value for scores.
     ordered = sorted(strata, key=lambda group: (strata[group], group))
     chosen, owed = set[int](), 0.0
@@ -45,3 +46,9 @@ def split[Example](
         )
     _log.info(f"{origin}: {len(dev):,} of its {len(examples):,} examples are set aside as dev examples.")
     return training, dev
+
+
+def _rarest(strata: Sequence[Stratum]) -> list[str | float]:
+    """Lets an example's rarest class stand for all of its classes, because most combinations occur only once."""
+    counts = collections.Counter(name for own in strata if isinstance(own, tuple) for name in own)
+    return [min(sorted(own), key=counts.__getitem__, default="") if isinstance(own, tuple) else own for own in strata]

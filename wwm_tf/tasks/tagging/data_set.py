@@ -91,8 +91,8 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
         head = description.settings.head
         return [description.length_for(head.longest_entity * 5 // 4 + 2)] if isinstance(head, PointerConfig) else ()
 
-    def stratum(self, example: TaggedSentence) -> str:
-        return ",".join(sorted({entity.type for entity in example.entities or ()}))
+    def stratum(self, example: TaggedSentence) -> tuple[str, ...]:
+        return tuple({entity.type for entity in example.entities or ()})
 
     def with_new_head(self, training: Sequence[TaggedSentence], description: Description) -> Description:
         if self.options.embedding_size not in (None, description.config.hidden_size):
