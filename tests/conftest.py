@@ -13,6 +13,8 @@ from wwm_tf import startup
 from wwm_tf.cli import main
 from wwm_tf.cli.dispatch import dispatch
 
+# Each core has a process of tests, so further BLAS threads would only spin while they wait for a core.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A CUDA build of PyTorch comes with Triton, which crashes if it is loaded after TensorFlow.
 if importlib.util.find_spec("triton"):
     importlib.import_module("triton")
