@@ -5,10 +5,9 @@ import contextlib
 import dataclasses
 import json
 import logging
-import re
 import statistics
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from wwm_tf.errors import UserError
@@ -19,8 +18,7 @@ from wwm_tf.readers.located import Located
 from wwm_tf.readers.nested import parsed
 from wwm_tf.readers.tables import Row, Table, as_text
 
-_NUMPY_ITEM = r"'[^']*'|[\d.]++|True|False"
-_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_NUMPY_ITEM})\s*)+\]")
+_WRAPPER_KEYS = ("name", "value")  # Besides the usual names of labels, scores and ids.
 
 _log = logging.getLogger(__name__)
 
@@ -99,15 +97,33 @@ def texts_of(table: Table, flags: ColumnOptions, expected: Expected) -> Iterator
         )
     if report:
         _log.info("%s: %s", table.origin, report)
-    text, text_b, label = found["text"], found.get("text_b"), found.get("label")
+    seen, known = set(table.names), frozenset(expected.labels)
     for row in table.rows:
-        fields = row.fields
-        if text_b is None and fields.get("text_b") and not flags.given:
-            raise UserError(f'{row.place}: has a "text_b", but the rows before it are single texts.')
-        second = _text(row, text_b) if text_b else None
-        written = fields.get(label) if label else None
+        if not seen.issuperset(fields := row.fields):
+            late = [name for name in fields if name not in seen and as_text(fields[name])]
+            found |= _late_columns(row, late, found, flags, expected)
+            seen.update(late)
+        second = _text(row, found["text_b"]) if "text_b" in found else None
+        label, listed = _label(fields.get(found["label"]), known) if "label" in found else (None, None)
         own_id = value if isinstance(value := fields.get("id"), str | int | None) else as_text(value)
-        yield LabelledText(_text(row, text), second, _label(written), row.prefix, row.line, own_id, _listed(written))
+        yield LabelledText(_text(row, found["text"]), second, label, row.prefix, row.line, own_id, listed)
+
+
+def _late_columns(
+    row: Row, late: list[str], found: dict[str, str], flags: ColumnOptions, expected: Expected
+) -> dict[str, str]:
+    """Returns the roles of JSON fields that were not in the rows from which the columns were chosen."""
+    if "text_b" not in found and not flags.text_column and (second := columns.named_for("text_b", late)):
+        raise UserError(f'{row.place}: has a "{second[0]}", but the rows before it are single texts.')
+    if flags.label_column:
+        labels = [name for name in late if name == flags.given["label"]]
+    else:
+        labels = columns.named_for("score", late) * expected.are_scores + columns.named_for("label", late)
+    if not (labels and expected.reads_labels) or (found.get("label") == "label" and not flags.label_column):
+        return {}
+    if "label" in found:
+        raise UserError(f"{row.place}: both {found['label']} and {labels[0]} could be the label. Pass --label_column.")
+    return {"label": labels[0]}
 
 
 def _text(row: Row, name: str) -> str:
@@ -116,24 +132,33 @@ def _text(row: Row, name: str) -> str:
     return value if isinstance(value := row.fields[name], str) else as_text(value)  # Spaces count in entity offsets.
 
 
-def _label(value: Any) -> str | None:
-    """Unwraps a list of one label, as labelling tools export it. A longer list keeps its brackets."""
-    if isinstance(value, list | dict) and len(value) > 1:
-        return json.dumps(value, ensure_ascii=False, default=str)
-    return sys.intern(as_text(value)) or None
+def _label(written: Any, known: Collection[str]) -> tuple[str | None, tuple[str, ...] | None]:
+    """Returns a field as one label, and its items if it is a list. A list in a cell is read as it would be in JSON.
+
+    A list of one label is unwrapped, as labelling tools export it. A longer list keeps its brackets.
+    """
+    value, listed = [] if written == "" else _unwrapped(parsed(written)), None
+    if isinstance(value, list | set) and not any(isinstance(item, list | dict) for item in value):
+        listed = tuple(map(sys.intern, filter(None, map(as_text, value := list(value)))))
+    is_whole = (isinstance(value, list) and len(value) > 1) or (isinstance(value, dict) and value)
+    if isinstance(written, str) and (is_whole or written in known):
+        value = written
+    elif is_whole:
+        value = json.dumps(written, ensure_ascii=False, default=str)
+    return sys.intern(as_text(value)) or None, listed
 
 
-def _listed(value: Any) -> tuple[str, ...] | None:
-    """Returns the items of a list of labels. In a cell, it may be written as JSON, Python or NumPy prints it."""
-    if isinstance(value, str):
-        if _NUMPY_LIST.fullmatch(value):  # Python's syntax would join its strings into one.
-            value = [item.strip("'") for item in re.findall(_NUMPY_ITEM, value)]
-        value = parsed(value) if value else []
-    if isinstance(value, dict) and len(value) == 1:  # Label Studio has {"choices": [...]}.
-        (value,) = value.values()
-    if not isinstance(value, list | set) or any(isinstance(item, list | dict) for item in value):
-        return None
-    return tuple(map(sys.intern, filter(None, map(as_text, value))))
+def _unwrapped(value: Any) -> Any:
+    """Takes the labels out of an object such as {"choices": [...]}. In {"价格": 1}, the value is not the label."""
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict):
+        return _unwrapped(value[0])
+    if not (isinstance(value, dict) and len(value) == 1):
+        return value
+    ((key, inner),) = value.items()
+    name, text = columns.plain_name(str(key)), as_text(inner)
+    is_mark = not isinstance(inner, list | dict) and (isinstance(inner, bool) or columns.NUMBER.fullmatch(text))
+    is_wrapper = name in _WRAPPER_KEYS or any(columns.named_for(role, [name]) for role in ("label", "score", "id"))
+    return value if is_mark and not is_wrapper else _unwrapped(inner)
 
 
 def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
@@ -148,11 +173,12 @@ def _plain_texts(table: Table, expected: Expected) -> Iterator[LabelledText]:
             found = {}
         chosen = f"column {found['text']} has the text" if found else "each whole line is one text"
         _log.warning("%s: has tabs, and %s. To choose a column, pass --text_column.", table.origin, chosen)
+    known = frozenset(expected.labels)
     for prefix, line, fields in table.rows:
         if found and len(row := fields["1"].split("\t")) == width:
             read = {role: row[int(number) - 1].strip() for role, number in found.items()}
-            label = read.get("label")
-            yield LabelledText(read["text"], read.get("text_b"), label or None, prefix, line, None, _listed(label))
+            label, listed = _label(read.get("label"), known)
+            yield LabelledText(read["text"], read.get("text_b"), label, prefix, line, None, listed)
         else:
             yield LabelledText(fields["1"], None, None, prefix, line)
 

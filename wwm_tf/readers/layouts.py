@@ -1,11 +1,12 @@
 """Rewrites tables in which a text or a label is made from several fields, so that each has one column."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from typing import Any
 
 from wwm_tf.errors import UserError
-from wwm_tf.readers.columns import ColumnOptions, Expected, canonical_label, plain_name
+from wwm_tf.readers.columns import NUMBER, ColumnOptions, Expected, canonical_label, plain_name
 from wwm_tf.readers.nested import parsed
 from wwm_tf.readers.tables import Row, Table, as_text
 
@@ -16,20 +17,30 @@ type _Rewrite = Callable[[Row], dict[str, Any]]  # It returns the new fields.
 
 def simplified(table: Table, flags: ColumnOptions, expected: Expected) -> tuple[Table, ColumnOptions]:
     """Returns the table, and the flags with which to read it."""
+    # A number counts the file's own columns, so it becomes a name before any of them is replaced.
+    named = {str(number): name for number, name in enumerate(table.names, 1)} | {name: name for name in table.names}
+    given: dict[str, Any] = {f"{role}_column": named.get(name, name) for role, name in flags.given.items()}
     fields, rewrite = _PUBLISHED.get(expected.layout, ((), None))
     if rewrite and not flags.text_column and {*fields} <= {*table.names}:
-        table = _rewritten(table, fields, rewrite)
-    parts = [part.strip() for part in (flags.label_column or "").split(",")]
-    if len(parts) > 1 and flags.given["label"] not in table.names:
-        numbered = {str(number): name for number, name in enumerate(table.names, 1)}
-        columns = {part: name if (name := plain_name(part)) in table.names else numbered.get(name) for part in parts}
-        if all(columns.values()):
-            table = _rewritten(table, tuple(filter(None, columns.values())), lambda row: _marked_labels(row, columns))
-            return table, dataclasses.replace(flags, label_column="label")
+        table, flags = _rewritten(table, fields, rewrite), dataclasses.replace(flags, **given)
+    parts = [part.strip() for part in re.split("[,，]", flags.label_column or "")]
+    if len(parts) < 2 or not table.sample or flags.given["label"] in table.names:
+        return table, flags
+    if missing := [part for part in parts if plain_name(part) not in named]:
         if expected.needs_labels:
-            missing = next(part for part, name in columns.items() if not name)
-            raise UserError(f"{table.origin}: has no column {missing}, which --label_column names.")
-    return table, flags
+            raise UserError(f"{table.origin}: has no column {missing[0]}, which --label_column names.")
+        return table, flags
+    # A label is spelt as in the flag. If the flag gives a number, it is spelt as in the model, or else as its column.
+    known = {plain_name(label): label for label in expected.labels}
+    names = [named[plain_name(part)] for part in parts]
+    columns = {
+        part if plain_name(part) == name else known.get(name, name): name
+        for part, name in zip(parts, names, strict=True)
+    }
+    if {*names} & {*given.values()}:
+        raise UserError(f"{table.origin}: two of the column flags name the same column.")
+    table = _rewritten(table, tuple(names), lambda row: _marked_labels(row, columns))
+    return table, dataclasses.replace(flags, **given | {"label_column": "label"})
 
 
 def _rewritten(table: Table, replaced: tuple[str, ...], rewrite: _Rewrite) -> Table:
@@ -40,9 +51,10 @@ def _rewritten(table: Table, replaced: tuple[str, ...], rewrite: _Rewrite) -> Ta
     return dataclasses.replace(table, rows=map(changed, table.rows))
 
 
-def _marked_labels(row: Row, columns: dict[str, Any]) -> dict[str, Any]:
+def _marked_labels(row: Row, columns: dict[str, str]) -> dict[str, Any]:
     """Each label has a column of its own, which holds 1 where the label applies."""
     cells = {label: canonical_label(as_text(row.fields.get(name))) for label, name in columns.items()}
+    cells |= {label: f"{float(cell):.15g}" for label, cell in cells.items() if NUMBER.fullmatch(cell)}  # 1E+00 is 1.
     for label, cell in cells.items():
         if cell not in _APPLIES:
             raise UserError(f"{row.place}: column {label} has {cell[:40]!r}. Write 1 if its label applies, or else 0.")

@@ -70,13 +70,47 @@ def test_several_labels_may_be_written_in_many_ways(written, options):
 
 
 def test_each_label_may_have_a_column():
-    file = DataFile(write_lines("wide.csv", ["text,Price,油耗", "又贵又费油,1,TRUE", "很贵,1.0,", "不错,0,0"]))
+    file = DataFile(write_lines("wide.csv", ["text,Price,油耗", "又贵又费油,1,TRUE", "很贵,1.0,", "不错,0E+00,0"]))
     assert labels_in(file, label_column="Price, 油耗") == [("Price", "油耗"), ("Price",), ()]
     with pytest.raises(UserError, match="has no column 空间"):
         labels_in(file, label_column="Price,空间")
     write_lines("wide.csv", ["text,a,b", "很贵,1,2"])
     with pytest.raises(UserError, match=r"wide\.csv:2: column b has '2'"):
         labels_in(file, label_column="a,b")
+    write_lines("wide.csv", ["text,a,b"])
+    with pytest.raises(UserError, match="has a header, but no rows"):
+        labels_in(file, label_column="a,b")
+
+
+def test_column_numbers_count_the_files_own_columns():
+    file = DataFile(write_lines("wide.csv", ["Price,油耗,正文,标题,备注", "1,1,又贵又费油,甲,乙", "0,1,费油,丙,丁"]))
+    examples = files_with(label_column="1,2", text_column="3").read(file, None, True)
+    assert [(item.text, item.label) for item in examples] == [("又贵又费油", ("price", "油耗")), ("费油", ("油耗",))]
+    head = MultiLabelConfig(("Price", "油耗"))
+    assert labels_in(file, head, label_column="1,2", text_column="3") == [("Price", "油耗"), ("油耗",)]
+    with pytest.raises(UserError, match="name the same column"):
+        labels_in(file, label_column="Price,油耗", text_column="2")
+
+
+def test_a_list_in_a_cell_is_read_as_in_json():
+    lists = [["价格"], ["油耗"], [], {"choices": ["价格"]}, [{"id": 3}]]
+    assert labels_in(rows_with(map(str, lists))) == labels_in(rows_with(lists)) == ["价格", "油耗", "价格", "3"]
+    assert labels_in(rows_with(["[1]", "[笑]"]), ClassifierConfig(("[1]", "[笑]"))) == ["[1]", "[笑]"]
+
+
+def test_numbered_labels_are_not_taken_for_zeros_and_ones():
+    assert labels_in(rows_with([[0, 1], [0, 1], [2]])) == [("0", "1"), ("0", "1"), ("2",)]
+    assert labels_in(rows_with([[0, 1], []]), MultiLabelConfig(("0", "1", "2"))) == [("0", "1"), ()]
+
+
+def test_a_field_that_first_appears_late_is_not_dropped():
+    def file(name):
+        return DataFile.of_rows("rows", [*[{"text": "好"}] * 1001, *({"text": "好", name: value} for value in "ab")])
+
+    head = ClassifierConfig(("a", "b"))
+    assert labels_in(file("label"), head, False)[-3:] == [None, "a", "b"]
+    with pytest.raises(UserError, match='row 1002: has a "text_pair"'):
+        labels_in(file("text_pair"), head, False)
 
 
 def test_lists_choose_multi_label_and_the_model_remembers_its_separator():
@@ -96,6 +130,12 @@ def test_lists_choose_multi_label_and_the_model_remembers_its_separator():
         (["a|b", "a", "b"], MULTI, r"row 1: 'a\|b' looks like several labels.*--label_separator"),
         (["0 1 0", "1 1 0"], MULTI, "--label_separator"),
         ([{"a": 1, "b": 0}], MULTI, "row 1: cannot read"),
+        ([{"价格": 1}, {"油耗": True}], MULTI, "row 1: cannot read"),
+        ([{"价格": 1}, {"油耗": 1}], {}, "row 1: .* looks like several labels"),
+        ([[1, 0, 1], [0, 1, 1], [1, 2, 0]], {}, "row 3: has '2', where a 0 or a 1"),
+        ([[1, 0], [0, 1], [2, 0]], {}, "row 3: has '2'"),
+        ([[0, 1, 1], [1, 0, -1], [-1, 0, 0]], {}, "row 2: has '-1'"),
+        ([[0, 1, 1], [1, 0, 0], [1]], {}, "row 3: has 1 zeros and ones"),
         ([[0.2, 0.8], [1, 0]], {}, "look like scores"),
         ([[0, 1, 1], [1, 0, 0], [1, 0]], {}, "row 3: has 2 zeros and ones, but there are 3"),
         ([["a", "b"], ["c"]], {"labels": "a,b"}, "row 2: the label 'c' is not one of the model's"),
@@ -163,6 +203,24 @@ def test_a_file_of_predictions_gets_the_same_scores(head, labels, outputs, expec
     assert scores.metrics[data.deciding_metric] == pytest.approx(expected)
     lines = "".join(data.prediction_files(examples, guesses, head)["predictions.jsonl"]).splitlines()
     assert prediction_scoring.score(truth, DataFile(write_lines("predictions.jsonl", lines)), {}) == scores
+
+
+@pytest.mark.parametrize("names", ["01", "012", ""])
+@pytest.mark.parametrize("as_vectors", [False, True])
+def test_predicted_labels_may_be_called_0_and_1(names, as_vectors):
+    vectors = [[1, 1, 0][: len(names) or 2], [0, 0, 0][: len(names) or 2]]
+    rows = (
+        {"text": f"第{n}句", "labels": labels, "probabilities": dict.fromkeys(names, 0.5)}
+        for n, labels in enumerate(vectors if as_vectors else [["1", "0"], []])
+    )
+    predicted = DataFile(write_lines("predictions.jsonl", map(json.dumps, rows)))
+    assert {*prediction_scoring.score(rows_with(vectors), predicted, {}).metrics.values()} == {1}
+
+
+def test_positions_are_not_named_in_the_order_in_which_labels_are_predicted():
+    predicted = DataFile(write_lines("predictions.jsonl", [json.dumps({"text": "第0句", "labels": ["b", "a"]})]))
+    with pytest.raises(UserError, match="order of the labels"):
+        prediction_scoring.score(rows_with([[1, 0]]), predicted, {})
 
 
 NAMES = st.sets(st.sampled_from("abcd")).map(sorted).map(tuple)

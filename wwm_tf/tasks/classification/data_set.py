@@ -139,12 +139,12 @@ class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, Class
         preset, separator = PRESETS.get(given.pop("task_name", ""), OWN_DATA), given.pop("label_separator", None)
         if separator and problem is not PROBLEMS["multi_label"]:
             raise UserError(f"{predicted}: holds predictions for which --label_separator has no effect. Leave it out.")
-        guesses, known = _read_predictions(predicted, problem)
+        guesses, reading = _read_predictions(predicted, problem)
         takes_pairs = guesses[0].text_b is not None
-        expected = Expected(True, known, takes_pairs, are_scores=problem.reads_scores, layout=preset.layout)
+        expected = Expected(True, reading.known, takes_pairs, are_scores=problem.reads_scores, layout=preset.layout)
         examples = preset.read(truth, ColumnOptions(**given), expected)
         check_aligned(truth, predicted, examples, guesses)
-        problem.read_labels(examples, Reading(known, separator))
+        problem.read_labels(examples, dataclasses.replace(reading, separator=separator))
         label_rules.usable(truth.path, examples)  # It counts the rows that are left out, and refuses if all are.
         for example, guess in zip(examples, guesses, strict=True):
             if guess.label is None and example.label is not None and not example.is_empty:
@@ -161,22 +161,26 @@ class ClassificationFiles(TaskFiles[LabelledText, Guess, ClassifierConfig, Class
         return {"predictions.jsonl": lines, "test_results.tsv": map(_outputs_line, examples, predictions)}
 
 
-def _read_predictions(file: DataFile, problem: Problem[Any, Any]) -> tuple[list[LabelledText], tuple[str, ...]]:
+def _read_predictions(file: DataFile, problem: Problem[Any, Any]) -> tuple[list[LabelledText], Reading]:
     """Returns the predictions, and as many of the model's labels as they show."""
     known: dict[str, None] = {}
+    item_types: set[type] = set()
 
     def reduced(row: tables.Row) -> tables.Row:
         label, probabilities = row.fields.get(problem.result_keys[0]), row.fields.get("probabilities")
         known.update(dict.fromkeys(probabilities if isinstance(probabilities, dict) else ()))
+        item_types.update(map(type, label if isinstance(label, list) else ()))
         texts = {key: row.fields[key] for key in ("text", "text_b") if key in row.fields}
         return row._replace(fields=texts | {"label": label})
 
     table = tables.Table(file.path, map(reduced, tables.json_rows(file, file.each_line())), "records")
     guesses = list(texts_of(table, ColumnOptions(), Expected(False)))
-    if not problem.reads_scores:
+    is_ordered = bool(known)
+    if not (is_ordered or problem.reads_scores):
         known.update((name, None) for guess in guesses for name in guess.listed_labels or [guess.label] if name)
-    problem.read_labels(guesses, Reading(tuple(known)))
-    return guesses, tuple(known)
+    reading = Reading(tuple(known), is_ordered=is_ordered)
+    problem.read_labels(guesses, dataclasses.replace(reading, are_names=item_types == {str}))
+    return guesses, reading
 
 
 def _json_line(head: ClassifierConfig, example: LabelledText, guess: Guess) -> str:

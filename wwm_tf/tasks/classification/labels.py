@@ -18,6 +18,7 @@ CONFIRM = f"If each value really is one class, pass --labels={ALL}."
 MISSING = frozenset({"-", "nan", "null", "n/a", "#n/a", "<na>", "#value!", "#ref!", "#name?", "#div/0!"})
 _LIST_MARK = re.compile("[,，;；|、]")
 _BETWEEN_PARTS = re.compile(r"""[,，;；|、/+#\s\[\]'"]+""")
+_OBJECT = re.compile(r"""[\[\s]*+\{\s*['"].*:""")
 _MIN_LABELS_TO_JUDGE, _MIN_EXAMPLES_PER_LABEL = 100, 3
 
 _log = logging.getLogger(__name__)
@@ -29,8 +30,10 @@ type FindFlaw = Callable[[Any], str | None]  # It takes a label, and says why it
 class Reading:
     """What is known about a file's labels before they are read."""
 
-    known: Sequence[str] = ()  # In the model's order.
+    known: Sequence[str] = ()
     separator: str | None = None
+    is_ordered: bool = True  # Whether `known` is in the model's order.
+    are_names: bool = False  # Whether a list such as ["0", "1"] is known to name two labels.
 
     def spellings(self, written: Collection[str]) -> dict[str, str | None]:
         """Gives each class one spelling, preferring the known one. A label that stands for none gets None."""
@@ -71,7 +74,7 @@ def first_list(labels: Collection[str]) -> str | None:
     def is_list(label: str) -> bool:
         is_shared = sum(uses[part] > 1 for part in parts[label]) > 1
         is_marked = _LIST_MARK.search(label) and (is_shared or label[0] + label[-1] in ("[]", "{}"))
-        return len(parts[label]) > 1 and bool(is_marked or parts[label] <= parts.keys())
+        return len(parts[label]) > 1 and bool(is_marked or _OBJECT.match(label) or parts[label] <= parts.keys())
 
     return next(filter(is_list, labels), None)
 

@@ -42,7 +42,7 @@ class MultiLabel(Problem[Names, MultiLabelConfig]):
                 labelled.append(example)
         separator = _pattern(reading.separator or ",")
         lists = [_items(example, separator) for example in labelled]
-        if _are_vectors(lists):
+        if _are_vectors(lists, reading):
             names = _positions(labelled, lists, reading)
             lists = [tuple(itertools.compress(names, (_BITS[canonical_label(bit)] for bit in row))) for row in lists]
         renamed = reading.spellings({name for row in lists for name in row})
@@ -120,18 +120,36 @@ def _items(example: LabelledText, separator: re.Pattern[str]) -> Names:
     return tuple(filter(None, map(str.strip, separator.split(example.label))))
 
 
-def _are_vectors(lists: Sequence[Names]) -> bool:
-    """Tells whether each row has a 0 or a 1 for every label, as transformers takes its labels."""
-    widths = set(map(len, lists)) - {0}
-    return bool(widths) and min(widths) > 1 and all(canonical_label(bit) in _BITS for row in lists for bit in row)
+def _are_vectors(lists: Sequence[Names], reading: Reading) -> bool:
+    """Tells whether the rows are meant to have a 0 or a 1 for every label, as transformers takes its labels.
+
+    Most rows decide, so that an odd one can be named. Only a row such as [0, 1] could also list two labels.
+    """
+    rows = collections.Counter[Names]()
+    for written, count in collections.Counter(filter(None, lists)).items():
+        rows[tuple(map(canonical_label, written))] += count
+    numeric = {row: count for row, count in rows.items() if all(x in _BITS or NUMBER.fullmatch(x) for x in row)}
+    bits = sum(count for row, count in numeric.items() if len(row) > 1 and {*row} <= _BITS.keys())
+    if repeating := sum(count for row, count in numeric.items() if len({*row}) < len(row)):
+        return 2 * repeating >= rows.total() or 2 * bits > rows.total()
+    if reading.are_names or (len(reading.known) > 2 and {*itertools.chain.from_iterable(rows)} <= {*reading.known}):
+        return False
+    return 2 * bits > rows.total() and (bits == rows.total() or {("0", "1"), ("1", "0")} <= rows.keys())
 
 
 def _positions(examples: Sequence[LabelledText], vectors: Sequence[Names], reading: Reading) -> Sequence[str]:
     """Returns the label that each position of a vector stands for. Without names, that is its number from 0."""
     names, width = reading.known, statistics.mode(filter(None, map(len, vectors)))
-    if len(names) != width and all(map(str.isdecimal, names)):
+    if (len(names) != width or not reading.is_ordered) and all(name.isdecimal() or name in _BITS for name in names):
         names = [*map(str, range(width))]
+    elif not reading.is_ordered:
+        raise UserError(
+            f'{examples[0].origin}: has zeros and ones, but the predictions have no "probabilities" that give the '
+            "order of the labels. Write the labels by their names."
+        )
     for example, vector in zip(examples, vectors, strict=True):
+        if odd := [item for item in vector if canonical_label(item) not in _BITS]:
+            raise UserError(f"{example.place}: has {odd[0]!r:.40}, where a 0 or a 1 for each label is expected.")
         if len(vector) not in (0, len(names)):
             raise UserError(f"{example.place}: has {len(vector)} zeros and ones, but there are {len(names)} labels.")
     return names
