@@ -10,6 +10,9 @@ from hypothesis import given, strategies
 from wwm_tf.errors import UserError
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.multiple_choice.answers import read_questions
+from wwm_tf.tasks.multiple_choice.data_set import ChoiceFiles
+from wwm_tf.tasks.multiple_choice.head import ChoiceHead
+from wwm_tf.tasks.multiple_choice.options import MultipleChoiceOptions
 from wwm_tf.tasks.multiple_choice.processor import rows_of
 from wwm_tf.tasks.multiple_choice.question import Question
 from wwm_tf.text.tokenizer import Tokenizer
@@ -55,6 +58,64 @@ def read(tmp_path):
 )
 def test_every_layout_gives_the_same_questions(read, name, lines):
     assert read(name, lines) == EXPECTED
+
+
+def answers_in(rows, answer_format=None):
+    file = DataFile.of_rows("rows", [{"question": "哪个？"} | row for row in rows])
+    return [item.answer for item in read_questions(file, answer_format, True)]
+
+
+@pytest.mark.parametrize(
+    ("choices", "answer", "answer_format"),
+    [
+        ({"1": "甲", "2": "乙", "3": "丙"}, "1", "number"),
+        ({"2": "乙", "1": "甲"}, 1, "number"),
+        ({"一": "乙", "二": "甲"}, "二", None),
+        ([{"label": "B", "text": "乙"}, {"label": "A", "text": "甲"}], "a", "letter"),
+        ([{"label": 2, "text": "乙"}, {"label": 1, "text": "甲"}], 1, "number"),
+        ({"label": ["B", "A"], "text": ["乙", "甲"]}, "A", "letter"),
+        ([{"label": 1, "text": "甲"}, {"label": 0, "text": "乙"}], 0, "index"),
+    ],
+    ids=str,
+)
+def test_an_answer_is_matched_with_the_choices_own_keys(choices, answer, answer_format):
+    for named in (None, answer_format):
+        assert answers_in([{"choices": choices, "answer": answer}], named) == ["甲"]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_small_dev_file_counts_as_the_training_file_does(first):
+    def file(*answers):
+        return DataFile.of_rows("rows", [{"question": "哪个？", "choices": THREE, "answer": n} for n in answers])
+
+    data = ChoiceFiles(MultipleChoiceOptions(output_dir="out", train_file="unused"))
+    with pytest.raises(UserError, match="index from 0 or its number from 1"):
+        data.read(file(1, 2), ChoiceHead(), True)
+    assert [item.answer for item in data.read(file(1, 1), ChoiceHead(), False)] == [None, None]
+    data.read(file(*range(first, first + 3)), None, True)
+    assert [item.answer for item in data.read(file(1, 2), ChoiceHead(), True)] == [*THREE[1 - first : 3 - first]]
+    assert [item.answer for item in data.read(file("A", "C"), ChoiceHead(), True)] == [*THREE[::2]]
+
+
+def test_the_choices_are_the_consecutive_letters_of_any_row(read):
+    row = {"question": "哪个？", "A": "甲", "B": "乙", "y": 1, "answer": "A"}
+    *_, before, last = read("a.jsonl", map(json.dumps, [*[row] * 1001, row | {"C": "丙"}]))
+    assert (before.choices, last.choices) == (("甲", "乙"), ("甲", "乙", "丙"))
+
+
+def test_a_list_in_a_cell_is_read_as_in_json(read):
+    lines = [
+        "context\tchoices\tanswer",
+        "['男：你好', '女：再见']\t['甲' '乙' \"it's\"]\t['乙']",
+        "[1]\t['[0, 1]', '[1, 2]']\t[1, 2]",
+        "#idiom#和#idiom#\t[['甲', '乙'], ['丙', '丁']]\t['甲' '丁']",
+    ]
+    assert read("a.tsv", lines) == [
+        Question("", "男：你好\n女：再见", ("甲", "乙", "it's"), "乙"),
+        Question("", "[1]", ("[0, 1]", "[1, 2]"), "[1, 2]"),
+        Question("", "#idiom#和____", ("甲", "乙"), "甲"),
+        Question("", "____和#idiom#", ("丙", "丁"), "丁"),
+    ]
 
 
 @pytest.mark.parametrize("indent", [None, 1])

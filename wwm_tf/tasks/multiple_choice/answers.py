@@ -2,34 +2,46 @@
 
 import logging
 import re
-import unicodedata
 from collections.abc import Sequence
 
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
-from wwm_tf.readers.columns import canonical_label
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.tables import as_text
-from wwm_tf.tasks.multiple_choice.layouts import NUMBERED_BLANK, each_question
+from wwm_tf.tasks.multiple_choice.layouts import NUMBERED_BLANK, each_question, plain_key
 from wwm_tf.tasks.multiple_choice.options import ANSWER_FORMATS
 from wwm_tf.tasks.multiple_choice.question import Question
 
 _MISSING = ("", "-1")  # Data sets on the Hugging Face hub hide a test set's answers as -1.
-_PHRASES = {"text": "text", "letter": "letter", "index": "index from 0", "number": "number from 1"}
+_KEY = "key"  # The format of answers that give the file's own name for a choice.
+_PHRASES = {"text": "text", _KEY: "key", "letter": "letter", "index": "index from 0", "number": "number from 1"}
+_FIRST_KEYS = {"letter": "a", "number": "1"}
 
 _log = logging.getLogger(__name__)
 
 
-def read_questions(file: DataFile, answer_format: str | None, needs_answers: bool) -> list[Question]:
+def read_questions(
+    file: DataFile, answer_format: str | None, needs_answers: bool, usual_format: str | None = None
+) -> list[Question]:
+    """`usual_format` is that of a file from the same source, such as the training file. It is used if it fits."""
     file.check_size()
     questions = file.hold(each_question(file))
     if NUMBERED_BLANK.fullmatch(str(questions[0].id)) and questions[0].written_answer is None:
         _add_answers_beside(file, questions, needs_answers)
+        usual_format = usual_format or "index"
     written = [(question, as_text(question.written_answer)) for question in questions]
     if answered := [question for question, answer in written if answer not in _MISSING or answer in question.choices]:
-        for question, answer in zip(answered, _answers(file, answered, answer_format), strict=True):
-            question.answer = answer
+        readings = _readings(answered, answer_format)
+        if not needs_answers and len({answer for _, answer in written}) == 1:  # It is a placeholder in any format.
+            usual_format = usual_format if usual_format in readings else next(iter(readings))
+        chosen = _chosen_format(file, answered, readings, usual_format)
+        for question, answer in zip(answered, readings[chosen], strict=True):
+            question.answer, question.answer_format = answer, chosen
     return questions
+
+
+def format_of(questions: Sequence[Question]) -> str | None:
+    return next((question.answer_format for question in questions if question.answer_format), None)
 
 
 def _add_answers_beside(file: DataFile, questions: Sequence[Question], are_needed: bool) -> None:
@@ -43,41 +55,48 @@ def _add_answers_beside(file: DataFile, questions: Sequence[Question], are_neede
             question.written_answer = answers.get(question.id)
 
 
-def _answers(file: DataFile, questions: Sequence[Question], answer_format: str | None) -> Sequence[str | None]:
-    """One format must fit the whole file. An answer that is a number in JSON is a position rather than a text."""
-    readings = {
-        name: [_choice(item, name) for item in questions]
-        for name in ([answer_format] if answer_format else ANSWER_FORMATS)
-    }
-    if not (fitting := [name for name, answers in readings.items() if None not in answers]):
-        nearest = min(readings, key=lambda name: readings[name].count(None))
-        wrong = questions[readings[nearest].index(None)]
-        raise UserError(
-            f"{wrong.place}: the answer {wrong.written_answer!r:.40} is not the {_PHRASES[nearest]} of one of its "
-            f"{len(wrong.choices)} choices. Fix the row, or pass --answer_format."
-        )
-    if len(fitting) > 1 and all(isinstance(question.written_answer, int) for question in questions):
+def _readings(questions: Sequence[Question], answer_format: str | None) -> dict[str, list[str | None]]:
+    """Returns the right choices under each format that fits the whole file, the likeliest format first."""
+    formats = [answer_format] if answer_format else list(_PHRASES)
+    readings = {name: [_choice(item, name) for item in questions] for name in formats}
+    if fitting := {name: answers for name, answers in readings.items() if None not in answers}:
+        return fitting
+    nearest = min(readings, key=lambda name: readings[name].count(None))
+    wrong = questions[readings[nearest].index(None)]
+    raise UserError(
+        f"{wrong.place}: the answer {wrong.written_answer!r:.40} is not the {_PHRASES[nearest]} of one of its "
+        f"{len(wrong.choices)} choices. Fix the row, or pass --answer_format."
+    )
+
+
+def _chosen_format(
+    file: DataFile, questions: Sequence[Question], readings: dict[str, list[str | None]], usual: str | None
+) -> str:
+    """An answer that is a number in JSON is a position rather than a text, and a key wins over a position."""
+    fitting = list(readings)
+    if usual in readings:
+        fitting = [usual, *(name for name in fitting if name == _KEY)]
+    elif len(fitting) > 1 and all(isinstance(question.written_answer, int) for question in questions):
         fitting = [name for name in fitting if name != "text"]
     chosen, *others = fitting
-    if chosen == "text" and (rivals := [name for name in others if readings[name] != readings[chosen]]):
+    if chosen != _KEY and (rivals := [name for name in others if readings[name] != readings[chosen]]):
         raise UserError(
-            f"{file}: each answer could be a choice's text or its {_PHRASES[rivals[0]]}. Pass --answer_format."
+            f"{file}: each answer could be a choice's {_PHRASES[chosen]} or its {_PHRASES[rivals[0]]}. "
+            f"Pass --answer_format with one of {', '.join(ANSWER_FORMATS)}."
         )
-    if chosen == "index" and others:
-        _log.warning("%s: no answer is 0, but they are read as indexes from 0. See --answer_format.", file)
-    elif chosen == "number":
+    if chosen == "number":
         _log.info("%s: the answers count the choices from 1.", file)
-    return readings[chosen]
+    return chosen
 
 
 def _choice(question: Question, answer_format: str) -> str | None:
-    written = as_text(question.written_answer)
     if answer_format == "text":
-        return written if written in question.choices else None
-    if answer_format == "letter":
-        letter = unicodedata.normalize("NFKC", written).lower()
-        index = ord(letter) - ord("a") if re.fullmatch("[a-z]", letter) else -1
+        return written if (written := as_text(question.written_answer)) in question.choices else None
+    key = plain_key(question.written_answer)
+    if answer_format == _KEY or _FIRST_KEYS.get(answer_format) == min(question.keys, default=""):
+        index = question.keys.index(key) if key in question.keys else -1
+    elif answer_format == "letter":
+        index = ord(key) - ord("a") if re.fullmatch("[a-z]", key) else -1
     else:
-        number = canonical_label(written)
-        index = int(number) - (answer_format == "number") if re.fullmatch(r"\d{1,4}", number) else -1
+        index = int(key) - (answer_format == "number") if re.fullmatch(r"\d{1,4}", key) else -1
     return question.choices[index] if 0 <= index < len(question.choices) else None

@@ -9,7 +9,7 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.results import Choice
-from wwm_tf.tasks.multiple_choice.answers import read_questions
+from wwm_tf.tasks.multiple_choice.answers import format_of, read_questions
 from wwm_tf.tasks.multiple_choice.head import ChoiceHead
 from wwm_tf.tasks.multiple_choice.options import MultipleChoiceOptions
 from wwm_tf.tasks.multiple_choice.processor import rows_of
@@ -22,9 +22,12 @@ _log = logging.getLogger(__name__)
 
 class ChoiceFiles(TaskFiles[Question, Choice, ChoiceHead, MultipleChoiceOptions]):
     deciding_metric = "eval_accuracy"
+    _training_format: str | None = None  # A small dev file may not show whether its answers count from 0 or from 1.
 
     def read(self, file: DataFile, head: ChoiceHead | None, needs_labels: bool) -> list[Question]:
-        questions = read_questions(file, self.options.answer_format, needs_labels)
+        questions = read_questions(file, self.options.answer_format, needs_labels, self._training_format)
+        if head is None:
+            self._training_format = format_of(questions)
         if needs_labels:
             return _usable(file, questions)
         positions = [question.choices.index(question.answer) for question in questions if question.answer]
@@ -58,7 +61,8 @@ class ChoiceFiles(TaskFiles[Question, Choice, ChoiceHead, MultipleChoiceOptions]
         if not (isinstance(values[0], dict) and {"choices", "answer"} <= values[0].keys()):
             return None
         check_given(MultipleChoiceOptions, predicted, given)
-        questions, found = read_questions(truth, given.get("answer_format"), True), _predicted(predicted, values)
+        questions = read_questions(truth, given.get("answer_format"), True)
+        found = _predicted(predicted, values, format_of(questions))
         check_aligned(truth, predicted, questions, found)
         for question, guess in zip(questions, found, strict=True):
             if (question.passage, question.choices) != (guess.passage, guess.choices):
@@ -74,9 +78,9 @@ class ChoiceFiles(TaskFiles[Question, Choice, ChoiceHead, MultipleChoiceOptions]
         return {"predictions.jsonl": map(_json_line, examples, predictions)}
 
 
-def _predicted(file: DataFile, values: list[Any]) -> list[Question]:
+def _predicted(file: DataFile, values: list[Any], usual_format: str | None) -> list[Question]:
     """Our own predictions have an "index", and their answers are texts even if they look like numbers."""
-    return read_questions(file, "text" if "index" in values[0] else None, False)
+    return read_questions(file, "text" if "index" in values[0] else None, False, usual_format)
 
 
 def _usable(file: DataFile, questions: Sequence[Question]) -> list[Question]:

@@ -7,6 +7,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.readers.located import Located
 
 BLANK = "#idiom#"  # In a context, it marks the place of the choice.
+OTHER_BLANK = "____"  # It stands for a blank that another question fills.
 MAX_CHOICES = 1000
 
 
@@ -20,6 +21,13 @@ class Question(Located):
     prefix: str = dataclasses.field(default="", compare=False)
     line: int = dataclasses.field(default=0, compare=False)
     id: Any = dataclasses.field(default=None, compare=False)
+    keys: tuple[str, ...] = dataclasses.field(default=(), compare=False)  # The file's own name for each choice, if any.
+    answer_format: str | None = dataclasses.field(default=None, compare=False)  # How `written_answer` was read.
+
+    @property
+    def shared_text(self) -> str:
+        """It is the same for all the blanks of a passage, so that --eval_fraction keeps them together."""
+        return (self.passage or self.text).replace(BLANK, OTHER_BLANK)
 
     @property
     def text_b(self) -> str:
