@@ -41,10 +41,17 @@ def test_in_batch_negatives_leaves_out_equal_texts_and_other_matches(texts, dist
     ids[::2, 2:] = 0  # These pairs have no hard negative.
     losses = []
     for (query, match, *_), (query_id, *_) in zip(vectors, ids, strict=True):
-        excused = {0, query_id, *(own[1] for own in ids if own[0] == query_id)}
+        excused = {0, query_id, *(text for own in ids if query_id in own[:2] for text in own[:2])}
         negatives = [vectors[j, k] for j in range(8) for k in range(1, texts) if ids[j, k] not in excused]
         losses.append(cross_entropy(query, match, negatives))
     assert value(in_batch_negatives, vectors, text_id=ids) == pytest.approx(np.mean(losses), abs=1e-4)
+
+
+def test_a_match_is_no_negative_in_either_direction():
+    a, b, c, d = unit_vectors(np.random.default_rng(1), 4)
+    losses = [cross_entropy(a, b, []), cross_entropy(c, a, [b]), cross_entropy(d, c, [a, b])]
+    found = value(in_batch_negatives, np.array([[a, b], [c, a], [d, c]]), text_id=np.array([[1, 2], [3, 1], [4, 3]]))
+    assert found == pytest.approx(np.mean(losses), abs=1e-4)
 
 
 def test_simcse_does_not_push_a_text_away_from_its_copy():

@@ -17,9 +17,10 @@ def loss(vectors: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
 
 
 def _is_negative(text_ids: tf.Tensor) -> tf.Tensor:
-    """A candidate is no negative if it is the query's own text, or if any pair of the batch matches it to that text."""
+    """A candidate is no negative if it is the query's own text, or if the two are a pair in either order."""
     queries, matches, *hard_negatives = tf.unstack(text_ids, axis=1)
     candidates = tf.concat([matches, *hard_negatives], axis=0)
-    same_query, same_match = (tf.cast(a[:, None] == b, tf.float32) for a, b in ((queries,) * 2, (matches, candidates)))
-    is_match = tf.matmul(same_query, same_match) > 0
+    texts, partners = tf.concat([queries, matches], axis=0), tf.concat([matches, queries], axis=0)
+    is_text, is_partner = (tf.cast(a[:, None] == b, tf.float32) for a, b in ((queries, texts), (partners, candidates)))
+    is_match = tf.matmul(is_text, is_partner) > 0
     return ~is_match & (queries[:, None] != candidates) & (candidates > 0)  # A missing hard negative has the id 0.
