@@ -17,6 +17,8 @@ MODEL = types.SimpleNamespace(config=types.SimpleNamespace(hidden_dropout_prob=0
 SCORED, MATCHES = [(A, B, 3.8, ""), (C, D, 0, "")], [(A, B, None, ""), (C, D, None, "")]
 BINARY, BARE = [(A, B, 1, ""), (C, D, 0, "")], [(A, None, None, ""), (C, None, None, "")]
 
+NUMBERED = {"text_column": "1", "text_b_column": "2"}
+
 
 def json_lines(*rows):
     return [json.dumps(row) for row in rows]
@@ -46,7 +48,7 @@ def read(tmp_path):
         (
             "a.csv",
             ["q,a,year", f"{A},{B},2020", f"{C},{D},2021"],
-            {"text_column": "q", "text_b_column": "a"},
+            {"text_column": "q", "text_b_column": "a", "ignore_other_columns": True},
             "in_batch_negatives",
             MATCHES,
         ),
@@ -57,6 +59,12 @@ def read(tmp_path):
             "in_batch_negatives",
             [(A, B, None, D), (C, D, None, "")],
         ),
+        ("a.csv", ["text_a,text_b,label,source", f"{A},{B},1,web", f"{C},{D},0,news"], {}, "cosent", BINARY),
+        ("a.csv", ["query,sentence1,sentence2,label", f"甲,{A},{B},1", f"乙,{C},{D},0"], {}, "cosent", BINARY),
+        ("a.csv", ["sent1,sent2,label", f"{A},{B},1", f"{C},{D},0"], {}, "cosent", BINARY),
+        ("a.csv", ["target,source", f"{B},{A}", f"{D},{C}"], {}, "in_batch_negatives", MATCHES),
+        ("a.csv", ["query,pos", f"{A},['{B}']", f"{C},['{D}']"], {}, "in_batch_negatives", MATCHES),
+        ("a.tsv", [f"{A}\t{B}\t匹配", f"{C}\t{D}\t不匹配"], NUMBERED, "cosent", BINARY),
         ("a.tsv", [f"dev-1\t{A}", f"dev-2\t{C}"], {}, "simcse", BARE),
         ("a.txt", [A, "", C], {}, "simcse", BARE),
         ("a.csv", ["text,label", f"{A},1", f"{C},0"], {"text_column": "text"}, "simcse", BARE),
@@ -81,12 +89,44 @@ def test_the_data_picks_the_loss(read, name, lines, flags, loss, expected):
         ("a.tsv", [f"{A}{n}\t{'好差'[n % 2]}评" for n in range(30)], "column 2 has few values"),
         ("a.csv", ["query,answer,verdict", *(f"{A},{B},{word}" for word in "对错" * 3)], "verdict has few values"),
         ("a.jsonl", json_lines({"query": A, "pos": [B, C]}), "holds several texts"),
+        ("a.csv", ["query,pos", f"{A},['{B}' '{C}']"], "holds several texts"),
+        ("a.csv", ["question,context,answer", f"{A},{B},{C}"], "both answer and context could be the text_b"),
+        ("a.csv", ["source,target", f"{A},1", f"{C},0"], "whether target holds the scores"),
         ("a.txt", [""], "is empty"),
     ],
 )
 def test_a_doubtful_file_is_refused(read, name, lines, message):
     with pytest.raises(UserError, match=message):
         read(name, lines)
+
+
+@pytest.mark.parametrize("flags", [{}, NUMBERED], ids=str)
+@pytest.mark.parametrize(
+    "header",
+    ["sentence1,sentence2,target", "question1,question2,is_duplicate", "question,answer,category", "问题,答案,class"],
+)
+def test_a_further_column_of_numbers_is_neither_dropped_nor_taken_for_scores(read, header, flags):
+    lines, last = [header, f"{A},{B},1", f"{C},{D},0"], header.split(",")[-1]
+    with pytest.raises(UserError, match=f"whether {last} holds the scores.*--label_column.*--ignore_other_columns"):
+        read("a.csv", lines, **flags)
+    assert [item.score for item in read("a.csv", lines, label_column=last, **flags)] == [1, 0]
+    assert [item.is_match for item in read("a.csv", lines, ignore_other_columns=True, **flags)] == [True, True]
+
+
+def test_a_further_column_of_few_words_is_noticed_even_in_a_sorted_file(read):
+    lines = [f"{A}{n}\t{B}{n}\t{'对错'[n >= 1000]}" for n in range(1010)]
+    with pytest.raises(UserError, match="column 3 has few values"):
+        read("a.tsv", lines, **NUMBERED)
+    assert all(item.is_match for item in read("a.tsv", lines, ignore_other_columns=True, **NUMBERED))
+
+
+def test_a_field_may_first_appear_in_any_row(read):
+    first = [{"query": A, "pos": B}] * 1001
+    assert read("a.jsonl", json_lines(*first, first[0] | {"neg": C}))[-1].negative == C
+    scored = read("a.jsonl", json_lines(*first, first[0] | {"score": 0}, first[0] | {"score": 2}))
+    assert [item.score for item in scored] == [0, 2]
+    with pytest.raises(UserError, match='jsonl:1: has no "positive"'):
+        read("a.jsonl", json_lines(*[{"query": A}] * 1001, {"query": A, "positive": B}))
 
 
 def test_a_column_of_shuffled_ids_is_not_taken_for_scores(read):
