@@ -11,7 +11,10 @@ from hypothesis import strategies as st
 
 from wwm_tf.errors import UserError
 from wwm_tf.readers.labelled_texts import LabelledText
+from wwm_tf.tasks import overlap
+from wwm_tf.tasks.embedding.pairs import Pair
 from wwm_tf.tasks.fine_tuning import dev_split
+from wwm_tf.tasks.multiple_choice.question import Question
 
 
 def split(rows, fraction=0.2, stratum=lambda example: example.label):
@@ -41,6 +44,59 @@ def test_equal_texts_stay_on_one_side_whatever_their_labels_spaces_and_case():
 
 def test_a_first_text_that_all_pairs_have_does_not_make_one_group():
     assert len(split([LabelledText("same", str(n), "x") for n in range(50)])[1]) == 10
+
+
+def texts_in(pairs):
+    return {text for pair in pairs for text in (pair.text, pair.text_b)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_pairs_that_share_either_text_stay_on_one_side(seed):
+    generator = random.Random(seed)
+    rows = [Pair(f"q{generator.randrange(900)}", f"p{n // 3}") for n in range(240)]
+    rows += [Pair(row.text_b, row.text) for row in rows[::4]]
+    training, dev = split(rows, stratum=lambda _: "")
+    assert not texts_in(training) & texts_in(dev) and 50 <= len(dev) <= 70
+    assert split(rows[::-1], stratum=lambda _: "")[1] == dev[::-1]
+
+
+def test_a_large_chain_stays_in_training_if_enough_other_pairs_remain():
+    rows = [*(Pair(str(n), str(n + 1)) for n in range(100)), *(Pair(f"q{n}", f"p{n // 2}") for n in range(100))]
+    training, dev = split(rows, 0.1, lambda _: "")
+    assert len(dev) == 20 and not texts_in(training) & texts_in(dev)
+
+
+def test_a_group_counts_for_its_mean_score():
+    rows = [Pair(f"q{n // 50}" if n < 200 else f"q{n}", f"p{n}", score=n % 5) for n in range(1000)]
+    _, dev = split(rows, 0.1, lambda pair: pair.score)
+    assert sum(pair.score for pair in dev) / len(dev) == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("partner", [lambda n: n + 1, lambda n: -1 - n % 2], ids=["one chain", "two answers"])
+def test_pairs_that_are_all_linked_are_still_split_and_keep_their_reverses(partner):
+    rows = [Pair(str(a), str(b)) for n in range(100) for a, b in ((n, partner(n)), (partner(n), n))]
+    training, dev = split(rows, stratum=lambda _: "")
+    assert 36 <= len(dev) <= 44 and all(Pair(row.text_b, row.text) not in training for row in dev)
+
+
+def test_a_reversed_pair_is_the_same_example_only_for_embeddings():
+    for kind, count in ((Pair, 1), (LabelledText, 0)):
+        assert overlap.count(overlap.digests([kind("B", "a")]), [kind(" A", "b"), kind("a", "c")]) == count
+
+
+def test_saved_digests_keep_their_values():
+    assert overlap.digests([LabelledText("乙 B", "甲Σ"), LabelledText("好")]).tolist() == [
+        15308247252853937575,
+        4056541084812038199,
+    ]
+
+
+def test_the_blanks_of_a_passage_stay_on_one_side():
+    blanks = ("#idiom#和____", "____和#idiom#")
+    training, dev = split(
+        [Question("", f"{n}{own}", ("甲", "乙"), line=n) for n in range(50) for own in blanks], 0.2, lambda _: ""
+    )
+    assert len(dev) == 20 and not {row.line for row in training} & {row.line for row in dev}
 
 
 def test_scores_are_spread_over_their_range():

@@ -3,7 +3,9 @@
 import collections
 import itertools
 import logging
+import statistics
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from wwm_tf.errors import UserError
 from wwm_tf.tasks import overlap
@@ -21,9 +23,19 @@ def split[Example](
     equal texts stay on one side, and every class keeps an example for training.
     """
     groups = overlap.groups(examples).tolist()
-    sizes, strata = collections.Counter(groups), dict[int, str | float]()
-    for group, own in zip(groups, _rarest([stratum(example) for example in examples]), strict=True):
-        strata[group] = min(own, strata.get(group, own))
+    sizes, members = collections.Counter(groups), collections.defaultdict[int, list[Any]](list)
+    is_linked, share = overlap.in_large_chain(examples), fraction
+    if 2 * fraction * len(examples) <= (free := int((~is_linked).sum())) > 0:
+        share *= len(examples) / free  # The chain stays in training, and the other examples make up for it.
+    elif is_linked.any():
+        _log.warning("%s: most pairs are linked by equal texts, so some texts are in both training and dev.", origin)
+        is_linked[:] = False
+    for group, own, stays in zip(groups, _rarest([stratum(example) for example in examples]), is_linked, strict=True):
+        if not stays:
+            members[group].append(own)
+    strata: dict[int, str | float] = {
+        group: min(own) if isinstance(own[0], str) else statistics.fmean(own) for group, own in members.items()
+    }
     # A group's number is a hash, so this order is random within each class, and follows the value for scores.
     ordered = sorted(strata, key=lambda group: (strata[group], group))
     chosen, owed = set[int](), 0.0
@@ -32,7 +44,7 @@ def split[Example](
         for group in (*others, last):
             if group == last and chosen.issuperset(others):
                 break
-            owed += fraction * sizes[group]
+            owed += share * sizes[group]
             if owed >= sizes[group] / 2:
                 chosen.add(group)
                 owed -= sizes[group]
