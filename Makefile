@@ -58,7 +58,8 @@ benchmark: .venv/.dev
 # Keeps the pinned versions where it can. ARGS=--upgrade moves them all to the latest releases.
 LOCK = $(UV) pip compile pyproject.toml --quiet --no-header --no-annotate --python-platform x86_64-manylinux_2_31 $(ARGS)
 lock: | $(UV)
-	$(LOCK) --python-version $(PYTHON) --extra pytorch --extra ltp --group dev --output-file requirements-dev.lock
+	$(LOCK) --python-version $(PYTHON) --extra pytorch --extra onnx --extra serve --extra ltp --group dev \
+		--output-file requirements-dev.lock
 	$(LOCK) --python-version $(PYTHON) --constraints requirements-dev.lock --output-file requirements.lock
 	printf '%s\n' "tensorflow; sys_platform == 'none'" "libtpu; sys_platform == 'none'" 'tf-keras==2.19.*' | \
 		$(LOCK) --python-version $(TPU_PYTHON) --group tpu --overrides - --output-file requirements-tpu.lock

@@ -1,9 +1,14 @@
+import contextlib
 import importlib.resources
+import io
 import json
+import re
 import string
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from wwm_tf.checkpoints import google_format
@@ -105,3 +110,14 @@ def extracted_states(cli, input_file, **flags):
     cli("extract_features", input_file=input_file, output_file="features.jsonl", layers=-1, **flags)
     lines = read_json_lines("features.jsonl")
     return [np.array([token["layers"][0]["values"] for token in line["features"]]) for line in lines]
+
+
+def run_card(folder):
+    """Runs the code of a model card in its folder, and returns what that prints."""
+    (code,) = re.findall(r"^```python\n(.*?)^```", Path(folder, "README.md").read_text("utf-8"), re.M | re.S)
+    with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(io.StringIO()) as printed:
+        patch.syspath_prepend(Path(folder).absolute())
+        patch.setattr(sys, "dont_write_bytecode", True)
+        patch.chdir(folder)
+        exec(code, {})
+    return printed.getvalue()

@@ -8,7 +8,7 @@ from wwm_tf.errors import UserError
 from wwm_tf.results import Answer, Candidate, Choice, Classification, Labels, NamedEntity, Score
 
 if TYPE_CHECKING:
-    from wwm_tf.api import compare, create_pretraining_data, finetune, load, pretrain
+    from wwm_tf.api import compare, create_pretraining_data, distill, finetune, load, pretrain
     from wwm_tf.serving.keras_encoder import Encoder as Encoder
     from wwm_tf.serving.model import Model
 
@@ -25,6 +25,7 @@ __all__ = [
     "UserError",
     "compare",
     "create_pretraining_data",
+    "distill",
     "finetune",
     "load",
     "pretrain",

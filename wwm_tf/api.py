@@ -4,7 +4,7 @@ import dataclasses
 import gc
 import inspect
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from wwm_tf import catalog, jobs, startup
@@ -16,12 +16,14 @@ from wwm_tf.pretraining.options import PretrainingOptions
 from wwm_tf.serving.options import LoadOptions
 from wwm_tf.tasks.classification.options import ClassificationOptions
 from wwm_tf.tasks.comparison import options as comparison
+from wwm_tf.tasks.distillation import options as distillation
 from wwm_tf.tasks.embedding.options import EmbeddingOptions
 from wwm_tf.tasks.fine_tuning.options import Examples, as_file
 from wwm_tf.tasks.multiple_choice.options import MultipleChoiceOptions
 from wwm_tf.tasks.question_answering.options import QuestionAnsweringOptions
 from wwm_tf.tasks.tagging.options import TaggingOptions
 from wwm_tf.tasks.task import Task
+from wwm_tf.training.options import TEMPERATURE
 from wwm_tf.variants.chinesebert.options import GlyphOptions
 from wwm_tf.variants.exbert.options import ExtensionFile, ExtensionOptions
 from wwm_tf.variants.markbert.options import MarkedRecordOptions, MarkerOptions
@@ -54,6 +56,7 @@ class _PretrainingKeywords(ExtensionOptions, GlyphOptions, ExtensionFile):
     input_file: Any = None
     eval_file: Any = None
     init_checkpoint: Any = None
+    teacher: Any = None
     output_dir: Any
 
 
@@ -68,7 +71,6 @@ class _TaskKeywords(
     ExtensionFile,
 ):
     prediction_files: ClassVar[Any]
-    task: str = dataclasses.field(kw_only=False)
     labels: Any = None
     output_dir: Any
     train: Examples | None = None
@@ -78,11 +80,23 @@ class _TaskKeywords(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _FineTuningKeywords(_TaskKeywords):
+    task: str = dataclasses.field(kw_only=False)
     model: Path | None = dataclasses.field(default=None, kw_only=False)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class _DistillationKeywords(_TaskKeywords):
+    teacher: Path = dataclasses.field(kw_only=False)
+    task: str | None = None
+    init_checkpoint: Any = None
+    unlabelled: Examples | None = None
+    unlabelled_file: Any = None
+    softmax_temperature: float = TEMPERATURE
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class _ComparisonKeywords(_TaskKeywords):
+    task: str = dataclasses.field(kw_only=False)
     models: Sequence[Path] | None = dataclasses.field(default=None, kw_only=False)
     init_checkpoint: Any = None
     learning_rate: Any = None
@@ -114,11 +128,9 @@ def load(model: Path, **keywords: Any) -> "Model":
     """
     from wwm_tf.serving.model import Model
 
-    options, path = _options(LoadOptions, keywords), os.fspath(model) if isinstance(model, os.PathLike) else model
-    if not (isinstance(path, str) and path and "\0" not in path):
-        raise UserError(f"model must be a path, as a str or a pathlib.Path, not {model!r:.80}.")
+    options, path = _options(LoadOptions, keywords), _model_path("model", model)
     with startup.session(shows_reports=False):
-        return Model(os.path.expanduser(path), options)
+        return Model(path, options)
 
 
 @_keywords_of(_CreationKeywords)
@@ -182,6 +194,35 @@ def finetune(task: str, model: Path | None = None, **keywords: Any) -> "Model | 
     return _trained(options.output_dir, has_model)
 
 
+@_keywords_of(_DistillationKeywords)
+def distill(teacher: Path, **keywords: Any) -> "Model | Any":
+    """Trains a small model to give the results of a fine-tuned one. The same call resumes the run.
+
+    Args:
+        teacher: A loaded model, or anything that `load` takes.
+        **keywords: Those of `finetune`, with `num_layers`, `bert_config_file` or `init_checkpoint` for the student's
+            size. `unlabelled` holds more inputs, as a path, rows or texts. It may also replace `train`.
+
+    Returns:
+        The student. It is None in a dry run, and on any worker but the chief.
+
+    Example:
+        small = wwm_tf.distill("classifier", train="train.csv", dev="dev.csv", num_layers=3, output_dir="small")
+    """
+    if (inputs := keywords.pop("unlabelled", None)) is not None:
+        if keywords.get("unlabelled_file") is not None:
+            raise KeywordError("Pass either unlabelled or unlabelled_file.")
+        is_list = isinstance(inputs, list | tuple | Iterator) or getattr(inputs, "ndim", 0) == 1
+        rows = ({"text": item} if isinstance(item, str) else item for item in inputs) if is_list else inputs
+        keywords["unlabelled_file"] = as_file("unlabelled", rows)
+    with startup.session():
+        path = _model_path("teacher", teacher)
+        task = _task(name := keywords.get("task") or distillation.task_of(path))
+        options = _options(distillation.of_task(name), _as_flags("", None, keywords) | {"teacher": path})
+        has_model = jobs.finetune(task, options)
+    return _trained(options.output_dir, has_model)
+
+
 @_keywords_of(_ComparisonKeywords)
 def compare(task: str, models: Sequence[Path] | None = None, **keywords: Any) -> dict[str, Any] | Any:
     """Fine-tunes several models with several seeds, and tells whether each is better than the first.
@@ -210,6 +251,13 @@ def compare(task: str, models: Sequence[Path] | None = None, **keywords: Any) ->
         return jobs.compare(_options(comparison.of_task(task), _as_flags("models", models, keywords) | {"task": task}))
 
 
+def _model_path(keyword: str, model: Any) -> str:
+    path = os.fspath(model) if isinstance(model, os.PathLike) else model
+    if not (isinstance(path, str) and path and "\0" not in path):
+        raise UserError(f"{keyword} must be a path, as a str or a pathlib.Path, not {model!r:.80}.")
+    return os.path.expanduser(path)
+
+
 def _task(name: str) -> Task:
     if not (isinstance(name, str) and (task := catalog.tasks().get(name))):
         raise UserError(f"task must be one of {', '.join(catalog.TASKS)}, not {name!r:.80}.")
@@ -225,7 +273,7 @@ def _as_flags(model_keyword: str, model: Any, keywords: dict[str, Any]) -> dict[
             raise KeywordError(f"Pass either {name} or {flag}.")
         if value is not None:
             keywords[flag] = value if name == model_keyword else as_file(name, value)
-    if not (keywords.get("train_file") or keywords.get("data_dir") or keywords.get("do_train") is False):
+    if not (any(map(keywords.get, ("train_file", "data_dir", "unlabelled_file"))) or keywords.get("do_train") is False):
         raise KeywordError("train is required. To score a trained model, call its method evaluate.")
     has_dev = keywords.get("eval_file") or keywords.get("eval_fraction")
     actions = {"do_train": True, "do_eval": has_dev, "do_predict": keywords.get("predict_file")}

@@ -1,5 +1,6 @@
 """The error that users see."""
 
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -30,3 +31,8 @@ def counted(count: int, noun: str) -> str:
 def first_line(error: BaseException) -> str:
     """Returns the first line of a library's error message."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def check_installed(purpose: str, extra: str, *modules: str) -> None:
+    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+        raise UserError(f"{purpose} needs {some_of(missing)}. In wwm_tf's folder, run: pip install '.[{extra}]'")

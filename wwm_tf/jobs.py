@@ -11,6 +11,7 @@ from wwm_tf.pretraining.create.options import CreationOptions
 from wwm_tf.pretraining.options import PretrainingOptions
 from wwm_tf.readers.data_file import DataFile
 from wwm_tf.tasks.comparison.options import ComparisonOptions
+from wwm_tf.tasks.distillation.options import DistillationOptions
 from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
 from wwm_tf.tasks.task import Task
 from wwm_tf.training.options import TrainingOptions
@@ -33,12 +34,15 @@ def pretrain(options: PretrainingOptions) -> bool:
 
 
 def finetune(task: Task, options: FineTuningOptions) -> bool:
+    """With `DistillationOptions`, it distils."""
     with options.tensorflow_started(options.dry_run):
         from wwm_tf.tasks.comparison import seeds
+        from wwm_tf.tasks.distillation.run import DistillationRun
         from wwm_tf.tasks.fine_tuning.run import FineTuningRun
 
         folder, devices = _connect(options, kept_checkpoints=1)
-        run = FineTuningRun(task, options, splits := _data_files(options), folder, devices)
+        kind: Any = DistillationRun if isinstance(options, DistillationOptions) else FineTuningRun
+        run = kind(task, options, splits := _data_files(options), folder, devices)
         if "train" in splits and options.num_runs > 1 and not options.dry_run:
             seeds.repeat(run)
         else:

@@ -17,7 +17,7 @@ from wwm_tf.errors import FlagError, KeywordError
 
 REQUIRED: Any = dataclasses.MISSING
 _MAX_NUMBER = 2**31 - 1  # Steps, sizes and seeds become int32 tensors.
-_PATH_NAME = re.compile(r"(.*_)?(files?|dir|path|checkpoint|model|dict)")
+_PATH_NAME = re.compile(r"(.*_)?(files?|dir|path|checkpoint|model|teacher|dict)")
 
 type Path = str | os.PathLike[str]
 type Field = dataclasses.Field[Any]

@@ -103,7 +103,8 @@ def test_the_examples_are_not_copied_into_the_input_pipelines_graph():
     [
         (Accumulation(1), [1] * 12),
         (Accumulation(9999, 5), [3] * 4),
-        (Accumulation(4 * GROUP_SIZE * LONGEST), [4, 4, 4]),
+        (Accumulation(int(ROWS.batch()["input_mask"].sum()), padding_factor=2), [12]),
+        (Accumulation(int(ROWS.batch()["input_mask"].sum()) - 1, padding_factor=2), [11, 1]),
         (Accumulation(5 * GROUP_SIZE * LONGEST, None, True), [4] * 3),
     ],
 )
@@ -117,6 +118,21 @@ def test_accumulation_never_splits_a_group_and_counts_all_its_rows_against_the_l
     batch = tf.nest.map_structure(tf.constant, ROWS.batch())
     assert accumulation.total(compute, batch, tf.zeros([])) == ROWS.batch()["target"].sum()
     assert list(map(len, seen)) == sizes and sorted(np.concatenate(seen)) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("limit", [30, 50, 84])
+def test_a_micro_batch_is_as_large_as_its_padded_rows_allow(limit):
+    masks = []
+
+    def compute(micro_batch, first_row):
+        masks.append(micro_batch["input_mask"].numpy())
+        return 0
+
+    Accumulation(limit).total(compute, tf.nest.map_structure(tf.constant, ROWS.batch()), tf.constant(0))
+    for mask, following in zip(masks, [*masks[1:], None], strict=True):
+        rows, width = mask[:, :, 0].sum(), mask.sum(axis=2).max()
+        assert rows * width <= limit
+        assert following is None or (rows + following[0, :, 0].sum()) * width > limit
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,20 @@ def test_berts_own_optimizers_follow_their_equations(rule):
         np.testing.assert_allclose(variables, list(expected.values()), atol=1e-5)
 
 
+def test_the_corrected_adamw_is_pytorchs():
+    import torch
+
+    values, *gradients = np.random.default_rng(0).normal(size=(7, 3, 4)).astype(np.float32)
+    ours, theirs = variables_of({"dense/kernel": values}), torch.tensor(values, requires_grad=True)
+    optimizer = BertOptimizer("adamw_corrected", lambda step: tf.constant(0.05), ours)
+    official = torch.optim.AdamW([theirs], 0.05, eps=1e-6, weight_decay=0.01)
+    for gradient in gradients:
+        optimizer.apply([tf.constant(gradient)])
+        theirs.grad = torch.tensor(gradient)
+        official.step()
+        np.testing.assert_allclose(ours[0], theirs.detach(), atol=1e-5)
+
+
 @pytest.mark.parametrize("run_name", ["with_exclusions", "no_exclusions"])
 def test_lamb_matches_tensorflow_addons(reference, run_name):
     golden = json.loads((reference / "golden/addons/lamb.json").read_text())
@@ -66,7 +80,7 @@ def test_only_kernels_are_decayed(name):
     kernel, *others = variables = variables_of(dict.fromkeys(NAMES, np.ones(4)))
     optimizer = BertOptimizer(name, lambda step: tf.constant(0.1), variables)
     optimizer.apply([tf.zeros(4)] * len(variables))
-    np.testing.assert_allclose(kernel, 0.999 if name == "adamw" else 0.9, rtol=1e-6)
+    np.testing.assert_allclose(kernel, 0.999 if name.startswith("adamw") else 0.9, rtol=1e-6)
     np.testing.assert_array_equal(others, 1)
 
 

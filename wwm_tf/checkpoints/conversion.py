@@ -7,7 +7,16 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from wwm_tf.checkpoints import google_format, locations, names, pytorch_format, tokenizer_json, transformers_heads
+from wwm_tf.checkpoints import (
+    google_format,
+    locations,
+    model_card,
+    names,
+    provenance,
+    pytorch_format,
+    tokenizer_json,
+    transformers_heads,
+)
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.loading import Loaded, load_whole
 from wwm_tf.checkpoints.locations import WeightsPath
@@ -30,22 +39,33 @@ def to_pytorch(
     if not description.config.is_bert:
         raise UserError(f"{description.name}: is a tagger without BERT. transformers has no class for any part of it.")
     with _replacing(folder) as staged:
-        description = description.with_settings(do_lower_case=description.lower_cases)
-        if (pooling := description.settings.pooling) and not description.settings.head:
-            pooling.check_supported(description.name)
-        description, tensors = transformers_heads.adapted(description, tensors)
-        loaded = _load(description, tensors)
-        description.write(staged)
-        length = _write_text_handling(staged, description)
-        remarks = _write_model(staged, description, loaded)
-        _record_digests(staged)
+        description, loaded, length = write_bundle(staged, description, tensors)
+        if model_card.FILE not in set(_files_in(folder)) - _earlier_export(folder):  # The user's own card stays.
+            model_card.write_for_bundle(
+                staged, description, not description.settings.head and loaded.fills_masks, length
+            )
+        _record(staged, description)
         for name in (locations.SAFETENSORS_FILE, locations.PYTORCH_FILE):
             _check_copy(WeightsPath(os.path.join(staged, name), is_pytorch=True), description, loaded, folder)
         if check:
             check(staged, description, loaded)
-    for remark in filter(None, remarks):
-        _log.warning("%s", remark)
     transformers_heads.report(description, length)
+
+
+def write_bundle(
+    folder: str, description: Description, tensors: Mapping[str, np.ndarray]
+) -> tuple[Description, Loaded, int]:
+    """Writes a bundle's files, unchecked. Returns the model as it was written, and the tokenizer's length."""
+    description = description.with_settings(do_lower_case=description.lower_cases)
+    if (pooling := description.settings.pooling) and not description.settings.head:
+        pooling.check_supported(description.name)
+    description, tensors = transformers_heads.adapted(description, tensors)
+    loaded = _load(description, tensors)
+    description.write(folder)
+    length = _write_text_handling(folder, description)
+    for remark in filter(None, _write_model(folder, description, loaded)):
+        _log.warning("%s", remark)
+    return description, loaded, length
 
 
 def to_tensorflow(description: Description, tensors: Mapping[str, np.ndarray], folder: str) -> None:
@@ -57,7 +77,7 @@ def to_tensorflow(description: Description, tensors: Mapping[str, np.ndarray], f
         description.write(staged)
         prefix = os.path.join(staged, "bert_model.ckpt")
         google_format.write(prefix, loaded.tensors | {"global_step": np.zeros([], np.int64)})
-        _record_digests(staged)
+        _record(staged, description)
         _check_copy(WeightsPath(prefix, is_pytorch=False), description, loaded, folder)
 
 
@@ -135,12 +155,12 @@ def _replacing(folder: str) -> Iterator[str]:
             staging.publish(os.path.join(staged, name), os.path.join(folder, name))
 
 
-def _record_digests(staged: str) -> None:
-    """Lists each file's digest in the settings file, so that a later change to the export can be noticed."""
+def _record(staged: str, description: Description) -> None:
+    """Adds the model's provenance to the settings file, and each file's digest, so that a later change is noticed."""
     path = os.path.join(staged, locations.SETTINGS_FILE)
     others = [name for name in _files_in(staged) if name != locations.SETTINGS_FILE]
     digests = {name: files.digest(os.path.join(staged, name)) for name in others}
-    formats.write(path, formats.read(path) | {"exported": digests})
+    formats.write(path, formats.read(path) | {provenance.KEY: vars(description.provenance), "exported": digests})
 
 
 def _earlier_export(folder: str) -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from wwm_tf.checkpoints import locations, settings
 from wwm_tf.checkpoints.options import ModelFiles, TextOptions
+from wwm_tf.checkpoints.provenance import Provenance
 from wwm_tf.checkpoints.settings import Settings
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, staging
@@ -28,6 +29,7 @@ class Description:
     vocabulary: Vocabulary | None
     settings: Settings
     head_data: Any = None  # What the head needs besides its weights, such as a tagger's lexicon.
+    provenance: Provenance = dataclasses.field(default_factory=Provenance, compare=False)
 
     def __post_init__(self) -> None:
         if self.vocabulary and (needed := self.vocabulary.largest_id + 1) > self.config.total_vocab_size:

@@ -11,7 +11,7 @@ RUN_FOLDER_PREFIX = "run_"  # With --num_runs, each run has a numbered folder.
 PRETRAINING_RESULTS = ("eval_results.txt",)
 
 # A folder that holds one of these holds a model.
-EXPORTED_WEIGHTS = ("model.tflite", "saved_model.pb")
+EXPORTED_WEIGHTS = ("model.tflite", "saved_model.pb", "model.onnx")
 WEIGHTS = ("*.index", "*.safetensors", "*model*.bin", "*.pt", "*.pth", *EXPORTED_WEIGHTS)
 _DESCRIPTION = (locations.SETTINGS_FILE, locations.GOOGLE_CONFIG_FILE, locations.VOCAB_FILE)
 _RUN_STATE = (RUN_FILE, TRAINING_DIGESTS_FILE, STATE_FILE)

@@ -1,10 +1,23 @@
 """Describes a fine-tuned head, as far as opening and converting a model need to know it."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from wwm_tf import catalog
+
+SAMPLE = "小林住在杭州。"
+
+
+@dataclasses.dataclass(frozen=True)
+class Usage:
+    """How a model card shows a model at work."""
+
+    tag: str  # The hub's name for the task, which is also that of the pipeline in transformers.
+    call: str = f'predict("{SAMPLE}")'  # On a model that wwm_tf has loaded.
+    arguments: str = f'"{SAMPLE}"'  # For the pipeline.
+    code: str = ""  # A whole program, if the pipeline does not serve.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,8 +81,17 @@ class HeadConfig:
         return True
 
     @property
+    def usage(self) -> Usage | None:
+        """It is None if the model is used as one without a head is."""
+        return Usage(re.sub("(?<=.)(?=[A-Z])", "-", self.transformers_task).lower().replace("sequence", "text"))
+
+    @property
     def bundle_script(self) -> tuple[str, str] | None:
         """The name and the code of a script that runs the head, if transformers has no pipeline for it."""
+        return None
+
+    def most_positions(self, length: int) -> int | None:
+        """Returns how many positions a device may work on at a time, if the head needs more memory than BERT."""
         return None
 
     def transformers_labels(self) -> Sequence[str]:
@@ -81,6 +103,10 @@ class HeadConfig:
 
     def pipeline_advice(self, length: int) -> list[str]:
         """Returns sentences on how to get our results from the pipeline of transformers."""
+        return []
+
+    def onnx_advice(self) -> list[str]:
+        """Returns sentences on how to get our results from the logits of an ONNX export."""
         return []
 
 

@@ -30,6 +30,11 @@ class Loaded:
     unused: list[str]  # The other tensors of the checkpoint, without its optimizer state.
 
     @property
+    def fills_masks(self) -> bool:
+        """Whether a model without a fine-tuned head has a masked-LM head that was trained."""
+        return names.MASKED_LM not in self.missing_heads and not self.has_untrained_masked_lm_head
+
+    @property
     def has_untrained_masked_lm_head(self) -> bool:
         """Whether its biases and LayerNorm have their initial values, as in the released large RoBERTa-wwm."""
         vectors = {n: t for n, t in self.tensors.items() if n.startswith(names.MASKED_LM) and t.ndim == 1}
@@ -87,6 +92,11 @@ def load(
             raise UserError(f"{origin}: {name} has shape {shape}, but the config calls for {expected}.")
         variables[name].assign(tensor)
     return Loaded(tensors, missing_heads, [name for name in unused if name not in dropped])
+
+
+def first_layers(stored: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+    """Returns the weights without those of the later layers."""
+    return {name: stored[name] for name in names.without_optimizer_state(stored) if int(_layer_of(name) or 0) < count}
 
 
 def _layer_of(name: str) -> str | None:

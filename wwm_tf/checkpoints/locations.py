@@ -87,7 +87,9 @@ class WeightsPath:
 def find_weights(path: str) -> WeightsPath:
     """Finds the weights from a folder, a TF1 prefix or any of its files, a PyTorch file, a zip, or a hub name."""
     if not (weights := _weights_at(path) or weights_in(_folder_of(path, with_weights=True))):
-        if {"saved_model", "saved_model.pb", "quantized", "model.tflite"} & set(files.names_in(path)):
+        if {"saved_model", "saved_model.pb", "quantized", "model.tflite", "onnx", "model.onnx"} & set(
+            files.names_in(path)
+        ):
             raise UserError(f"{path}: is an export for serving. Name the model that it was made from.")
         raise UserError(f"{path}: holds no checkpoint: no *.index, {SAFETENSORS_FILE} or {PYTORCH_FILE}.")
     for file in [*weights.data_files(), f"{weights.path}.index"]:

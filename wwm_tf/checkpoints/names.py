@@ -28,6 +28,7 @@ _TIED = {
 
 # A checkpoint may lack any of these parts as a whole. Each is the prefix (scope) of its tensors' names.
 POOLER, MASKED_LM, NEXT_SENTENCE = "bert/pooler/", "cls/predictions/", "cls/seq_relationship/"
+PROJECTIONS = "distillation/"  # A narrow student needs these only in order to resume, like the optimizer's state.
 _OPTIMIZER_STATE = re.compile(r"global_step|log2_loss_scale|beta[12]_power|.*/(adam_[mv]|lamb_[mv]|Adam(_1)?)")
 
 
@@ -38,8 +39,9 @@ def pretraining_heads() -> dict[str, str]:
 
 
 def heads() -> dict[str, str]:
-    """Returns the `pretraining_heads`, together with the parts of every task's head."""
-    return pretraining_heads() | {scope: name for kind in head_types() for scope, name in kind.scopes.items()}
+    """Returns the `pretraining_heads`, together with the parts of every task's head, and a student's projections."""
+    of_tasks = {scope: name for kind in head_types() for scope, name in kind.scopes.items()}
+    return pretraining_heads() | of_tasks | {PROJECTIONS: "projection to the teacher's width"}
 
 
 def fine_tuned() -> tuple[str, ...]:
@@ -54,7 +56,8 @@ def tied() -> dict[str, str]:
 def without_optimizer_state(stored: Collection[str]) -> list[str]:
     """Returns the other names. Any TF1 optimizer names its state after the variable, as in kernel/BERTAdam."""
     slots = {name for name in stored for slash in re.finditer("/", name) if name[: slash.start()] in stored}
-    return [name for name in stored if not (_OPTIMIZER_STATE.fullmatch(name) or name in slots)]
+    kept = (name for name in stored if not (_OPTIMIZER_STATE.fullmatch(name) or name in slots))
+    return [name for name in kept if not name.startswith(PROJECTIONS)]
 
 
 def to_pytorch(name: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:

@@ -12,6 +12,7 @@ from wwm_tf import startup
 from wwm_tf.checkpoints import heads, locations, names, pytorch_format
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.options import ModelFiles
+from wwm_tf.checkpoints.provenance import Provenance
 from wwm_tf.errors import UserError, some_of
 from wwm_tf.io import formats
 from wwm_tf.modeling.variant import variant_types
@@ -83,6 +84,7 @@ def open_model(
     """
     weights, name = locations.find_weights(model), name or model
     declared = Description.read(name, weights, described_by)
+    declared = dataclasses.replace(declared, provenance=Provenance.read(model, weights))
     _check_finished(weights, name, needs_head and declared.settings.head is not None)
     return StoredModel(weights, declared, needs_head)
 

@@ -19,7 +19,7 @@ from wwm_tf.io import files
 from wwm_tf.options import is_path
 
 _OUTPUT_FLAG = re.compile(r"(.*_)?(output|dump)_.*")
-_MODEL_FLAG = re.compile(r"(.*_)?(model|checkpoint(_path)?|vocab_file|config_file)")
+_MODEL_FLAG = re.compile(r"(.*_)?(model|teacher|checkpoint(_path)?|vocab_file|config_file)")
 
 
 def check(options: Any, found: Mapping[str, Iterable[str]] | None = None) -> None:
@@ -54,7 +54,8 @@ def _conflicts(output: dataclasses.Field[Any], value: str, options: Any, found: 
     names = list(map(_plain, writes.names(options) if writes else usual))
     patterns = [glob.escape(name) if is_file else os.path.join(glob.escape(_plain(value)), name) for name in names]
     for flag, path, name in _replaced(patterns, _inputs(options, found)):
-        if not (writes and writes.keeps_model and _MODEL_FLAG.fullmatch(flag) and _is_model_file(name)):
+        may_be_own = flag != "teacher" and _MODEL_FLAG.fullmatch(flag)
+        if not (writes and writes.keeps_model and may_be_own and _is_model_file(name)):
             yield f"writing there would replace {path}, which --{flag} reads"
     if is_file:  # A command that writes a folder knows which models in it are its own.
         for folder in filter(None, (_model_that_has(path, options) for path in names)):

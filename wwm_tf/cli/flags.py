@@ -21,6 +21,16 @@ def asks_for_help(arguments: Sequence[str]) -> bool:
     return not {"-h", "--help", "--helpshort", "--helpfull"}.isdisjoint(arguments)
 
 
+def value_in(arguments: Sequence[str], name: str, may_be_first: bool = False) -> str:
+    """Returns one flag's value, for a command whose other flags depend on it. It is empty if the flag is not there."""
+    found = [first for first in arguments[:1] if may_be_first and not first.startswith("-")]
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        flag, has_value, value = argument.partition("=")
+        if flag == f"--{name}":
+            found.append(value if has_value else following)
+    return found[-1] if found else ""
+
+
 def parse[Options](kind: type[Options], arguments: Sequence[str]) -> Options:
     fields, registry = options.fields_of(kind), absl_flags.FlagValues()
     for name, field in fields.items():

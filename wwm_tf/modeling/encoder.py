@@ -10,6 +10,7 @@ from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.fusion import for_tapes
 from wwm_tf.modeling.layers import ScopedLayer
 from wwm_tf.modeling.layout import CompactLayout, Layout, layout_of, round_up
+from wwm_tf.modeling.recording import record
 from wwm_tf.modeling.transformer import TransformerLayer
 
 Batch = dict[str, tf.Tensor]
@@ -52,7 +53,7 @@ class BertEncoder(ScopedLayer):
         context, last_layer = self._run(inputs, layout, -1, keys)[-1], self.transformer_layers[-1]
         queries = tf.gather(context, wanted.flatten(layout.rows_at(positions)))
         offsets = _score_offsets(inputs, layout, positions)
-        return last_layer(queries, wanted, context, layout, offsets, last_layer.draw_keys(keys), False)
+        return record(last_layer(queries, wanted, context, layout, offsets, last_layer.draw_keys(keys), False), wanted)
 
     def layout(self, is_real: tf.Tensor) -> Layout:
         return layout_of(is_real, self.execution.static_shapes)
@@ -79,9 +80,9 @@ class BertEncoder(ScopedLayer):
 
             return (for_tapes(tf.recompute_grad(compute)) if self.execution.recomputes and keys else compute)(states)
 
-        states = [tf.cast(self.embeddings(inputs, layout, keys), self.execution.precision)]
+        states = [record(tf.cast(self.embeddings(inputs, layout, keys), self.execution.precision), layout)]
         for layer in list(self.transformer_layers)[:depth]:
-            states.append(apply(layer, states[-1]))
+            states.append(record(apply(layer, states[-1]), layout))
         return states
 
 

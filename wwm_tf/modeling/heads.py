@@ -32,10 +32,12 @@ class MaskedLmHead(ScopedLayer):
 class ClassHead(ScopedLayer):
     """A linear head. Its kernel is stored as [classes, hidden], as in Google's checkpoints."""
 
-    def __init__(self, config: BertConfig, scope: str, classes: int, inputs: int | None = None) -> None:
+    def __init__(
+        self, config: BertConfig, scope: str, classes: int, inputs: int | None = None, bias: float = 0
+    ) -> None:
         super().__init__(config, scope)
         self.kernel = self.variable("output_weights", classes, inputs or config.hidden_size)
-        self.bias = self.variable("output_bias", classes)
+        self.bias = self.variable("output_bias", classes, value=bias)
 
     def call(self, states: tf.Tensor) -> tf.Tensor:
         return tf.nn.bias_add(tf.matmul(tf.cast(states, tf.float32), self.kernel, transpose_b=True), self.bias)

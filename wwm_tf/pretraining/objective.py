@@ -35,7 +35,10 @@ class PretrainingObjective:
         return counts
 
     def sums(self, batch: Batch, keys: DropoutKeys | None) -> dict[str, tf.Tensor]:
-        logits, masks = self.model(batch, keys), self.model.mask_layout(batch)
+        return self.sums_of(self.model(batch, keys), batch)
+
+    def sums_of(self, logits: dict[str, tf.Tensor], batch: Batch) -> dict[str, tf.Tensor]:
+        masks = self.model.mask_layout(batch)
         labels, weights = masks.flatten(batch["masked_lm_ids"]), masks.flatten(batch["masked_lm_weights"])
         sums = loss_and_accuracy("masked_lm", logits["masked_lm"], labels, weights)
         if self._next_sentence:

@@ -4,11 +4,12 @@ import dataclasses
 import functools
 
 from wwm_tf.checkpoints import folder_layout
+from wwm_tf.checkpoints.options import MODEL_HELP
 from wwm_tf.errors import FlagError
-from wwm_tf.options import Need, option, uncompared_option
+from wwm_tf.options import Need, given, option, uncompared_option
 from wwm_tf.pretraining import recipes
 from wwm_tf.runtime.options import MAX_BATCH
-from wwm_tf.training.options import OPTIMIZER_HELP, OPTIMIZERS, TRAINING, TrainingOptions
+from wwm_tf.training.options import OPTIMIZER_HELP, OPTIMIZERS, TEMPERATURE, TEMPERATURE_HELP, TRAINING, TrainingOptions
 
 _DEFAULT_BATCH_SIZE = 32
 _FROM_RECORDS = "This is read from the records. If you give it, it is checked against them."
@@ -48,6 +49,16 @@ class PretrainingOptions(TrainingOptions, RecipeOptions):
     do_train: bool | None = uncompared_option(None, "Train the model.")
     do_eval: bool | None = uncompared_option(None, "Score --eval_file, or else --input_file, into eval_results.txt.")
 
+    teacher: str | None = uncompared_option(
+        None,
+        "Distil this pre-trained model: also learn its predictions and hidden states. By default, the student starts "
+        f"from its layers. {MODEL_HELP}",
+        needs=TRAINING,
+    )
+    softmax_temperature: float = uncompared_option(
+        TEMPERATURE, TEMPERATURE_HELP, least=0.1, most=100, needs=given("teacher")
+    )
+
     optimizer: str | None = option(None, f"By default lamb. {OPTIMIZER_HELP}", choices=OPTIMIZERS, needs=TRAINING)
     learning_rate: float | None = option(
         None, "The peak learning rate. The default depends on the optimizer.", least=0, needs=TRAINING
@@ -73,6 +84,8 @@ class PretrainingOptions(TrainingOptions, RecipeOptions):
             raise FlagError("Pass --do_train, --do_eval or both.")
         if not self.input_file and (self.do_train or not self.eval_file):
             raise FlagError("--input_file is required.")
+        if self.teacher and not (self.num_layers or self.bert_config_file or self.init_checkpoint):
+            raise FlagError("Say how small the student is, with --num_layers, --bert_config_file or --init_checkpoint.")
 
     @property
     def actions(self) -> list[str]:

@@ -10,14 +10,16 @@ from collections.abc import Callable
 from wwm_tf.checkpoints import names
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.folder_layout import PRETRAINING_RESULTS, RUN_FILE
+from wwm_tf.checkpoints.opening import open_model
 from wwm_tf.errors import UserError
-from wwm_tf.pretraining import inputs, recipes
+from wwm_tf.pretraining import distillation, inputs, recipes
 from wwm_tf.pretraining.objective import PretrainingObjective
 from wwm_tf.pretraining.options import PretrainingOptions
 from wwm_tf.pretraining.records import batches, metadata, record_files
 from wwm_tf.pretraining.records.record_files import RecordSet
 from wwm_tf.pretraining.start import starting_point, training_hooks
 from wwm_tf.runtime.devices import Devices
+from wwm_tf.training.imitation import student_options
 from wwm_tf.training.loop import Evaluation
 from wwm_tf.training.optimizers import Schedule
 from wwm_tf.training.output_folder import OutputFolder
@@ -28,7 +30,7 @@ from wwm_tf.training.trainer import Evaluator
 _EVAL_BATCH_SIZE = 8
 # LAMB moves each tensor by the rate times its own norm, so it needs a far larger rate than Adam.
 # docs/measurements.md has the experiments that chose these rates.
-_DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 2e-5}
+_DEFAULT_LEARNING_RATES = {"lamb": 3e-4, "lamb_wwm": 3e-4, "adamw": 2e-5, "adamw_corrected": 5e-5}
 
 _log = logging.getLogger(__name__)
 
@@ -84,7 +86,12 @@ class PretrainingRun:
     def _train(self, records: RecordSet, scored: RecordSet | None) -> tuple[int, dict[str, float] | None]:
         has_pairs = records.format.next_sentence
         inputs.check_recipe(self.options, records)
-        start = starting_point(self.options, self.folder, records)
+        teacher = open_model(self.options.teacher, needs_head=False) if self.options.teacher else None
+        options = student_options(self.options, teacher.encoder_description) if teacher else self.options
+        start = starting_point(options, self.folder, records)
+        if teacher and not start.description.vocabulary:
+            described = dataclasses.replace(start.description, vocabulary=teacher.declared.vocabulary)
+            start = dataclasses.replace(start, description=described)
         # Only a TF1 script leaves checkpoints without a run.json. Its optimizer state tells which optimizer it used.
         found, recipe = None if self.folder.read_run() else start.optimizer, self.options.chosen_recipe
         optimizer = self.options.optimizer or found or (recipe.optimizer if recipe else "lamb")
@@ -121,6 +128,10 @@ class PretrainingRun:
         )
         for hooks in training_hooks():
             plan = hooks.adapted(plan, self.options, start)
+        if teacher:
+            inputs.check_fit(records, inputs.trained_on(records, teacher.encoder_description))
+            untrained = self._objective(teacher.encoder_description, records).model
+            plan = distillation.adapted(plan, teacher, untrained, options.softmax_temperature)
         step, metrics = TrainingRun(self.options, self.folder, self.devices).train(plan, start)
         if self.options.dry_run:
             return step, None

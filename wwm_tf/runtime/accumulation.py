@@ -12,9 +12,10 @@ from wwm_tf.modeling.encoder import Batch
 
 @dataclasses.dataclass(frozen=True)
 class Accumulation:
-    positions: int  # The most that one micro-batch may hold, padding included, unless `count` is given.
+    positions: int  # The most tokens that one micro-batch may hold, unless `count` is given.
     count: int | None = None
     static_shapes: bool = False
+    padding_factor: int = 1  # With its padding, a micro-batch may hold this many times `positions`.
 
     def total(
         self, compute: Callable[[Batch, tf.Tensor], Any], batch: Batch, zeros: Any, only_if_split: bool = False
@@ -24,14 +25,20 @@ class Accumulation:
         With `only_if_split`, it computes nothing, and returns `zeros`, if one micro-batch holds the whole batch.
         """
         rows, *group, length = batch["input_mask"].shape  # A group of rows has an axis of its own, and is never split.
-        lengths = tf.reduce_max(tf.reshape(tf.reduce_sum(batch["input_mask"], axis=-1), [rows, -1]), axis=1)
+        tokens = tf.reshape(tf.reduce_sum(batch["input_mask"], axis=-1), [rows, -1])
+        lengths = tf.reduce_max(tokens, axis=1)
+        group_sizes = tf.math.count_nonzero(tokens, axis=1, dtype=tf.int32)  # Without the rows that only fill up.
         # Rows of similar length go together, because attention is padded to the longest row of a micro-batch.
         order = tf.argsort(lengths, direction="DESCENDING", stable=True)
 
         def size_at(start: tf.Tensor | int) -> Any:
             if self.static_shapes or self.count:
                 return self.rows_per_micro_batch(rows, math.prod(group) * length)
-            return tf.maximum(self.positions // tf.maximum(math.prod(group) * lengths[order[start]], 1), 1)
+            waiting = order[start:]  # The sums are the sizes of all the micro-batches that could start here.
+            real = tf.cumsum(tf.reduce_sum(tf.gather(tokens, waiting), axis=1))
+            padded = tf.cumsum(tf.gather(group_sizes, waiting)) * lengths[waiting[0]]
+            fits = (real <= self.positions) & (padded <= self.padding_factor * self.positions)
+            return tf.maximum(tf.math.count_nonzero(fits, dtype=tf.int32), 1)
 
         def add_micro_batch(start: tf.Tensor, total: Any) -> tuple[tf.Tensor, Any]:
             size = size_at(start)

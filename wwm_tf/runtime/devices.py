@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.runtime.accumulation import Accumulation
 
-# The most positions that one device works on at a time, padding included. A CPU gains nothing from more.
+# The most positions that one device works on at a time. A CPU gains nothing from more.
 _POSITIONS = {"CPU": 2048, "GPU": 16384, "TPU": 16384}
 _ACTIVATION_BYTES = 4.5e9  # With this limit, BERT-large and its optimizer state still fit a device of 16 GB.
 
@@ -24,6 +25,7 @@ class Devices:
     execution: Execution = PLAIN
     assumed_replicas: int | None = None  # A dry run connects to no device, and assumes this number of replicas.
     has_xla: bool = True  # Whether this machine can compile steps. A TPU build can do so only for a real TPU.
+    most_positions: int | None = None  # A head may need a lower limit than the device's own.
 
     def __str__(self) -> str:
         where = f"the {self.kind}" if self.replicas == 1 else f"{self.replicas} {self.kind} replicas"
@@ -46,7 +48,11 @@ class Devices:
 
     @property
     def positions(self) -> int:
-        return _POSITIONS[self.kind]
+        return min(_POSITIONS[self.kind], self.most_positions or _POSITIONS[self.kind])
+
+    def for_model(self, description: Description) -> "Devices":
+        head, length = description.settings.head, description.settings.max_seq_length
+        return dataclasses.replace(self, most_positions=head.most_positions(length)) if head and length else self
 
     def bytes_per_position(self, config: BertConfig, length: int) -> int:
         """Estimates the size of the activations that are kept for the backward pass."""
@@ -67,7 +73,9 @@ class Devices:
         least, each = self.positions if self.kind == "CPU" else length, self.bytes_per_position(config, length)
         while positions * each > _ACTIVATION_BYTES and positions > least:
             positions //= 2
-        return Accumulation(positions, micro_batches, self.execution.static_shapes)
+        # On a CPU, padding costs only attention, but each further micro-batch costs a pass over all the gradients.
+        padding_factor = 2 if self.kind == "CPU" else 1
+        return Accumulation(positions, micro_batches, self.execution.static_shapes, padding_factor)
 
     def check_batch_size(self, batch_size: int, flag: str) -> None:
         if batch_size % (count := self.replicas):

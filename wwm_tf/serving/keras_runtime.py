@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf import startup
-from wwm_tf.checkpoints import loading, names
+from wwm_tf.checkpoints import loading
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.modeling import weights
 from wwm_tf.modeling.encoder import Batch
@@ -38,9 +38,9 @@ class KerasRuntime:
         self.methods = methods = Methods(description, length, lambda name: weights.value_of(self.model, name))
         self.model, loaded = loading.load_whole(methods.description, tensors, execution)
         self._loaded_names = list(loaded.tensors)
-        if names.MASKED_LM in loaded.missing_heads or loaded.has_untrained_masked_lm_head:
+        if not loaded.fills_masks:
             methods.names.remove("fill_mask")
-        devices = Devices(tf.distribute.get_strategy(), kind)
+        devices = Devices(tf.distribute.get_strategy(), kind).for_model(methods.description)
         self._predictors = {
             name: Predictor(self.computation(name), devices, methods.length, eager_batches=_BATCHES_BEFORE_TRACING)
             for name in methods.names
@@ -48,6 +48,10 @@ class KerasRuntime:
 
     def __call__(self, name: str, rows: Rows) -> Iterator[tuple[int, Outputs]]:
         return self._predictors[name].each(rows)
+
+    def trace_at_once(self) -> None:
+        for predictor in self._predictors.values():
+            predictor.eager_batches = 0
 
     def computation(self, name: str) -> Callable[[Batch], Batch]:
         if name == "embed":

@@ -14,6 +14,7 @@ from wwm_tf import catalog, startup
 from wwm_tf.checkpoints import locations, overwriting
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.opening import open_model
+from wwm_tf.checkpoints.provenance import Provenance
 from wwm_tf.errors import UserError
 from wwm_tf.io import files
 from wwm_tf.modeling.execution import Execution
@@ -67,8 +68,7 @@ class LoadedModel:
     def __fspath__(self) -> str:
         """Returns a path that holds the model as it is now, so that a loaded model can stand wherever a path can."""
         self._check_not_quantized("cannot be trained or converted")
-        is_tuned = self._checksum is not None and self._checksum != self._runtime.checksum()
-        if self._source_version and self._source_version == self._source.version() and not is_tuned:
+        if self._source_version and self._source_version == self._source.version() and not self._is_tuned():
             return self._source.path
         from wwm_tf.checkpoints import google_format
 
@@ -141,7 +141,7 @@ class LoadedModel:
         Args:
             folder: A new folder.
             format: "tensorflow" for Google's layout, "pytorch" for a bundle that transformers loads, or one of the
-                exports for serving: "saved_model" or "quantized". `load` does not open a SavedModel.
+                exports for serving: "saved_model", "quantized" or "onnx". Of those, `load` opens only the second.
 
         Example:
             model.save("bundle", format="pytorch")
@@ -149,8 +149,16 @@ class LoadedModel:
         self._check_not_quantized("cannot be saved in another format")
         startup.check_not_forked()
         overwriting.check(options := build(SaveOptions, {"output_dir": folder, "format": format}, prefix=""))
+        description = self._stored
+        if self._is_tuned() or not self._source_version:  # Then the recorded scores are not those of this model.
+            description = dataclasses.replace(description, provenance=Provenance(description.provenance.base_model))
         with startup.session():
-            _log.info("%s", saving.save(self._stored, self._runtime.tensors(), options.output_dir, options.format))
+            _log.info("%s", saving.save(description, self._runtime.tensors(), options.output_dir, options.format))
+
+    def expect_many_calls(self) -> None:
+        """Has each method traced at its next call, and not after several. It is not part of the stable interface."""
+        if not isinstance(self._runtime, quantized.QuantizedRuntime):
+            self._runtime.trace_at_once()
 
     def check_has(self, method: str) -> None:
         startup.check_not_forked()
@@ -163,6 +171,9 @@ class LoadedModel:
         elif method == "fill_mask":
             lack = "has no masked-LM head, or one that is untrained. Train one with run_pretraining.py"
         raise UserError(f"{self._methods.description.name}: {lack}. It can {' and '.join(self.methods)}.")
+
+    def _is_tuned(self) -> bool:
+        return self._checksum is not None and self._checksum != self._runtime.checksum()
 
     def _task(self) -> Task:
         startup.check_not_forked()

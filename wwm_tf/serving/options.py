@@ -2,9 +2,15 @@
 
 import dataclasses
 
-from wwm_tf.checkpoints.options import ModelFiles
+from wwm_tf import catalog
+from wwm_tf.checkpoints.options import MODEL_HELP, ModelFiles
 from wwm_tf.modeling.execution import PRECISIONS
 from wwm_tf.options import REQUIRED, option
+
+PLAIN_METHODS = {"embed": "embedding", "fill_mask": "masks", "similarity": "similarity"}  # With their results' keys.
+_HEAD_METHODS = [task.method for task in catalog.tasks().values() if task.method not in PLAIN_METHODS]
+METHODS = (*_HEAD_METHODS, *PLAIN_METHODS)  # In order of preference.
+EXPORTS = ("saved_model", "quantized", "onnx")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,6 +35,12 @@ class MethodOptions:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictionOptions(MethodOptions, LoadOptions):
+    model: str = option(REQUIRED, f"{MODEL_HELP} Or a quantised export.", positional=True)
+    task: str | None = option(None, "By default that of the model's head, or else embed.", choices=METHODS)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class SaveOptions:
     output_dir: str = option(REQUIRED, "The folder to write.")
-    format: str = option("tensorflow", "The format.", choices=["tensorflow", "pytorch", "saved_model", "quantized"])
+    format: str = option("tensorflow", "The format.", choices=["tensorflow", "pytorch", *EXPORTS])

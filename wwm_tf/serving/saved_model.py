@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from wwm_tf.serving.keras_runtime import KerasRuntime
+from wwm_tf.serving.methods import Methods
 
 
 def write(folder: str, runtime: KerasRuntime, is_for_quantizing: bool = False) -> None:
@@ -24,3 +25,15 @@ def write(folder: str, runtime: KerasRuntime, is_for_quantizing: bool = False) -
     root = tf.Module()
     root.weights = list(runtime.model.weights)
     tf.saved_model.save(root, folder, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
+
+
+def sample_code(methods: Methods) -> str:
+    """Returns a program that runs the SavedModel in its own folder."""
+    name = methods.task.method if methods.task else "embed"
+    second = "是" if methods.task and methods.processor.takes_pairs else None
+    inputs = {feature: values.tolist() for feature, values in methods.batch("好", second, truncate=True).items()}
+    return (
+        f"import tensorflow as tf\n\ninputs = {inputs}  # Token ids are lines of vocab.txt, counted from 0.\n"
+        f'model = tf.saved_model.load(".")\n'
+        f'print(model.signatures["{name}"](**{{name: tf.constant(rows, tf.int32) for name, rows in inputs.items()}}))'
+    )

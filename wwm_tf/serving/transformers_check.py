@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf import catalog
-from wwm_tf.checkpoints import conversion, loading, names, transformers_heads
+from wwm_tf.checkpoints import conversion, loading, transformers_heads
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.runtime.rows import Outputs, Rows
@@ -97,8 +97,7 @@ def _check(probe: Probe, folder: str, staged: str, description: Description, loa
 def _check_class(description: Description, loaded: loading.Loaded) -> type[PipelineCheck]:
     """Returns the fullest check that this model's bundle allows."""
     if not (head := description.settings.head):
-        has_head = names.MASKED_LM not in loaded.missing_heads and not loaded.has_untrained_masked_lm_head
-        return _MaskCheck if has_head else PipelineCheck
+        return _MaskCheck if loaded.fills_masks else PipelineCheck
     task = catalog.task_of(head)
     if not (
         task.check_class and (transformers_heads.script(description) or transformers_heads.usable_head(description))

@@ -18,6 +18,9 @@ class TaskModel(tf_keras.Model):
     """A subclass is built from a `Description` and an `Execution`. It keeps its encoder in `encoder`."""
 
     optional_scopes: tuple[str, ...] = ()  # The parts that it only keeps, so that it can predict without them.
+    # For distillation:
+    gives_vectors = False  # Whether `logits` are as wide as the encoder.
+    copied_scopes: tuple[str, ...] = ()  # The parts that come after `logits`. A student takes the teacher's.
 
     @property
     def model(self) -> tf_keras.Model:
@@ -48,3 +51,11 @@ class TaskModel(tf_keras.Model):
 
     def scored_outputs(self, batch: Batch) -> Batch:
         return self.forward(batch, None) | {"weight": self.example_weights(batch)}
+
+    def logits(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
+        """Returns the outputs that a student learns from its teacher. The batch is encoded as for prediction."""
+        return self(batch, keys)
+
+    def divergences(self, own: tf.Tensor, target: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
+        """Returns how far each row's `logits` are from the teacher's. By default, that is the squared error."""
+        return tf.reduce_sum(tf.square(own - target), axis=list(range(1, own.shape.rank)))

@@ -30,6 +30,10 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
     def read(self, file: DataFile, head: Head | None, needs_labels: bool) -> list[Example]:
         """Returns a file's examples. `head` is None for the training file, from which the head is made."""
 
+    def read_for_student(self, file: DataFile, head: Head, needs_labels: bool) -> list[Example]:
+        """Returns examples for distillation to train on. `head` is the teacher's."""
+        return self.read(file, head, needs_labels)
+
     @abc.abstractmethod
     def new_head(self, training: Sequence[Example], description: Description) -> Head:
         """Returns the head to train over the model that `description` describes."""

@@ -1,4 +1,4 @@
-"""BERT's AdamW and two forms of LAMB, which are one update rule with different settings."""
+"""Two forms of AdamW and two of LAMB, which are one update rule with different settings."""
 
 import dataclasses
 import math
@@ -30,6 +30,7 @@ RULES = {
     "lamb": UpdateRule("lamb", corrects_bias=True, scales_decayed=True, scales_undecayed=False),
     "lamb_wwm": UpdateRule("lamb", corrects_bias=False, scales_decayed=True, scales_undecayed=True),
     "adamw": UpdateRule("adam", corrects_bias=False, scales_decayed=False, scales_undecayed=False),
+    "adamw_corrected": UpdateRule("adam", corrects_bias=True, scales_decayed=False, scales_undecayed=False),
 }
 
 

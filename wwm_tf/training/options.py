@@ -12,8 +12,13 @@ from wwm_tf.io import files
 from wwm_tf.options import REQUIRED, Field, Need, Writes, is_path, option, uncompared_option
 from wwm_tf.runtime.options import DeviceOptions
 
-OPTIMIZERS = ("lamb", "lamb_wwm", "adamw")
-OPTIMIZER_HELP = "lamb is the official LAMB, lamb_wwm is the LAMB of BERT-wwm, and adamw is the AdamW of BERT."
+OPTIMIZERS = ("lamb", "lamb_wwm", "adamw", "adamw_corrected")
+OPTIMIZER_HELP = (
+    "lamb is the official LAMB, lamb_wwm is the LAMB of BERT-wwm, adamw is the AdamW of BERT, and adamw_corrected "
+    "adds Adam's bias correction to that, as in PyTorch."
+)
+TEMPERATURE = 4.0
+TEMPERATURE_HELP = "The teacher's and the student's logits are divided by this before they are compared."
 TRAINING = Need("--do_train", lambda options: options.accepts_flags_for("train"))
 _count_option = functools.partial(uncompared_option, least=1, needs=TRAINING)
 
@@ -26,6 +31,7 @@ class TrainingOptions(DeviceOptions, ModelFiles):
         writes=Writes(lambda options: options.written_names, keeps_model=True),
     )
     init_checkpoint: str | None = uncompared_option(None, f"The weights to start from. {MODEL_HELP}")
+    num_layers: int | None = _count_option(None, "Keep only this many of the model's layers, from the first one on.")
     gradient_accumulation_steps: int | None = _count_option(
         None, "The number of micro-batches in each device's batch. By default there are enough to keep memory low."
     )

@@ -20,6 +20,7 @@ from wwm_tf.checkpoints.settings import read_vocabulary
 from wwm_tf.errors import UserError
 from wwm_tf.io import files, formats, staging
 
+NO_TEACHER = "none"
 _TRAINED_CHECKPOINT = re.compile(r"model\.ckpt-\d+")
 _ADVICE = "Nothing was changed. Choose another --output_dir; to start from this model, pass it as --init_checkpoint."
 
@@ -86,7 +87,7 @@ class OutputFolder:
         """`identity` maps the flags that identify the run to their values. None matches any value."""
         run = self.read_run()
         # Pre-training runs of versions up to 0.3.0 have their rate in the schedule only.
-        recorded = {"learning_rate": run["schedule"]["peak"]} if "schedule" in run else {}
+        recorded = {"learning_rate": run["schedule"]["peak"], "teacher": NO_TEACHER} if "schedule" in run else {}
         recorded |= run.get("identity", {})
         # A setting such as the length also changes the examples' fingerprint, so it is named first.
         for flag in sorted(recorded, key=_is_fingerprint):
@@ -200,7 +201,7 @@ class OutputFolder:
 
 
 def _is_fingerprint(flag: str) -> bool:
-    return flag.endswith(("_file", "_files", "_checkpoint"))
+    return flag.endswith(("_file", "_files", "_checkpoint", "teacher"))
 
 
 def _difference(present: HeadConfig | None, wanted: HeadConfig | None) -> str:

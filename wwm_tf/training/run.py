@@ -21,7 +21,7 @@ from wwm_tf.training.loop import Evaluation, TrainingLoop
 from wwm_tf.training.objective import CoupledObjective, Objective
 from wwm_tf.training.optimizers import BertOptimizer, Schedule
 from wwm_tf.training.options import TrainingOptions
-from wwm_tf.training.output_folder import OutputFolder
+from wwm_tf.training.output_folder import NO_TEACHER, OutputFolder
 from wwm_tf.training.starting_point import StartingPoint
 from wwm_tf.training.trainer import Trainer
 
@@ -71,7 +71,7 @@ class TrainingRun:
             "train_batch_size": plan.batch_size,
             **plan.identity,
         }
-        self.folder.check_same_run(plan.description, identity)
+        self.folder.check_same_run(plan.description, {"teacher": NO_TEACHER} | identity)
         if start.is_from_output_dir:
             self._check_schedule(plan, start.step)
         scales_loss = self.devices.execution.precision == "float16"
@@ -123,7 +123,8 @@ class TrainingRun:
         schedule = dataclasses.asdict(plan.schedule)
         if earlier.get("schedule") not in (None, schedule):
             _log.info("The schedule has changed; until now it was %s.", earlier["schedule"])
-        return {**earlier, **plan.notes, "identity": {**identity, **earlier.get("identity", {})}, "schedule": schedule}
+        notes = {"base_model": start.description.provenance.base_model, **earlier, **plan.notes}
+        return {**notes, "identity": {**identity, **earlier.get("identity", {})}, "schedule": schedule}
 
     def _check_workers_agree(self, plan: TrainingPlan, identity: Mapping[str, Any]) -> None:
         """Refuses workers that differ. They would wait for each other forever, or add gradients of different data."""
@@ -138,7 +139,8 @@ class TrainingRun:
         config, length = plan.description.config, plan.description.settings.max_seq_length
         assert length
         is_coupled = isinstance(plan.objective, CoupledObjective)
-        accumulation = self.devices.accumulation(config, length, self.options.gradient_accumulation_steps, is_coupled)
+        devices = self.devices.for_model(plan.description)
+        accumulation = devices.accumulation(config, length, self.options.gradient_accumulation_steps, is_coupled)
         return Trainer(plan.objective, optimizer, dataset, accumulation, self.options.random_seed, self.devices)
 
 

@@ -45,6 +45,7 @@ class StartingPoint:
     is_from_output_dir: bool  # Whether the tensors are from the output folder, so that training resumes at their step.
     fingerprint: str | None  # The fingerprint of --init_checkpoint, if it was given.
     addition: Addition | None = None  # The parts that are in the description, but not in the tensors.
+    given: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Weights that come from elsewhere.
 
     @classmethod
     def for_training(cls, options: TrainingOptions, folder: OutputFolder, new_model: Description | None = None) -> Self:
@@ -56,7 +57,7 @@ class StartingPoint:
         initial = open_model(init_checkpoint, options, needs_head=False) if init_checkpoint else None
         if not (initial or own or options.bert_config_file):
             if new_model:
-                return cls(new_model, new_model.name, None, False, None)
+                return cls(_with_layers(new_model, options.num_layers), new_model.name, None, False, None)
             raise UserError("Pass --init_checkpoint to continue from a model, or --bert_config_file for a new model.")
         name = init_checkpoint or options.bert_config_file or folder.path
         # Google's checkpoints do not name their labels, so only a declared head can be trained further.
@@ -64,10 +65,14 @@ class StartingPoint:
         if not description.vocabulary and (path := locations.vocabulary_in(folder.path)):
             # It will be saved beside the weights, so it is checked like any other.
             description = dataclasses.replace(description, vocabulary=settings.read_vocabulary(path))
+        description = _with_layers(description, options.num_layers)
         fingerprint = initial.weights.fingerprint() if initial else None
         if own:
             return cls(description, own.path, read_tensors(own), True, fingerprint)
-        return cls(description, name, initial.tensors if initial else None, False, fingerprint)
+        tensors = initial.tensors if initial else None
+        if tensors and options.num_layers:
+            tensors = loading.first_layers(tensors, options.num_layers)
+        return cls(description, name, tensors, False, fingerprint)
 
     @classmethod
     def for_prediction(cls, options: TrainingOptions, folder: OutputFolder) -> Self:
@@ -120,12 +125,15 @@ class StartingPoint:
             self._load(model, optimizer, seed, head)
         if self.addition:
             self.addition.fill(weights.by_name(model), self.description, is_pretrained=self.tensors is not None)
+        for name, value in self.given.items():
+            weights.by_name(model)[name].assign(value)
 
     def _load(self, model: tf_keras.Model, optimizer: BertOptimizer, seed: int, head: HeadConfig | None) -> None:
         assert self.tensors is not None
         new = set(filter(self.addition.tensor_names.search, weights.by_name(model))) if self.addition else set()
         ignored = () if self.is_from_output_dir or self.description.settings.head == head else names.fine_tuned()
-        loaded = loading.load(model, self.tensors, self.name, ignored_heads=ignored, new=new)
+        ignored += () if self.is_from_output_dir else (names.PROJECTIONS,)
+        loaded = loading.load(model, self.tensors, self.name, ignored_heads=ignored, new=new | self.given.keys())
         if self.is_from_output_dir:
             state = {name: value for name, value in optimizer.state().items() if name in self.tensors}
             if missing := optimizer.state().keys() - state.keys() - {LOSS_SCALE}:  # The precision may change.
@@ -147,6 +155,14 @@ class StartingPoint:
         # Fine-tuning is expected to leave another task's head behind, so that needs no warning.
         if unused := [name for name in loaded.unused if not (head and name.startswith(tuple(names.heads())))]:
             _log.warning("Not used, because this model has no place for them: %s.", some_of(unused))
+
+
+def _with_layers(description: Description, count: int | None) -> Description:
+    if not count:
+        return description
+    if count > (present := description.config.num_hidden_layers):
+        raise UserError(f"--num_layers={count}, but {description.name} has only {present} layers.")
+    return dataclasses.replace(description, config=dataclasses.replace(description.config, num_hidden_layers=count))
 
 
 def _lies_in(checkpoint: str, folder: OutputFolder) -> bool:

@@ -11,8 +11,7 @@ Options = ComparisonOptions
 
 
 def options_for(arguments: Sequence[str]) -> type[ComparisonOptions]:
-    named = [argument.removeprefix("--task=") for argument in arguments if argument.startswith("--task=")]
-    if (task := (named[-1:] or arguments or [""])[0].lower()) in catalog.TASKS:
+    if (task := flags.value_in(arguments, "task", may_be_first=True).lower()) in catalog.TASKS:
         return of_task(task)
     if flags.asks_for_help(arguments):
         return ComparisonOptions

@@ -1,9 +1,10 @@
-"""Writes a model for serving: as a SavedModel, and quantised for LiteRT."""
+"""Writes a model for serving: as a SavedModel and quantised for LiteRT, or as ONNX."""
 
 import dataclasses
 
 from wwm_tf.checkpoints.options import MODEL_HELP, ModelFiles
 from wwm_tf.options import REQUIRED, option
+from wwm_tf.serving.options import EXPORTS
 
 USES_GPUS = False
 
@@ -14,7 +15,9 @@ class Options(ModelFiles):
     output_dir: str = option(
         REQUIRED, "A new or empty local folder. Each format goes into a subfolder.", positional=True
     )
-    format: str | None = option(None, "Write only this format.", choices=["saved_model", "quantized"])
+    format: str | None = option(
+        None, "The one format to write. By default, the first two are written.", choices=EXPORTS
+    )
 
 
 def run(options: Options) -> None:

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from wwm_tf.checkpoints.heads import HeadConfig, labels_in
+from wwm_tf.checkpoints.heads import SAMPLE, HeadConfig, Usage, labels_in
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,6 +60,12 @@ class ClassifierConfig(HeadConfig):
     @property
     def summary(self) -> str:
         return f"one of {len(self.labels):,} labels: {self.listed_labels}"
+
+    @property
+    def usage(self) -> Usage:
+        texts = f'"{SAMPLE}", "他在浙江。"' if self.takes_pairs else f'"{SAMPLE}"'
+        given = f'{{"text": "{SAMPLE}", "text_pair": "他在浙江。"}}' if self.takes_pairs else texts
+        return Usage("text-classification", f"classify({texts})", f"{given}, truncation=True, top_k=None")
 
     def as_resumed(self, saved: Self) -> Self:
         return dataclasses.replace(self, pair_truncation=saved.pair_truncation)

@@ -5,6 +5,7 @@ from typing import cast
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.modeling import divergences
 from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.encoder import Batch, BertEncoder
 from wwm_tf.modeling.execution import PLAIN, Execution
@@ -44,6 +45,9 @@ class BertClassifier(TaskModel):
     def outputs_of(self, logits: tf.Tensor) -> Batch:
         return {"probabilities": tf.nn.softmax(logits)}
 
+    def divergences(self, own: tf.Tensor, target: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
+        return divergences.of_softmax(own, target, temperature)
+
 
 class MultiLabelClassifier(BertClassifier):
     """Its loss is the mean over the labels of a sigmoid's cross-entropy, as in transformers."""
@@ -55,9 +59,14 @@ class MultiLabelClassifier(BertClassifier):
     def outputs_of(self, logits: tf.Tensor) -> Batch:
         return {"probabilities": tf.sigmoid(logits)}
 
+    def divergences(self, own: tf.Tensor, target: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
+        return tf.reduce_sum(divergences.of_sigmoid(own, target, temperature), axis=1)
+
 
 class Regressor(BertClassifier):
     """Its loss is the squared error."""
+
+    divergences = TaskModel.divergences
 
     def losses_of(self, logits: tf.Tensor, batch: Batch) -> tf.Tensor:
         return tf.square(logits[:, 0] - batch["target"])

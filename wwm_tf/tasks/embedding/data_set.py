@@ -56,6 +56,9 @@ class EmbeddingFiles(TaskFiles[Pair, Comparison, EmbeddingHead, EmbeddingOptions
             raise UserError(f"{file}: is over the limit of {limit:,} rows. Split it, or use wwm-tf predict.")
         return examples
 
+    def read_for_student(self, file: DataFile, head: EmbeddingHead, needs_labels: bool) -> list[Pair]:
+        return self.read(file, None, needs_labels)  # They are not scored, so they may be bare texts, and many.
+
     def stratum(self, example: Pair) -> str | float:
         if example.text_b is None:
             raise UserError(f"{example.origin}: has bare texts, which cannot be scored. Pass pairs as --eval_file.")

@@ -20,5 +20,9 @@ class EmbeddingHead(HeadConfig):
     loss: str = dataclasses.field(default=COSENT, compare=False)
     temperature: float = dataclasses.field(default=USUAL_TEMPERATURE, compare=False)
 
+    @property
+    def usage(self) -> None:
+        return None
+
     def pipeline_advice(self, length: int) -> list[str]:
         return ["Open the bundle with SentenceTransformer, which pools and truncates as wwm_tf does."]

@@ -21,7 +21,7 @@ _LOSSES = {COSENT: cosent.loss, IN_BATCH_NEGATIVES: in_batch_negatives.loss, SIM
 class SentenceEncoder(TaskModel):
     """It is a `CoupledObjective`. In training, an example is a group of rows with one text each."""
 
-    optional_scopes = (names.POOLER,)
+    optional_scopes, gives_vectors = (names.POOLER,), True
 
     def __init__(self, description: Description, execution: Execution = PLAIN) -> None:
         super().__init__(name="sentence_encoder")
@@ -35,6 +35,9 @@ class SentenceEncoder(TaskModel):
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
         return {"embedding": pooled(self.description, self.encoder, batch, keys)["embedding"]}
+
+    def logits(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
+        return tf.math.l2_normalize(self.forward(batch, keys)["embedding"], axis=1)
 
     def representations(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
         vectors = self.forward(ungrouped(batch, self.description.input_features), keys)["embedding"]

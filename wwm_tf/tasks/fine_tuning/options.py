@@ -97,7 +97,7 @@ class FineTuningOptions(TrainingOptions, TextOptions):
     )
     learning_rate: float | None = training_option(None, f"The peak learning rate. {_BY_TASK}", least=0)
     warmup_proportion: float = training_option(0.1, "The share of the steps that are warm-up.", least=0, most=1)
-    optimizer: str = training_option("adamw", OPTIMIZER_HELP, choices=OPTIMIZERS)
+    optimizer: str | None = training_option(None, f"{OPTIMIZER_HELP} {_BY_TASK}", choices=OPTIMIZERS)
     train_batch_size: int | None = training_option(None, f"The global batch size. {_BY_TASK}", least=1, most=MAX_BATCH)
     eval_batch_size: int | None = _batch_size_option(
         "The global batch size for evaluation. The default depends on the device.", needs=EVALUATION
@@ -125,17 +125,19 @@ class FineTuningOptions(TrainingOptions, TextOptions):
 
     @property
     def written_names(self) -> list[str]:
-        trains = "train" in self.actions  # Training further removes all the results of the earlier model.
-        splits = [split for split in SPLITS[1:] if trains or split in self.actions]
-        names = [name for split in splits for name in self.result_names(split)]
-        if trains:
-            names += folder_layout.written_by_training()
-        return [*names, *self.names_for_several_runs] if trains and self.num_runs > 1 else names
+        if "train" not in self.actions:
+            return [name for split in self.actions for name in self.result_names(split)]
+        return self.names_for_several_runs if self.num_runs > 1 else self._names_for_one_run
+
+    @property
+    def _names_for_one_run(self) -> list[str]:
+        """Training further removes all the results of the earlier model."""
+        return [*self.result_names("eval"), *self.result_names("predict"), *folder_layout.written_by_training()]
 
     @property
     def names_for_several_runs(self) -> list[str]:
         """Returns glob patterns for what --num_runs writes in its folder."""
-        names = [*self.result_names("eval"), *self.result_names("predict"), *folder_layout.written_by_training()]
+        names = self._names_for_one_run
         of_runs = (f"{folder_layout.RUN_FOLDER_PREFIX}[0-9]*/{name}" for name in (*names, RUN_SCORES_FILE))
         return [*names, *of_runs, folder_layout.RUNS_TABLE_FILE]
 

@@ -24,11 +24,13 @@ from wwm_tf.readers.unknown_text import refuse_mostly_unknown
 from wwm_tf.runtime import shuffling
 from wwm_tf.runtime.devices import Devices
 from wwm_tf.runtime.predictor import Predictor
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.tasks import overlap
 from wwm_tf.tasks.fine_tuning import dev_split, lengths
 from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
 from wwm_tf.tasks.fine_tuning.scoring import Result, Scorer
 from wwm_tf.tasks.model import TaskModel
+from wwm_tf.tasks.recipe import Recipe
 from wwm_tf.tasks.task import Task
 from wwm_tf.tasks.task_files import TaskFiles
 from wwm_tf.training.loop import Evaluation
@@ -63,7 +65,7 @@ class FineTuningRun:
         """Writes, and returns, the results for "eval" and "predict"."""
         for flag in ("eval_batch_size", "predict_batch_size"):
             self.devices.check_batch_size(getattr(self.options, flag) or 0, flag)
-        training = self.data.read(self.splits["train"], None, needs_labels=True) if "train" in self.splits else []
+        training = self._read_training() if "train" in self.splits else []
         start, description = self._start_training(training) if training else self._start_predicting()
         description = description.with_text_options(self.options)
         description = description.with_settings(
@@ -74,22 +76,21 @@ class FineTuningRun:
         training, examples = self._examples(training, head)
         for split, file in self.splits.items():
             refuse_mostly_unknown(file, map(overlap.main_text, examples.get(split, training)), description.tokenizer())
-        trained_on = np.unique(overlap.digests(training)) if training else overlap.training_digests(start.name)
+        trained_on = self._digests(training) if training else overlap.training_digests(start.name)
         with self.devices.strategy.scope():
             model = self.task.model(description, self.devices.execution)
             processor = self.task.processor(description, functools.partial(weights.value_of, model))
             self.data.configure(processor)
-            scorers = {}
+            scorers, devices = {}, self.devices.for_model(description)
             for split, read in examples.items():
                 batch_size = getattr(self.options, f"{split}_batch_size")
-                predictor = Predictor(model.scored_outputs, self.devices, processor.max_length, batch_size)
+                predictor = Predictor(model.scored_outputs, devices, processor.max_length, batch_size)
                 part = "the dev part of " if split == "eval" and self.options.eval_fraction else ""
                 scorers[split] = Scorer(
                     self.data, processor, predictor, read, f"{part}{self.splits[split]}", trained_on
                 )
             if training:
-                plan = self._plan(processor, model, training, trained_on, scorers.get("eval"))
-                TrainingRun(self.options, self.folder, self.devices).train(plan, start)
+                self._train(self._plan(processor, model, training, trained_on, scorers.get("eval")), start)
             if self.options.dry_run:
                 return {}
             step, results = 0, {}
@@ -102,9 +103,30 @@ class FineTuningRun:
             for split, scorer in scorers.items():
                 results[split] = scorer.result(step, head if split == "predict" else None)
                 results[split].write(self.folder, split)
+            self._finish(model, processor, training, scorers.get("eval"))
         if "eval" in results and start.is_from_output_dir and self.devices.is_chief:
             self._save_scored_settings(os.path.dirname(start.name), head)
         return results
+
+    # Distillation is a subclass, which replaces the next methods and extends some of the later ones.
+
+    def _read_training(self) -> list[Any]:
+        return self.data.read(self.splits["train"], None, needs_labels=True)
+
+    def _digests(self, training: Sequence[Any]) -> np.ndarray:
+        return np.unique(overlap.digests(training))
+
+    def _recipe(self, description: Description) -> Recipe:
+        return self.data.recipe(description)
+
+    def _training_rows(self, processor: Any, training: Sequence[Any]) -> Rows:
+        return processor.encode(training, for_training=True)[0]
+
+    def _train(self, plan: TrainingPlan, start: StartingPoint) -> None:
+        TrainingRun(self.options, self.folder, self.devices).train(plan, start)
+
+    def _finish(self, model: TaskModel, processor: Any, training: Sequence[Any], dev: Scorer | None) -> None:
+        """Is called when the model has the weights of the best checkpoint, and its results are written."""
 
     def _examples(self, training: list[Any], head: Any) -> tuple[list[Any], dict[str, list[Any]]]:
         """Returns the examples that are left for training, and those of "eval" and "predict"."""
@@ -163,19 +185,21 @@ class FineTuningRun:
     def _plan(
         self, processor: Any, model: TaskModel, training: Sequence[Any], digests: np.ndarray, dev: Scorer | None
     ) -> TrainingPlan:
-        options, description, recipe = self.options, processor.description, self.data.recipe(processor.description)
-        rows, _ = processor.encode(training, for_training=True)
-        if not rows:
+        options, description, recipe = self.options, processor.description, self._recipe(processor.description)
+        if not (rows := self._training_rows(processor, training)):
             raise UserError(f"{self.splits['train']}: none of its examples can be trained on.")
         batch_size = options.train_batch_size or recipe.train_batch_size
         epochs = options.num_train_epochs or recipe.num_train_epochs
         epoch_ends = _epoch_ends(len(rows), batch_size, epochs)
         rate = recipe.learning_rate if options.learning_rate is None else options.learning_rate
+        # A resumed run keeps its optimizer, even if the default has changed since it began.
+        earlier = self.folder.read_run().get("identity", {}) if self.folder.checkpoint_to_resume() else None
+        optimizer = options.optimizer or (recipe.optimizer if earlier is None else earlier.get("optimizer", "adamw"))
         schedule = Schedule(rate, int(epoch_ends[-1] * options.warmup_proportion), epoch_ends[-1])
         _log.info(
             f"{schedule.total_steps:,} steps of {batch_size} rows: {epochs:g} epochs of {len(rows):,} rows from "
             f"{len(training):,} examples, at length {processor.max_length}, on {self.devices}.\n"
-            f"Optimizer {options.optimizer}, learning rate {rate:g}, {schedule.warmup_steps:,} steps of warm-up."
+            f"Optimizer {optimizer}, learning rate {rate:g}, {schedule.warmup_steps:,} steps of warm-up."
         )
         if not dev:
             _log.info("There is no --eval_file or --eval_fraction, so the last checkpoint will be the model.")
@@ -193,7 +217,7 @@ class FineTuningRun:
             description,
             functools.partial(shuffling.training_batches, rows),
             batch_size,
-            options.optimizer,
+            optimizer,
             schedule,
             identity=identity,
             length_flag="num_train_epochs",

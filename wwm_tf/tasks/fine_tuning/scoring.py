@@ -62,7 +62,7 @@ class Scorer:
 
     def __post_init__(self) -> None:
         self._results: dict[int, Result] = {}  # They are kept by step, so that the best epoch is not scored twice.
-        self.rows, self._decode = self.processor.encode(self.examples)
+        self.rows, self.decode = self.processor.encode(self.examples)
         self._shared_examples = overlap.count(self.training_digests, self.examples)
         self.remark = overlap.remark(self.path, self._shared_examples, len(self.examples))
 
@@ -74,7 +74,7 @@ class Scorer:
     def result(self, step: int, head: Any = None) -> Result:
         """Returns the scores. With a `head`, the result has the files of predictions instead of the losses."""
         if step not in self._results:
-            predictions = self._decode(outputs := self.predictor(self.rows))
+            predictions = self.decode(outputs := self.predictor(self.rows))
             scores = self.data.score(self.examples, predictions) or Scores({}, "")
             metrics = scores.metrics if head else scores.metrics | self._losses(outputs)
             files: Any = partial(self.data.prediction_files, self.examples, predictions, head) if head else dict

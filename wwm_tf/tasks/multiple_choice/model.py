@@ -36,7 +36,12 @@ class BertChooser(TaskModel):
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
         is_choice = batch["input_mask"][:, :, 0] > 0  # A question with fewer choices is filled up with empty rows.
-        logits = tf.reshape(self(ungrouped(batch, self.features), keys), tf.shape(is_choice))
+        if self.encoder.execution.static_shapes:
+            logits = tf.reshape(self(ungrouped(batch, self.features), keys), tf.shape(is_choice))
+        else:  # Otherwise one question with many choices would slow down every step.
+            places = tf.where(is_choice)
+            rows = {name: tf.gather_nd(batch[name], places) for name in self.features}
+            logits = tf.scatter_nd(places, self(rows, keys), tf.shape(is_choice, tf.int64))
         log_probabilities = tf.nn.log_softmax(tf.where(is_choice, logits, _LEFT_OUT))
         losses = -tf.reduce_sum(tf.where(batch["is_answer"] > 0, log_probabilities, 0.0), axis=1)
         return {"loss": losses, "logits": logits}

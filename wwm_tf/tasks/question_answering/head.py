@@ -5,7 +5,7 @@ import importlib.resources
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from wwm_tf.checkpoints.heads import HeadConfig
+from wwm_tf.checkpoints.heads import SAMPLE, HeadConfig, Usage
 
 _BIAS = "cls/squad/output_bias"
 
@@ -37,6 +37,12 @@ class AnswerHeadConfig(HeadConfig):
     @property
     def obstacle(self) -> str | None:
         return "transformers has no class that answers yes or no" if self.says_yes_or_no else None
+
+    @property
+    def usage(self) -> Usage:
+        given = f'"小林住在哪里？", "{SAMPLE}"'
+        code = f'from answer import QuestionAnswerer\n\nprint(QuestionAnswerer(".")({given}))'
+        return Usage("question-answering", f"answer({given})", code=code)
 
     @property
     def bundle_script(self) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from typing import cast
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.modeling import divergences
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch, BertEncoder, is_among
 from wwm_tf.modeling.execution import PLAIN, Execution
@@ -34,15 +35,18 @@ class BertForAnswers(TaskModel):
         return tf.cast(batch["has_target"], tf.float32)
 
     def forward(self, batch: Batch, keys: DropoutKeys | None) -> Batch:
-        scores, positions = self._scores(batch, keys), tf.stack([batch["start_positions"], batch["end_positions"]], 1)
+        scores, positions = self.logits(batch, keys), tf.stack([batch["start_positions"], batch["end_positions"]], 1)
         targets = tf.one_hot(positions, tf.shape(scores)[1], axis=1)
         losses = -tf.reduce_sum(targets * scores, axis=[1, 2]) / 2
         return {"loss": losses * self.example_weights(batch), "scores": scores}
 
     def predictions(self, batch: Batch) -> Batch:
-        return {"scores": self._scores(batch, None)}
+        return {"scores": self.logits(batch, None)}
 
-    def _scores(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
+    def divergences(self, own: tf.Tensor, target: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
+        return tf.reduce_mean(divergences.of_softmax(own, target, temperature, axis=1), axis=1)
+
+    def logits(self, batch: Batch, keys: DropoutKeys | None) -> tf.Tensor:
         """Returns the log-probabilities of the starts and of the ends, [batch, length, 2]."""
         logits = self(batch, keys)
         position = tf.range(tf.shape(logits)[1])

@@ -18,7 +18,7 @@ from wwm_tf.tasks.tagging.characters import TaggedCharacters
 from wwm_tf.tasks.tagging.head import LexiconConfig, PointerConfig, TaggerConfig
 from wwm_tf.tasks.tagging.lexicon import building
 from wwm_tf.tasks.tagging.lexicon.words import Lexicon
-from wwm_tf.tasks.tagging.options import MULTIPLIERS_OVER_BERT, WITHOUT_BERT, TaggingOptions
+from wwm_tf.tasks.tagging.options import MULTIPLIERS_OVER_BERT, POINTER_MULTIPLIERS, WITHOUT_BERT, TaggingOptions
 from wwm_tf.tasks.tagging.pointer import choice as pointer
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.tasks.tagging.sentence_processor import with_texts
@@ -179,6 +179,8 @@ class TaggingFiles(TaskFiles[TaggedSentence, list[Entity], TaggerConfig, Tagging
             raise _no_effect("crf_lr_multiplier", f"a {head.head} head has no CRF")
         if rnn is not None and not head.has_own_layers:
             raise _no_effect("rnn_lr_multiplier", f"a {head.head} head has no recurrent layer")
+        if isinstance(head, PointerConfig):
+            return POINTER_MULTIPLIERS
         given = {"crf/": crf, "rnn/": rnn, "lexicon/": rnn}
         defaults = MULTIPLIERS_OVER_BERT if description.config.is_bert else {}
         return defaults | {scope: factor for scope, factor in given.items() if factor is not None}

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-from wwm_tf.checkpoints.heads import HeadConfig, labels_in
+from wwm_tf.checkpoints.heads import SAMPLE, HeadConfig, Usage, labels_in
 from wwm_tf.errors import UserError
 from wwm_tf.tasks.tagging.lexicon import LEXICON_FILES
 from wwm_tf.text.tags import TagSet, standard_tags
@@ -15,6 +15,7 @@ LEXICON_ENCODERS = {"lattice": 100, "wc_lstm": 100, "multi_digraph": 300, "cgn":
 WORD_STRATEGIES = ("longest", "shortest", "mean", "attention")
 MATCH_FEATURES = ("match_starts", "match_sizes", "match_words", "match_gazetteers", "match_counts")
 _OWN_SCOPES = {"crf/": "CRF", "rnn/": "recurrent layer", "lexicon/": "encoder for this lexicon"}
+_MAX_SPAN_SCORES = 2**26  # They take 256 MB, and the loss needs several such tensors.
 _TO_BIO = str.maketrans("SME", "BII")
 
 
@@ -106,6 +107,10 @@ class TaggerConfig(HeadConfig):
         return None
 
     @property
+    def usage(self) -> Usage:
+        return Usage("token-classification", f'tag("{SAMPLE}")', f'"{SAMPLE}", aggregation_strategy="simple"')
+
+    @property
     def can_be_quantized(self) -> bool:
         return not self.has_own_layers
 
@@ -117,6 +122,12 @@ class TaggerConfig(HeadConfig):
     def bundle_length(self, trained_length: int | None, positions: int) -> int:
         """We read a long text in windows, but the pipeline drops what is past this length, entities included."""
         return (self.tags_tokens and trained_length) or positions
+
+    def onnx_advice(self) -> list[str]:
+        advice = (
+            "The logits score each token's tags. They lack the CRF, without which a weak tagger loses much of its F1."
+        )
+        return [advice] if self.has_crf else []
 
     def pipeline_advice(self, length: int) -> list[str]:
         advice = [
@@ -149,3 +160,6 @@ class PointerConfig(TaggerConfig):
     @property
     def obstacle(self) -> str:
         return "transformers has no class for a global_pointer head"
+
+    def most_positions(self, length: int) -> int:
+        return max(_MAX_SPAN_SCORES // (len(self.labels) * length), length)

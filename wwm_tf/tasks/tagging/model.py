@@ -5,7 +5,7 @@ from typing import cast
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
-from wwm_tf.modeling import weights
+from wwm_tf.modeling import divergences, weights
 from wwm_tf.modeling.config import BertConfig
 from wwm_tf.modeling.dropout import DropoutKeys, dropout, dropped
 from wwm_tf.modeling.encoder import Batch, BertEncoder
@@ -60,6 +60,8 @@ class Bigrams(ScopedLayer):
 
 
 class Tagger(TaskModel):
+    copied_scopes = ("crf/",)
+
     def __init__(self, description: Description, execution: Execution = PLAIN) -> None:
         super().__init__(name="tagger")
         config, head = description.config, cast(TaggerConfig, description.settings.head)
@@ -131,6 +133,13 @@ class Tagger(TaskModel):
         emissions, lengths = self(batch), character_states.counts(batch)
         tags = self.crf.chain().best_paths(emissions, lengths)[0] if self.crf else tf.argmax(emissions, -1, tf.int32)
         return {"emissions": emissions, "tag_ids": tags * tf.sequence_mask(lengths, tf.shape(tags)[1], tf.int32)}
+
+    def divergences(self, own: tf.Tensor, target: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
+        lengths = character_states.counts(batch)
+        each = divergences.of_softmax(own, target, temperature) * tf.sequence_mask(
+            lengths, tf.shape(own)[1], tf.float32
+        )
+        return tf.reduce_sum(each, axis=1) / tf.cast(tf.maximum(lengths, 1), tf.float32)
 
     def initial_deviation(self, variable: tf.Variable) -> float | None:
         """A lexicon encoder's layers are 20 to 1,500 wide, so their initial deviation depends on their width."""

@@ -7,7 +7,7 @@ from wwm_tf.errors import FlagError
 from wwm_tf.options import Need, given, uncompared_option
 from wwm_tf.tasks.fine_tuning.options import FineTuningOptions, training_option
 from wwm_tf.tasks.recipe import Recipe
-from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, TAGGERS, WORD_STRATEGIES
+from wwm_tf.tasks.tagging.head import LEXICON_ENCODERS, TAGGERS, WORD_STRATEGIES, PointerConfig
 from wwm_tf.tasks.tagging.sentence_format import SentenceFormat
 from wwm_tf.training.options import TRAINING
 
@@ -36,7 +36,8 @@ PRESETS = {  # Small data sets take smaller batches.
 }
 
 # New layers over BERT would hardly learn at BERT's own learning rate. The keys are prefixes of tensor names.
-MULTIPLIERS_OVER_BERT = {"crf/": 100.0, "rnn/": 30.0, "lexicon/": 30.0, "pointer/": 10.0}
+MULTIPLIERS_OVER_BERT = {"crf/": 100.0, "rnn/": 30.0, "lexicon/": 30.0}
+POINTER_MULTIPLIERS = dict.fromkeys(PointerConfig.scopes, 30.0)
 _WC_LSTM = Need("--lexicon_encoder=wc_lstm", lambda options: options.lexicon_encoder == "wc_lstm")
 _size_option = functools.partial(uncompared_option, None, least=1, most=8192, needs=TRAINING)
 

@@ -48,7 +48,8 @@ class ExBertTraining(TrainingHooks):
         is_extended = bool(start.description.variant(ExBert))
         if options.train_extension_only and not is_extended:
             raise UserError(f"--train_extension_only: {start.name} has no extension. Add one with --recipe=exbert.")
-        is_frozen = is_extended and options.train_extension_only is not False
+        wish = options.train_extension_only  # A student has lost layers, so by default all of it must learn.
+        is_frozen = is_extended and (not options.teacher if wish is None else wish)
         if is_frozen and start.tensors is None:
             raise UserError("A base model with random weights must be trained too. Pass --notrain_extension_only.")
         if is_frozen:

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
+from wwm_tf.modeling import divergences
 from wwm_tf.modeling.dropout import DropoutKeys, dropped
 from wwm_tf.modeling.encoder import Batch, BertEncoder
 from wwm_tf.modeling.execution import PLAIN, Execution
@@ -18,6 +19,9 @@ from wwm_tf.tasks.tagging.head import PointerConfig
 KEY_SIZE = 64
 _FREQUENCIES = (10_000 ** -np.linspace(0, 1, KEY_SIZE // 2, endpoint=False)).astype(np.float32)
 _NO_SPAN = -1e9
+# Nearly all spans are no entity, so the scores start well below zero. The types differ only through the edge scores,
+# which two layers of BERT's usual deviation would keep too small for a short run.
+_EDGE_BIAS, _EDGE_DEVIATION = -3.0, 0.2
 
 
 class GlobalPointer(TaskModel):
@@ -26,7 +30,7 @@ class GlobalPointer(TaskModel):
         config, self._head = description.config, cast(PointerConfig, description.settings.head)
         self.encoder, self._types = BertEncoder(config, execution), len(self._head.labels)
         self.projection = Dense(config, "pointer/dense", config.hidden_size, 2 * KEY_SIZE)
-        self.edges = ClassHead(config, "", 2 * self._types, 2 * KEY_SIZE)  # A start and an end score for each type.
+        self.edges = ClassHead(config, "", 2 * self._types, 2 * KEY_SIZE, _EDGE_BIAS)  # A start and an end for a type.
         self.built = True
 
     def call(self, inputs: Batch, keys: DropoutKeys | None = None) -> tf.Tensor:
@@ -41,6 +45,9 @@ class GlobalPointer(TaskModel):
         starts, ends = tf.split(tf.transpose(self.edges(projected), [0, 2, 1]), 2, axis=1)  # [batch, types, length]
         shared = tf.expand_dims(tf.where(is_span, products, _NO_SPAN), 1)
         return shared + tf.expand_dims(starts, 3) + tf.expand_dims(ends, 2)
+
+    def initial_deviation(self, variable: tf.Variable) -> float | None:
+        return _EDGE_DEVIATION if variable is self.edges.kernel else None
 
     def example_weights(self, batch: Batch) -> tf.Tensor:
         return tf.cast(character_states.counts(batch) > 0, tf.float32)
@@ -59,6 +66,11 @@ class GlobalPointer(TaskModel):
 
     def exported(self, batch: Batch) -> Batch:
         return {"span_scores": self(batch)}
+
+    def divergences(self, own: tf.Tensor, target: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
+        """As for tags, it is the mean over the characters. What is no span has the same score in both models."""
+        total = tf.reduce_sum(divergences.of_sigmoid(own, target, temperature), axis=[1, 2, 3])
+        return total / tf.cast(tf.maximum(character_states.counts(batch), 1), tf.float32)
 
     def _best(self, scores: tf.Tensor) -> Batch:
         """Returns the best spans from each first character, because all the scores of a file would fill the memory.

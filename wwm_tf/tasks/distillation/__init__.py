@@ -1,0 +1,1 @@
+"""Trains a small student to compute what a fine-tuned teacher does, for any task."""
