@@ -80,6 +80,7 @@ assert "ScaledEmbeddings" in str(model._runtime.model.encoder.embeddings.steps)
 model.save("bundle", "pytorch")
 assert abs(wwm_tf.load("bundle").predict(rows[0]["text"]).rating - rows[0]["label"]) < 0.5
 assert main.run(["run_rating", "--init_checkpoint=out", "--eval_file=out/predictions.jsonl", "--output_dir=o"]) == 0
+assert wwm_tf.distill("out", train=rows, num_layers=1, output_dir="small").predict(rows[0]["text"]).rating > 3
 assert main.run(["predict", "bundle", "out/predictions.jsonl"]) == main.run(["--help"]) == 0
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)

@@ -1,14 +1,17 @@
 """Runs the code of the docs as written, for a step or two, on a tiny stand-in for the hub's model."""
 
+import asyncio
 import json
 import os
 import re
 import shlex
 import shutil
+import urllib.request
 
 import examples
 import numpy as np
 import pytest
+import uvicorn
 from helpers import ROOT, demo_corpus, write_json, write_lines
 
 import wwm_tf
@@ -29,9 +32,11 @@ PAGES_NOT_RUN = {"devices.md", "measurements.md", "architecture.md"}
 PAGES_WITHOUT_CODE = {"install.md", "safeguards.md"}
 PAGES = sorted({page.name for page in ALL_PAGES} - PAGES_NOT_RUN - PAGES_WITHOUT_CODE - {"tutorial.md"})
 VOCAB_SIZE = 2000
+WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 SHORT_PRETRAINING = {"num_train_steps": 1, "train_batch_size": 2}
 SHORT_FINE_TUNING = {"num_train_epochs": 0.01}
 SWAPS = {"--num_runs=10": "--num_runs=2", "num_runs=5": "num_runs=1", "2e-5,5e-5": "2e-5", "2e-5, 5e-5": "2e-5"}
+SWAPS |= {"--num_layers=3": "--num_layers=1", "--port=8000 &": "--port=0"}
 SWAPS |= {"NotoSansCJK-Regular.ttc,ukai.ttc,uming.ttc": "a.npy,a.npy,a.npy"}
 
 
@@ -84,6 +89,22 @@ def shortened(function, values):
     return lambda *arguments, **keywords: function(*arguments, **keywords | values)
 
 
+def curl_while_serving(serve, curl):
+    """Sends the request of a curl command to the server that the other command starts."""
+    _, url, _, body = curl
+    answers = []
+
+    async def ask_once(server):
+        port = server.servers[0].sockets[0].getsockname()[1]
+        request = urllib.request.Request(url.replace(":8000/", f":{port}/"), body.encode())
+        answers.append(await asyncio.to_thread(lambda: json.load(WITHOUT_PROXY.open(request, timeout=60))))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(uvicorn.Server, "main_loop", ask_once)
+        assert main.run(serve[1:]) == 0
+    assert len([result["label"] for result in answers[0]["results"]]) == len(json.loads(body)["inputs"])
+
+
 def follow(page):
     """Runs the page's code, and returns how many commands and blocks of Python it had."""
     names, count = {}, 0
@@ -94,10 +115,14 @@ def follow(page):
             exec(block, names)
             count += 1
             continue
-        for words in (shlex.split(line, comments=True) for line in block.replace("\\\n", "").splitlines()):
+        lines = (shlex.split(line, comments=True) for line in block.replace("\\\n", "").splitlines())
+        for words in lines:
             if words[:1] == ["echo"]:
                 words = [*words[3:], "--input_file=" + write_lines("piped", words[1:2])]
-            if words[:1] in (["python"], ["wwm-tf"]):
+            if words[:2] == ["wwm-tf", "serve"]:
+                curl_while_serving(words, next(lines))
+                count += 1
+            elif words[:1] in (["python"], ["wwm-tf"]):
                 assert words[0] == "wwm-tf" or (ROOT / words[1]).exists()
                 command, arguments = words[1].removesuffix(".py"), words[2:]
                 assert main.run([command, *arguments, *shortening_flags(command, arguments)]) == 0, words

@@ -66,7 +66,9 @@ def test_each_layer_of_the_student_learns_from_an_evenly_spaced_one():
 
     errors = np.square(states_of(models[0].encoder) - states_of(models[1].encoder)[[0, 2, 4]]).mean(axis=3)
     expected = ((errors * is_real).sum(axis=2) / is_real.sum(axis=1)).sum()
-    assert float(DistillationObjective(*models, 4).sums(batch, None)["hidden_loss"]) == pytest.approx(expected, rel=1e-4)
+    assert float(DistillationObjective(*models, 4).sums(batch, None)["hidden_loss"]) == pytest.approx(
+        expected, rel=1e-4
+    )
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[2]
 SAMPLES = ROOT / "tests/released/0.3.0"
 MODEL = SAMPLES / "pretraining"
 TRAIN = ["run_pretraining", "--do_train", f"--input_file={MODEL}/records", f"--init_checkpoint={MODEL}"]
-NEEDS_PYTORCH = re.compile(r"^(import|from) (torch|transformers)\b", re.MULTILINE)  # A TPU host has neither.
+# A TPU host has none of the extras.
+NEEDS_AN_EXTRA = re.compile(r"^(import|from) (torch|transformers|fastapi|uvicorn)\b", re.MULTILINE)
 TPU = ["--use_tpu", "--tpu_name=local"]
 # TensorFlow's C++ code prints the first as it opens the library, and the second if it then leaves the TPU alone.
 LOOKS_FOR_THE_TPU, LEAVES_THE_TPU = "Libtpu path is", "TPU_LOAD_LIBRARY=0, not loading libtpu"
@@ -57,7 +58,7 @@ def test_there_is_no_second_tensorflow(python):
 
 def test_every_module_can_be_imported_on_this_python(python):
     """Before Python 3.14, an annotation is evaluated where it stands."""
-    paths = [path for path in ROOT.glob("wwm_tf/**/[!_]*.py") if not NEEDS_PYTORCH.search(path.read_text("utf-8"))]
+    paths = [path for path in ROOT.glob("wwm_tf/**/[!_]*.py") if not NEEDS_AN_EXTRA.search(path.read_text("utf-8"))]
     modules = ", ".join(".".join(path.relative_to(ROOT).with_suffix("").parts) for path in paths)
     result = python("-c", f"import {modules}", TPU_LOAD_LIBRARY="0")
     assert result.returncode == 0, result.stderr

@@ -5,6 +5,7 @@ Variables are built, saved and restored for real. Each step is traced but cannot
 
 import functools
 import gc
+import json
 import re
 import shutil
 import types
@@ -208,3 +209,19 @@ def test_fine_tuning(traced, runner, model, options):
     assert main.run([runner, *TPU, *files, *start, *sizes, *options]) == 0
     assert_all_on_the_tpu(traced, {"train", "predict"})
     assert Path("out/eval_results.txt").exists()
+
+
+@pytest.mark.parametrize("runner", ["run_classifier", "run_squad", "run_ner"])
+def test_distillation(traced, runner):
+    train = shutil.copy(next((SAMPLES / runner).glob("train.*")), ".")
+    config = json.loads((SAMPLES / runner / "bert_config.json").read_text())
+    Path("narrow.json").write_text(json.dumps(config | {"hidden_size": config["num_attention_heads"]}))
+    options = [f"--train_file={train}", "--bert_config_file=narrow.json", "--train_batch_size=4"]
+    assert main.run(["distill", str(SAMPLES / runner), *TPU, *options, "--num_train_epochs=1"]) == 0
+    assert_all_on_the_tpu(traced, {"train", "predict"})
+
+
+def test_distillation_on_plain_text(traced):
+    line = ["run_pretraining", "--do_train", *TPU, "--train_batch_size=4", "--num_train_steps=5", "--num_layers=1"]
+    assert main.run([*line, f"--input_file={SAMPLES}/pretraining/records", f"--teacher={SAMPLES}/pretraining"]) == 0
+    assert_all_on_the_tpu(traced, {"train"})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import tensorflow as tf
 import tf_keras
 
@@ -37,6 +38,9 @@ class TaskModel(tf_keras.Model):
     def exported(self, batch: Batch) -> Batch:
         """Returns the outputs of the SavedModel's signature."""
         return self.predictions(batch)
+
+    def fit_bias(self, sample: dict[str, np.ndarray]) -> None:
+        """Sets where a new head starts, from a batch of training examples. A head that is loaded replaces that."""
 
     def example_weights(self, batch: Batch) -> tf.Tensor:
         """Returns the weight of each example's loss. The empty example that fills up a batch has weight zero."""

@@ -68,7 +68,8 @@ def test_a_rank_counts_the_distinct_wrong_texts_that_are_ahead(seed, monkeypatch
     places[::2, 2] = retrieval.NO_TEXT
     expected = []
     for query, match, _ in places:
-        wrong = {*places[:, 1:].ravel()} - {retrieval.NO_TEXT, query, *places[places[:, 0] == query, 1]}
+        matches = (*places[places[:, 0] == query, 1], *places[places[:, 1] == query, 0])
+        wrong = {*places[:, 1:].ravel()} - {retrieval.NO_TEXT, query, *matches}
         expected.append(1 + sum(vectors[query] @ (vectors[other] - vectors[match]) > 0 for other in wrong))
     assert retrieval.ranks(vectors, places) == expected
 

@@ -23,9 +23,12 @@ def serve(options: PredictionOptions, host: str, port: int) -> None:
     key = os.environ.get(KEY_VARIABLE, "").strip()
     if not (key or is_loopback(host)):
         raise UserError(f"--host={host} lets other machines use the model. Set an API key in {KEY_VARIABLE} first.")
-    with _bound(host, port) as listener:  # A port that is in use is reported before the wait for the model.
+    # A port that is in use is reported before the wait for the model.
+    with _bound(host, port) as listener, contextlib.ExitStack() as cleanup:
         method = JsonMethod.of(model := Model(options.model, options), options)
-        logging.getLogger("wwm_tf.readers").setLevel(logging.ERROR)  # They would report on every request.
+        readers = logging.getLogger("wwm_tf.readers")
+        cleanup.callback(readers.setLevel, readers.level)
+        readers.setLevel(logging.ERROR)  # They would report on every request.
         _warm_up(model, method)
         # The access log is off, because a URL's query could hold a text.
         config = uvicorn.Config(application(model, method, key), access_log=False, log_level="warning", lifespan="off")

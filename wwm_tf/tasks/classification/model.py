@@ -1,7 +1,12 @@
-"""The encoder with a head that reads a whole input, and the loss for each kind of label."""
+"""The encoder with a head that reads a whole input, and the loss for each kind of label.
+
+A new head for scores or for several labels starts at the training file's mean. From zero, the first steps would push
+all examples the same way, and the encoder can then collapse into giving one output for every text.
+"""
 
 from typing import cast
 
+import numpy as np
 import tensorflow as tf
 
 from wwm_tf.checkpoints.description import Description
@@ -56,6 +61,11 @@ class MultiLabelClassifier(BertClassifier):
         targets = tf.reduce_max(tf.one_hot(batch["label_numbers"] - 1, logits.shape[-1]), axis=1)
         return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), axis=1)
 
+    def fit_bias(self, sample: dict[str, np.ndarray]) -> None:
+        numbers = sample["label_numbers"]  # They count from 1, and padding is 0.
+        counts = np.bincount(numbers.ravel(), minlength=len(self._head.labels) + 1)[1:]
+        self.classes.bias.assign(np.log((counts + 0.5) / (len(numbers) - counts + 0.5)).astype(np.float32))
+
     def outputs_of(self, logits: tf.Tensor) -> Batch:
         return {"probabilities": tf.sigmoid(logits)}
 
@@ -70,6 +80,9 @@ class Regressor(BertClassifier):
 
     def losses_of(self, logits: tf.Tensor, batch: Batch) -> tf.Tensor:
         return tf.square(logits[:, 0] - batch["target"])
+
+    def fit_bias(self, sample: dict[str, np.ndarray]) -> None:
+        self.classes.bias.assign([sample["target"].mean()])
 
     def outputs_of(self, logits: tf.Tensor) -> Batch:
         offset, factor = cast(RegressorConfig, self._head).scaling

@@ -7,10 +7,10 @@ from wwm_tf.options import uncompared_option
 from wwm_tf.tasks.embedding.columns import PairColumns
 from wwm_tf.tasks.embedding.head import USUAL_TEMPERATURE
 from wwm_tf.tasks.fine_tuning.options import FineTuningOptions, training_option
-from wwm_tf.tasks.recipe import Recipe
+from wwm_tf.tasks.recipe import Recipe, stable_recipe
 
-OWN_DATA = Recipe(64, 3, 2e-5)
-PRESETS = {"stsb": Recipe(64, 4, 2e-5)}
+OWN_DATA = stable_recipe(64, 3, 2e-5)
+PRESETS = {"stsb": stable_recipe(64, 4, 2e-5)}
 OWN_POOLING = "auto"
 
 

@@ -20,7 +20,8 @@ def ranks(vectors: np.ndarray, places: np.ndarray) -> list[int]:
     pairs = places[:, :2].tolist()
     excused: dict[int, set[int]] = collections.defaultdict(set)
     for query, match in pairs:
-        excused[query] |= {column_of[row] for row in (query, match) if row in column_of}
+        for text in (query, match):
+            excused[text] |= {column_of[row] for row in (query, match) if row in column_of}
     found, pool = [], vectors[candidates].T
     for block in itertools.batched(pairs, _COSINES_AT_ONCE // max(len(candidates), 1) + 1):
         for (query, match), cosines in zip(block, vectors[[query for query, _ in block]] @ pool, strict=True):

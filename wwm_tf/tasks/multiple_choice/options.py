@@ -4,11 +4,11 @@ import dataclasses
 
 from wwm_tf.options import uncompared_option
 from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
-from wwm_tf.tasks.recipe import Recipe
+from wwm_tf.tasks.recipe import Recipe, stable_recipe
 
 ANSWER_FORMATS = ("text", "letter", "index", "number")
-OWN_DATA = Recipe(128, 3, 2e-5, 16)
-PRESETS = {"c3": Recipe(512, 8, 2e-5, 24), "chid": Recipe(64, 3, 2e-5, 24)}
+OWN_DATA = stable_recipe(128, 3, 2e-5, 16)
+PRESETS = {"c3": stable_recipe(512, 8, 2e-5, 24), "chid": stable_recipe(64, 3, 2e-5, 24)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
