@@ -18,6 +18,7 @@ from benchmarks import (
     pretraining,
     scale,
     serving,
+    student,
     variants,
 )
 from wwm_tf.checkpoints.locations import find_weights
@@ -27,12 +28,14 @@ PARTS: dict[str, Callable[[Path, Path], None]] = {
     "scale": scale.run,
     "pretraining": pretraining.run,
     "bfloat16": functools.partial(pretraining.run, precision="bfloat16"),
-    "fine_tuning": fine_tuning.run,
+    "fine_tuning": functools.partial(fine_tuning.run, fine_tuning.CASES),
+    "other_heads": functools.partial(fine_tuning.run, fine_tuning.OTHER_HEADS),
     "embedding": functools.partial(pair_tasks.run, pair_tasks.EMBEDDING),
     "multiple_choice": functools.partial(pair_tasks.run, pair_tasks.MULTIPLE_CHOICE),
     "variants": variants.run,
     "lexicon": lexicon.run,
     "serving": serving.run,
+    "student": student.run,
     "growth": growth.run,
     "commands": commands.run,
 }

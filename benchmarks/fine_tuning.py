@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class Case:
     peer_batches: int
     predicted: int  # The number of examples to predict.
     as_json: Callable[[Any], dict[str, str]] = lambda example: {"text": example.text}
-    head: str | None = None  # The peer's head, if it is not the runner's usual one. Only transformers runs it.
+    head: str | None = None  # The peer's head, if it is not the runner's usual one. Only transformers runs it, grouped.
 
 
 CASES = (
@@ -35,20 +35,22 @@ CASES = (
     Case("tagging", "run_ner", "peopledaily", "peopledaily/dev.txt", 256, 16, 30, 6, 1000),
     Case("question_answering", "run_squad", "drcd", "drcd/DRCD_dev.json", 512, 4, 14, 3, 60,
          lambda question: {"question": question.text, "context": question.passage}),
-    Case("classification", "run_classifier", None, "car_topics/dev.jsonl", 128, 32, 20, 4, 1000, head="multi_label"),
-    Case("classification", "run_classifier", "stsb", "sts_b/sts-b-dev.txt", 128, 32, 20, 4, 1000,
+)  # fmt: skip
+OTHER_HEADS = (
+    Case("classification", "run_classifier", None, "car_topics/dev.jsonl", 128, 32, 5, 3, 250, head="multi_label"),
+    Case("classification", "run_classifier", "stsb", "sts_b/sts-b-dev.txt", 128, 32, 5, 3, 250,
          lambda pair: {"text": pair.text, "text_b": pair.text_b}, head="regression"),
-    Case("tagging", "run_ner", "cmeee", "cmeee/dev.json", 256, 16, 30, 6, 750, head="global_pointer"),
+    Case("tagging", "run_ner", "cmeee", "cmeee/dev.json", 256, 16, 7, 4, 180, head="global_pointer"),
 )  # fmt: skip
 
 type Encode = Callable[[list[Any]], list[list[int]]]  # Returns the token ids of each row of these examples.
 
 
-def run(corpus: Path, folder: Path) -> None:
+def run(cases: Sequence[Case], corpus: Path, folder: Path) -> None:
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # For Model Garden too.
     peers = ("Model Garden, padded", "`transformers`, padded", "`transformers`, grouped")
     measure.table("Data", "Real", "Work", "wwm_tf", "Start-up", *peers)
-    for case in CASES:
+    for case in cases:
         file, model = measure.reference_data() / case.file, folder / "model"
         examples, encode = _read(case, file)
         rows = encode(examples)
@@ -71,7 +73,7 @@ def run(corpus: Path, folder: Path) -> None:
         hugging_face = _peer_rates("transformers", case, folder / "rows.json")
         real = sum(map(len, rows)) / len(rows) / case.length
         for work, (rate, startup_seconds) in ours.items():
-            theirs = (garden.get(f"padded {work}"), hugging_face[f"padded {work}"], hugging_face[f"grouped {work}"])
+            theirs = (garden.get(f"padded {work}"), hugging_face.get(f"padded {work}"), hugging_face[f"grouped {work}"])
             cells = (f"{other:.0f} ({rate / other:.1f}x)" if other else "" for other in theirs)
             measure.row(
                 case.task_name or file.parent.name,

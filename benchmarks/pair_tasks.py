@@ -25,11 +25,11 @@ class Case:
 
 
 EMBEDDING = Case(
-    "embedding", "stsb", "sts_b/sts-b-dev.txt", "sentence-transformers", 32, 30, 6, 500,
+    "embedding", "stsb", "sts_b/sts-b-dev.txt", "sentence-transformers", 32, 5, 2, 120,
     lambda pair: [pair.text, pair.text_b, pair.score],
 )  # fmt: skip
 MULTIPLE_CHOICE = Case(
-    "multiple_choice", "c3", "c3/c3-d-dev.json", "transformers", 8, 10, 4, 50,
+    "multiple_choice", "c3", "c3/c3-d-dev.json", "transformers", 2, 6, 3, 12,
     lambda question: [question.text, question.choices, question.passage],
 )  # fmt: skip
 

@@ -116,11 +116,11 @@ def main() -> None:
     full, mean_length = padded(rows[: given.batch_size], given.length), np.mean([len(row) for row in rows])
     rates: dict[str, Any] = {}
     for name, step in zip(("train", "predict"), steps, strict=True):
-        seconds(step, [full])  # The first step of a size also prepares kernels and memory.
-        # After that a padded step always takes the same time, so one is enough.
-        rates[f"padded {name}"] = len(full) * mean_length / seconds(step, [full])
+        batches, times_padded = grouped(rows, given.batch_size, given.grouped_batches), given.runner.startswith("run_")
+        seconds(step, [full] if times_padded else batches[:1])  # The first step also prepares kernels and memory.
+        if times_padded:  # A padded step always takes the same time, so one is enough.
+            rates[f"padded {name}"] = len(full) * mean_length / seconds(step, [full])
         if given.peer == "transformers":
-            batches = grouped(rows, given.batch_size, given.grouped_batches)
             rates[f"grouped {name}"] = sum(map(np.count_nonzero, batches)) / seconds(step, batches)
     print(json.dumps(rates))
 

@@ -88,6 +88,8 @@ def test_the_results_are_those_of_predict(cli, kind, inputs):
     cli("predict", folder, "in.jsonl", output_file="out.jsonl")
     with served(folder) as port:
         assert call(port, {"inputs": inputs}) == (200, {"results": rounded(read_json_lines("out.jsonl"))})
+        if kind == "chooser":
+            assert call(port, {"inputs": [{"context": "好" * 9000, "choices": [*map(str, range(500))]}]})[0] == 413
         if kind not in ("classifier", "tagger"):
             status, answer = call(port, {"inputs": ["好吃"]})
             assert status == 400 and "Each input is an object with" in answer["error"]["message"]

@@ -111,9 +111,13 @@ def test_a_narrow_tagger_keeps_the_teachers_crf_and_resumes_exactly(cli, monkeyp
     teacher = random_models.write("teacher", "tagger", num_hidden_layers=2)
     keywords = {"unlabelled": TEXTS, "bert_config_file": write_json("narrow.json", examples.CONFIG | NARROW)}
     keywords |= {"num_train_epochs": 2, "train_batch_size": 3, "save_checkpoints_steps": 2, "learning_rate": 0.01}
-    save = TrainingLoop._save
+
+    def save_and_stop(*given, save=TrainingLoop._save):
+        save(*given)
+        raise KeyboardInterrupt
+
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(TrainingLoop, "_save", lambda *given: save(*given) or (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(TrainingLoop, "_save", save_and_stop)
         wwm_tf.distill(teacher, output_dir="stopped", **keywords)
     small, _ = (wwm_tf.distill(teacher, output_dir=folder, **keywords) for folder in ("whole", "stopped"))
     assert_same_tensors(tensors := read_checkpoint("whole/model.ckpt-4"), read_checkpoint("stopped/model.ckpt-4"))

@@ -151,3 +151,19 @@ def test_a_published_reranker_agrees_with_transformers():
         theirs = transformers.AutoModelForSequenceClassification.from_pretrained(name)(**batch).logits
     np.testing.assert_allclose(values_of(model.predict(query, passages)), theirs, atol=1e-4)
     assert theirs[0] > 0 > theirs[1]
+
+
+@pytest.mark.parametrize(
+    ("head", "labels", "expected"),
+    [
+        (RegressorConfig(), [1.0, 5.0, 3.0], [3.0]),
+        (RegressorConfig(mean=100.0, deviation=20.0), [90.0, 150.0, 120.0], [120.0]),
+        (MultiLabelConfig(tuple("abc")), [("a", "c"), ("a",), ("a",)], [3.5 / 4, 0.5 / 4, 1.5 / 4]),
+    ],
+)
+def test_a_new_head_starts_at_the_mean_of_its_targets(head, labels, expected):
+    description = Description("", BertConfig(**CONFIG), VOCABULARY, Settings(max_seq_length=16, head=head))
+    batch = TASK.processor(description, None).encode([*map(LabelledText, TEXTS, [None] * 3, labels)])[0].batch()
+    (model := TASK.resolve(TASK.model_class)(description)).fit_bias(batch)
+    (outputs,) = model.predictions(tf.nest.map_structure(tf.constant, batch)).values()
+    np.testing.assert_allclose(outputs, [expected] * 3, rtol=1e-5)

@@ -8,6 +8,7 @@ import shutil
 import examples
 import numpy as np
 import pytest
+import random_models
 import tensorflow as tf
 import transformers_folders
 from helpers import ROOT, assert_same_tensors, read_checkpoint, read_json_lines, read_results, write_lines
@@ -15,6 +16,8 @@ from interruptions import train_and_copy
 from replicas import without_plots
 
 import wwm_tf
+from wwm_tf.checkpoints import conversion, names
+from wwm_tf.checkpoints.opening import open_model
 
 pytestmark = pytest.mark.slow
 
@@ -140,3 +143,31 @@ def test_a_variant_trains_with_static_shapes(cli):
     np.testing.assert_allclose(
         probabilities(read_json_lines("out/predictions.jsonl")), probabilities(expected), atol=1e-5
     )
+
+
+def test_training_gives_the_weights_that_transformers_gets(cli):
+    import torch
+    import transformers
+
+    start = random_models.write("start", "chooser", hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    stored = open_model(start)
+    conversion.to_pytorch(stored.description, stored.tensors, "bundle")
+    rows = [row for row in questions(30, 2) if len(row["choices"]) == 3 and row["context"]][:4]
+    settings = {"train_batch_size": 4, "num_train_epochs": 3, "learning_rate": 0.001, "warmup_proportion": 0}
+    ours = wwm_tf.finetune("multiple_choice", start, train=rows, output_dir="out", **settings)._runtime.tensors()
+
+    theirs = transformers.AutoModelForMultipleChoice.from_pretrained("bundle")
+    pairs = [(row["context"], f"{row['question']} {choice}") for row in rows for choice in row["choices"]]
+    batch = transformers.AutoTokenizer.from_pretrained("bundle")(pairs, padding=True, return_tensors="pt")
+    groups = [{"params": [weight], "weight_decay": 0.01 * (weight.ndim > 1)} for weight in theirs.parameters()]
+    optimizer = torch.optim.AdamW(groups, 0.001, eps=1e-6)
+    schedule = transformers.get_linear_schedule_with_warmup(optimizer, 0, 3)
+    for _ in range(3):
+        labels = torch.tensor([row["answer"] for row in rows])
+        theirs(**{name: ids.view(4, 3, -1) for name, ids in batch.items()}, labels=labels).loss.backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1.0)
+        for step in (optimizer.step, schedule.step, optimizer.zero_grad):
+            step()
+    expected = dict(names.to_google(name, weight.detach().numpy()) for name, weight in theirs.named_parameters())
+    assert_same_tensors(ours, expected, 1e-4)
+    assert np.abs(ours["output_weights"] - stored.tensors["output_weights"]).max() > 1e-3

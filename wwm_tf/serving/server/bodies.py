@@ -14,6 +14,7 @@ from wwm_tf.serving.json_methods import JsonMethod
 
 MAX_INPUTS = 2048  # As in OpenAI's API.
 MAX_CHARACTERS = 100_000  # In all the texts of one input.
+MAX_CHOICE_CHARACTERS = 4_000_000  # In a request. The model reads a context again for each choice and each blank.
 
 
 class PredictionRequest(pydantic.BaseModel, extra="forbid"):
@@ -73,11 +74,21 @@ def examples_of(inputs: Sequence[Any], method: JsonMethod) -> list[Any]:
     check_sizes(inputs)
     file = DataFile.of_rows("inputs", ({"text": item} if isinstance(item, str) else item for item in inputs))
     try:
-        return list(method.each_input(file, ColumnOptions(), MAX_INPUTS)) if inputs else []
+        return list(_within_limit(method.each_input(file, ColumnOptions(), MAX_INPUTS))) if inputs else []
     except UserError as error:  # Its advice is about files and flags.
         keys = " and ".join(f'"{key}"' for key in usual_keys(method))
         usual = f"an object with {keys}" if " and " in keys else f"a text, or an object with {keys}"
         raise UserError(f"{str(error).partition('. ')[0].rstrip('.')}. Each input is {usual}.") from None
+
+
+def _within_limit(examples: Iterator[Any]) -> Iterator[Any]:
+    size = 0
+    for example in examples:
+        size += sum(len(example.passage) + len(example.text) for _ in getattr(example, "choices", ()))
+        if size > MAX_CHOICE_CHARACTERS:
+            limit = f"{MAX_CHOICE_CHARACTERS:,} characters"
+            raise HTTPException(413, f"With its context for each choice, the request is over the limit of {limit}.")
+        yield example
 
 
 def usual_keys(method: JsonMethod) -> list[str]:
