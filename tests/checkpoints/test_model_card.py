@@ -60,3 +60,12 @@ def test_a_label_stays_text_and_a_users_card_stays(cli):
     Path("bundle/README.md").write_text("My own words.")
     assert bundle_of(model).text == "My own words."
     assert "README.md" not in json.loads(Path("bundle/wwm_tf.json").read_text())["exported"]
+
+
+def test_a_cached_model_is_known_by_its_folder_and_another_programs_run_file_is_ignored(cli):
+    assert (
+        bundle_of(random_models.write("hub/models--maker--a-bert/snapshots/0f3", "pretrained")).data.base_model
+        == "maker/a-bert"
+    )
+    Path(model := random_models.write("model", "classifier"), "run.json").write_text('{"status": "COMPLETED"}')
+    assert bundle_of(model, "other").data.base_model is None

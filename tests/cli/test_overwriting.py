@@ -55,7 +55,7 @@ def test_every_output_of_every_command_is_checked_against_every_input(cli, comma
     for output, source in itertools.product(filter(overwriting.is_output, paths), paths):
         if overwriting.is_output(source):
             continue
-        victim = "out/eval_results.txt" if command.startswith("run_") else "link"
+        victim = "out/eval_results.txt" if command.startswith(("run_", "distill")) else "link"
         values = {output: "out/vocab.txt" if output.endswith("_file") else "out", source: victim, "do_train": True}
         if command == "compare":
             values[source] = write_lines("out/comparison.txt", ["mine"])

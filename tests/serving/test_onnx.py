@@ -12,7 +12,9 @@ import tokenizers
 from helpers import run_card
 
 import wwm_tf
+from wwm_tf.checkpoints import google_format
 from wwm_tf.checkpoints.opening import open_model
+from wwm_tf.modeling import weights
 from wwm_tf.serving import onnx_check, onnx_export, onnx_exporter
 
 pytestmark = pytest.mark.slow
@@ -64,3 +66,10 @@ def test_every_other_head_is_exported(cli, kind, shape):
 def test_a_head_that_transformers_lacks_is_refused(cli):
     assert "--format=saved_model" in cli.fails("export", random_models.write("model", "pointer"), "out", format="onnx")
     assert not os.path.exists("out")
+
+
+def test_a_masked_lm_head_that_was_never_trained_is_left_out(cli):
+    (description := random_models.described("pretrained")).write(".")
+    google_format.write("./bert_model.ckpt", weights.by_name(random_models.built(description)))
+    cli("export", ".", "out", format="onnx")
+    assert outputs_for("out/onnx", ["好"])[0].shape == (1, 3, 32)

@@ -74,7 +74,7 @@ def rounded(value):
 @pytest.mark.parametrize(
     ("kind", "inputs"),
     [
-        ("classifier", ["很好吃", {"id": 7, "text": "难吃"}, " "]),
+        ("classifier", ["很好吃", {"id": 10**22 + 1, "text": "难吃\ud800"}, " "]),
         ("regressor", [{"sentence1": "好吃", "sentence2": "难吃"}]),
         ("tagger", ["小林住杭州" * 20]),
         ("reader", [{"question": "哪里？", "context": "小林住杭州"}]),
@@ -89,7 +89,7 @@ def test_the_results_are_those_of_predict(cli, kind, inputs):
     with served(folder) as port:
         assert call(port, {"inputs": inputs}) == (200, {"results": rounded(read_json_lines("out.jsonl"))})
         if kind == "chooser":
-            assert call(port, {"inputs": [{"context": "好" * 9000, "choices": [*map(str, range(500))]}]})[0] == 413
+            assert call(port, {"inputs": [{"context": "好" * 11_000, "choices": [*map(str, range(500))]}]})[0] == 413
         if kind not in ("classifier", "tagger"):
             status, answer = call(port, {"inputs": ["好吃"]})
             assert status == 400 and "Each input is an object with" in answer["error"]["message"]
@@ -115,9 +115,11 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone():
 
     async def together(requests):
         batcher = Batcher()
-        return await asyncio.gather(*(batcher.run(doubled, inputs) for inputs in requests), return_exceptions=True)
+        return await asyncio.gather(*(batcher.run(doubled, inputs, abs) for inputs in requests), return_exceptions=True)
 
     assert asyncio.run(together([[1], [2, 3], [], [4]])) == [[2], [4, 6], [], [8]] and sizes == [4]
+    sizes.clear()  # A number stands for a text of that length. The short request does not wait for all the long one.
+    assert asyncio.run(together([[20_000] * 2 + [5], [1], [2]]))[1] == [2] and sizes == [1, 2, 1, 1]
     first, unlucky, broken, last = asyncio.run(together([[1], [2, 13], [14], [3]]))
     assert (first, last, type(unlucky), type(broken)) == ([2], [6], UserError, KeyError)
 
@@ -127,7 +129,8 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone():
     [
         (b"{", 400, "not valid JSON"),
         ('{"inputs": ["好"]}'.encode("gbk"), 400, "not UTF-8"),
-        (b'{"inputs": ["\\ud800"]}', 400, "not valid JSON"),
+        (b'{"inputs": [{"text": "a", "b": %b}]}' % (b"[" * 600 + b"1" + b"]" * 600), 400, "nested too deeply"),
+        ({"inputs": [{"text": "好", f"key{number}": 1} for number in range(100)]}, 413, "100 different keys"),
         (b"[" * 100_000, 400, "not valid JSON"),
         (["好"], 400, "must be a JSON object"),
         ({"text": "好"}, 400, '"inputs": Field required'),
@@ -140,7 +143,7 @@ def test_waiting_requests_share_a_batch_and_a_bad_one_fails_alone():
         ({"inputs": ["好"] * (bodies.MAX_INPUTS + 1)}, 413, "limit of 2,048"),
         ({"inputs": [{"text": ["好" * 60_000] * 2}]}, 413, "100,000 characters"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_bad_input_is_refused_with_its_cause(port, body, status, message):
     found, answer = call(port, body)

@@ -16,6 +16,7 @@ from wwm_tf import catalog
 from wwm_tf.modeling import divergences, weights
 from wwm_tf.modeling.execution import Execution
 from wwm_tf.tasks.distillation.objective import DistillationObjective
+from wwm_tf.tasks.embedding.pairs import Pair
 from wwm_tf.training.loop import TrainingLoop
 
 FINE_TUNED = [kind for kind, head in random_models.HEADS.items() if head]
@@ -173,3 +174,18 @@ def test_a_narrow_student_learns_its_teacher_on_plain_text(cli, tiny):
     assert losses[0] > plain[0] + 1 and losses[-1] - plain[-1] < 0.8 * (losses[0] - plain[0])
     assert "hidden_loss" not in read_results("small") and wwm_tf.load("small").fill_mask("[MASK]")
     assert "another --teacher" in cli.fails("run_pretraining", "--do_train", **flags)
+
+
+def test_an_embedding_student_learns_no_text_of_a_dev_pair():
+    data = (task := catalog.tasks()["embedding"]).files(task.options(output_dir="unused", train_file="unused"))
+    inputs = [Pair("甲"), Pair("丙"), Pair("丁", "乙"), Pair("丙", "丁")]
+    assert data.are_among(inputs, [Pair("甲", "乙")]).tolist() == [True, False, True, False]
+
+
+@pytest.mark.slow
+def test_several_new_students_start_at_the_teachers_bias(cli):
+    teacher, config = random_models.write("teacher", "multi_label"), write_json("narrow.json", examples.CONFIG | NARROW)
+    keywords = {"unlabelled": TEXTS, "dev": [{"text": "好吃", "label": ["甲", "乙"]}], "bert_config_file": config}
+    small = wwm_tf.distill(teacher, num_runs=2, learning_rate=0, num_train_epochs=1, output_dir="small", **keywords)
+    np.testing.assert_array_equal(small._runtime.tensors()["output_bias"], np.float32([0.01] * 3))
+    assert Path("small/distillation.txt").exists()

@@ -11,6 +11,7 @@ from wwm_tf.io import files, formats, hub
 KEY = "provenance"  # In the settings file of a converted model.
 _SETTINGS = ("optimizer", "train_batch_size", "random_seed")
 _SCHEDULE = {"peak": "learning_rate", "total_steps": "steps", "warmup_steps": "warmup_steps"}
+_IN_HUB_CACHE = re.compile(r"/models--([\w.-]+)/snapshots/\w+/?$")
 _RESULT = re.compile(r"^(\w+) = (-?[\d.]+(?:e[-+]\d+)?)$", re.MULTILINE)
 
 
@@ -24,7 +25,10 @@ class Provenance:
     def read(cls, name: str, weights: locations.WeightsPath) -> Self:
         if hub.is_name(name):
             return cls(name.partition("@")[0])
-        if weights.is_pytorch or not locations.holds(weights.folder, locations.RUN_FILE):
+        if cached := _IN_HUB_CACHE.search(weights.folder):  # A loaded model stands for this path.
+            return cls(cached[1].replace("--", "/"))
+        is_run = locations.saved_steps(weights.folder) and locations.holds(weights.folder, locations.RUN_FILE)
+        if weights.is_pytorch or not is_run:
             match locations.optional_json(weights.folder, locations.SETTINGS_FILE).get(KEY):
                 case {"base_model": str() | None as base, "training": dict(training), "scores": dict(scores)}:
                     # A bundle that was saved again by transformers may have been trained further.
@@ -35,7 +39,8 @@ class Provenance:
         training = {name: identity[name] for name in _SETTINGS if name in identity}
         training |= {title: schedule[name] for name, title in _SCHEDULE.items() if name in schedule}
         training |= {"distilled": True} if "teacher" in identity else {}
-        return cls(run.get("base_model"), training, _scores(weights))
+        is_fine_tuned = "train_file" in identity  # Pre-training may have scored its own training records.
+        return cls(run.get("base_model"), training, _scores(weights) if is_fine_tuned else {})
 
 
 def _scores(weights: locations.WeightsPath) -> dict[str, float]:

@@ -40,7 +40,8 @@ def simplified(table: Table, flags: ColumnOptions, expected: Expected) -> tuple[
     if {*names} & {*given.values()}:
         raise UserError(f"{table.origin}: two of the column flags name the same column.")
     table = _rewritten(table, tuple(names), lambda row: _marked_labels(row, columns))
-    return table, dataclasses.replace(flags, **given | {"label_column": "label"})
+    changes: dict[str, Any] = given | {"label_column": "label"}
+    return table, dataclasses.replace(flags, **changes)
 
 
 def _rewritten(table: Table, replaced: tuple[str, ...], rewrite: _Rewrite) -> Table:

@@ -1,6 +1,7 @@
 """The devices of a run, how a model is computed on them, and how their workers communicate."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -74,7 +75,7 @@ class Devices:
         while positions * each > _ACTIVATION_BYTES and positions > least:
             positions //= 2
         # On a CPU, padding costs only attention, but each further micro-batch costs a pass over all the gradients.
-        padding_factor = 2 if self.kind == "CPU" else 1
+        padding_factor = 2 if self.kind == "CPU" and (self.most_positions or math.inf) >= 2 * positions else 1
         return Accumulation(positions, micro_batches, self.execution.static_shapes, padding_factor)
 
     def check_batch_size(self, batch_size: int, flag: str) -> None:

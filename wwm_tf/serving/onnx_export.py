@@ -43,8 +43,9 @@ def write(folder: str, description: Description, tensors: Mapping[str, np.ndarra
     with tempfile.TemporaryDirectory(dir=folder) as bundle:
         description, loaded, length = conversion.write_bundle(bundle, description, tensors)
         head, pooling = description.settings.head, description.settings.pooling
-        pooling = None if head and head.transformers_task else pooling
-        run_exporter(bundle, file, {"mode": pooling.mode, "normalizes": pooling.normalizes} if pooling else None)
+        has_head = bool(head.transformers_task if head else loaded.fills_masks and not pooling)
+        steps = {"mode": pooling.mode, "normalizes": pooling.normalizes} if pooling and not has_head else None
+        run_exporter(bundle, file, has_head=has_head, pooling=steps)
         for name in _COPIED:
             shutil.copy(os.path.join(bundle, name), folder)
         _write_tokenizer(bundle, folder, description, length)
@@ -60,9 +61,9 @@ def write(folder: str, description: Description, tensors: Mapping[str, np.ndarra
     return " ".join(["On sample texts, ONNX Runtime computes the model's token ids and outputs.", *notes])
 
 
-def run_exporter(bundle: str, file: str, pooling: dict[str, object] | None) -> None:
+def run_exporter(bundle: str, file: str, **keywords: object) -> None:
     # -P keeps the script's folder off the module path, where its neighbours could hide other packages.
-    command = [sys.executable, "-P", onnx_exporter.__file__, bundle, file, json.dumps(pooling)]
+    command = [sys.executable, "-P", onnx_exporter.__file__, bundle, file, json.dumps(keywords)]
     if (done := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
         cause = (done.stderr.strip().splitlines() or [f"exit status {done.returncode}"])[-1]
         raise UserError(f"PyTorch could not export the model ({cause}). Nothing was saved.")

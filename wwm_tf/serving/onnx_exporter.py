@@ -1,4 +1,4 @@
-"""Exports a bundle with PyTorch's ONNX exporter. Its arguments are the bundle, the new file, and a pooling as JSON.
+"""Exports a bundle with the ONNX exporter of PyTorch. It takes the bundle, the new file, and keywords as JSON.
 
 It runs as a process of its own, for the same reasons as transformers_probe.py.
 """
@@ -11,12 +11,12 @@ from typing import Any
 INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
-def export(bundle: str, file: str, pooling: dict[str, Any] | None) -> None:
+def export(bundle: str, file: str, has_head: bool, pooling: dict[str, Any] | None) -> None:
     import torch
     import transformers
 
     (name,) = json.loads(Path(bundle, "config.json").read_text("utf-8"))["architectures"]
-    kind = getattr(transformers, name.replace("PreTraining", "MaskedLM"))
+    kind = getattr(transformers, name.replace("PreTraining", "MaskedLM") if has_head else "BertModel")
 
     class Graph(torch.nn.Module):
         def __init__(self) -> None:
@@ -69,4 +69,4 @@ def _remove_stack_traces(file: str) -> None:
 
 
 if __name__ == "__main__":
-    export(sys.argv[1], sys.argv[2], json.loads(sys.argv[3]))
+    export(sys.argv[1], sys.argv[2], **json.loads(sys.argv[3]))

@@ -4,10 +4,13 @@ import abc
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError
 from wwm_tf.options import choices_of, fields_of
 from wwm_tf.readers.data_file import DataFile
+from wwm_tf.tasks import overlap
 from wwm_tf.tasks.fine_tuning.options import FineTuningOptions
 from wwm_tf.tasks.recipe import Recipe
 from wwm_tf.tasks.scores import Scores
@@ -33,6 +36,10 @@ class TaskFiles[Example, Prediction, Head, Options: FineTuningOptions](abc.ABC):
     def read_for_student(self, file: DataFile, head: Head, needs_labels: bool) -> list[Example]:
         """Returns examples for distillation to train on. `head` is the teacher's."""
         return self.read(file, head, needs_labels)
+
+    def are_among(self, inputs: Sequence[Example], scored: Sequence[Example]) -> np.ndarray:
+        """Tells for each of the `inputs` whether a student would learn a scored example from it."""
+        return np.isin(overlap.digests(inputs), overlap.digests(scored))
 
     @abc.abstractmethod
     def new_head(self, training: Sequence[Example], description: Description) -> Head:

@@ -19,6 +19,9 @@ from wwm_tf.serving.model import Model
 from wwm_tf.serving.server import bodies
 from wwm_tf.serving.server.admission import Admission
 from wwm_tf.serving.server.batching import Batcher
+from wwm_tf.tasks.scores import as_json
+
+_JSON = "application/json"
 
 _log = logging.getLogger(__name__)
 
@@ -31,12 +34,12 @@ def application(model: Model, method: JsonMethod, key: str) -> FastAPI:
     admission, batcher = Admission(key), Batcher()
 
     def post[Body: pydantic.BaseModel](
-        path: str, kind: type[Body], answer: Callable[[Body], Awaitable[Any]], **docs: Any
+        path: str, kind: type[Body], answer: Callable[[Body], Awaitable[str | bytes]], **docs: Any
     ) -> None:
         async def route(request: Request) -> Response:
             try:
                 async with admission.body_of(request) as content:
-                    return _json(await answer(bodies.parsed(kind, content)))
+                    return Response(await answer(bodies.parsed(kind, content)), media_type=_JSON)
             except Exception as error:
                 return _refusal(request, error)
 
@@ -46,27 +49,29 @@ def application(model: Model, method: JsonMethod, key: str) -> FastAPI:
             route
         )
 
-    async def predict(body: bodies.PredictionRequest) -> Any:
+    async def predict(body: bodies.PredictionRequest) -> str:
         """Runs the model on each input."""
-        return {"results": await batcher.run(method.results, bodies.examples_of(body.inputs, method))}
+        examples = bodies.examples_of(body.inputs, method)
+        return as_json({"results": await batcher.run(method.results, examples, bodies.characters_of)})
 
     def embed(texts: Sequence[str]) -> list[tuple[np.ndarray, int]]:
         counts = map(len, model.tokenizer.tokenize_each(texts))
         return list(zip(model.embed(texts, normalize=True), counts, strict=True))
 
-    async def embeddings(body: bodies.EmbeddingRequest) -> Any:
+    async def embeddings(body: bodies.EmbeddingRequest) -> bytes:
         """Returns a vector of length 1 for each text, as OpenAI's API does."""
         bodies.check_sizes(texts := [body.input] if isinstance(body.input, str) else body.input)
         if not (texts and all(map(str.strip, texts))):
             raise UserError('"input" must have at least one text, and no empty one.')
-        vectors, counts = zip(*await batcher.run(embed, texts), strict=True)
+        vectors, counts = zip(*await batcher.run(embed, texts, len), strict=True)
         if body.dimensions not in (None, len(vectors[0])):
             raise UserError(f'"dimensions": the model\'s vectors have {len(vectors[0])}, and cannot be shortened.')
         if body.encoding_format == "base64":
             vectors = tuple(base64.b64encode(vector.astype("<f4").tobytes()).decode() for vector in vectors)
         data = [{"object": "embedding", "index": index, "embedding": vector} for index, vector in enumerate(vectors)]
         usage = dict.fromkeys(("prompt_tokens", "total_tokens"), sum(counts))
-        return {"object": "list", "data": data, "model": body.model, "usage": usage}
+        answer = {"object": "list", "data": data, "model": body.model, "usage": usage}
+        return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)  # It writes numbers far faster than json.
 
     post("/predict", bodies.PredictionRequest, predict, response_model=bodies.Predictions)
     if "embed" in model.methods:
@@ -81,16 +86,12 @@ def application(model: Model, method: JsonMethod, key: str) -> FastAPI:
     return app
 
 
-def _json(content: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY), status, headers, "application/json")
-
-
 def _refusal(request: Request, error: Exception) -> Response:
     """Every error has the form that OpenAI's client reads."""
-    if isinstance(error, HTTPException):
-        return _json({"error": {"message": error.detail}}, error.status_code, error.headers)
     if isinstance(error, UserError | ClientDisconnect):
-        return _json({"error": {"message": str(error)}}, 400)
-    # The error's own message is left out, because it could quote a text.
-    _log.error("%s in a request:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
-    return _json({"error": {"message": f"The server failed with {type(error).__name__}."}}, 500)
+        error = HTTPException(400, str(error))
+    elif not isinstance(error, HTTPException):
+        # The error's own message is left out, because it could quote a text.
+        _log.error("%s in a request:\n%s", type(error).__name__, "".join(traceback.format_tb(error.__traceback__)))
+        error = HTTPException(500, f"The server failed with {type(error).__name__}.")
+    return Response(as_json({"error": {"message": error.detail}}), error.status_code, error.headers, _JSON)

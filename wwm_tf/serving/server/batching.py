@@ -9,12 +9,12 @@ import collections
 import concurrent.futures
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from wwm_tf.errors import UserError
 
-_INPUTS_AT_ONCE = 256
+_INPUTS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 16_384
 
 type Compute = Callable[[Sequence[Any]], Sequence[Any]]  # It returns one result for each input.
 type _Outcome = Sequence[Any] | Exception
@@ -24,6 +24,7 @@ type _Outcome = Sequence[Any] | Exception
 class _Job:
     compute: Compute
     inputs: Sequence[Any]
+    characters: int
     answer: asyncio.Future[_Outcome]
 
 
@@ -33,11 +34,11 @@ class Batcher:
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "model")
         self._worker: asyncio.Task[None] | None = None
 
-    async def run(self, compute: Compute, inputs: Sequence[Any]) -> list[Any]:
-        """A large request goes in parts, so that others get their turn in between."""
+    async def run(self, compute: Compute, inputs: Sequence[Any], size_of: Callable[[Any], int]) -> list[Any]:
+        """A large request goes in parts, so that others get their turn in between. `size_of` counts characters."""
         results: list[Any] = []
-        for part in itertools.batched(inputs, _INPUTS_AT_ONCE):
-            self._waiting.append(job := _Job(compute, part, asyncio.get_running_loop().create_future()))
+        for part, characters in _parts(inputs, size_of):
+            self._waiting.append(job := _Job(compute, part, characters, asyncio.get_running_loop().create_future()))
             if not self._worker or self._worker.done():
                 self._worker = asyncio.create_task(self._work())
             if isinstance(outcome := await job.answer, Exception):
@@ -55,16 +56,34 @@ class Batcher:
 
     def _next_batch(self) -> list[_Job]:
         """Takes the oldest job, and the next ones that are for the same method."""
-        jobs: list[_Job] = []
-        compute, size = self._waiting[0].compute, 0
+        jobs = [first := self._waiting.popleft()]
+        count, characters = len(first.inputs), first.characters
         for _ in range(len(self._waiting)):
             job = self._waiting.popleft()
-            if job.compute == compute and size + len(job.inputs) <= _INPUTS_AT_ONCE:
+            if job.compute == first.compute and _fits(count + len(job.inputs), characters + job.characters):
                 jobs.append(job)
-                size += len(job.inputs)
+                count, characters = count + len(job.inputs), characters + job.characters
             else:
                 self._waiting.append(job)
         return jobs
+
+
+def _fits(count: int, characters: int) -> bool:
+    return count <= _INPUTS_AT_ONCE and characters <= _CHARACTERS_AT_ONCE
+
+
+def _parts(inputs: Sequence[Any], size_of: Callable[[Any], int]) -> Iterator[tuple[list[Any], int]]:
+    """Yields each part with its characters. An input that does not fit is a part by itself."""
+    part: list[Any] = []
+    characters = 0
+    for item in inputs:
+        if part and not _fits(len(part) + 1, characters + size_of(item)):
+            yield part, characters
+            part, characters = [], 0
+        part.append(item)
+        characters += size_of(item)
+    if part:
+        yield part, characters
 
 
 def _outcomes(jobs: Sequence[_Job]) -> list[_Outcome]:

@@ -26,9 +26,9 @@ def serve(options: PredictionOptions, host: str, port: int) -> None:
     # A port that is in use is reported before the wait for the model.
     with _bound(host, port) as listener, contextlib.ExitStack() as cleanup:
         method = JsonMethod.of(model := Model(options.model, options), options)
-        readers = logging.getLogger("wwm_tf.readers")
-        cleanup.callback(readers.setLevel, readers.level)
-        readers.setLevel(logging.ERROR)  # They would report on every request.
+        for logger in map(logging.getLogger, ("wwm_tf.readers", "wwm_tf.tasks")):  # They would report on each request.
+            cleanup.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
         _warm_up(model, method)
         # The access log is off, because a URL's query could hold a text.
         config = uvicorn.Config(application(model, method, key), access_log=False, log_level="warning", lifespan="off")

@@ -20,7 +20,7 @@ from wwm_tf.tasks.fine_tuning.run import FineTuningRun
 from wwm_tf.tasks.fine_tuning.scoring import Result
 
 # These do not change a run, or what they name is compared in another way.
-_NOT_COMPARED = {"num_runs", "output_dir", "data_dir", "init_checkpoint", "teacher"}
+_NOT_COMPARED = {"num_runs", "output_dir", "data_dir", "init_checkpoint", "teacher", "unlabelled_file"}
 _NOT_COMPARED |= {name for split in SPLITS for name in (f"{split}_file", f"do_{split}")}
 
 _log = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ def _inputs(run: FineTuningRun) -> Iterator[object]:
     """Yields all that the run's results depend on. Files count by their content, so they may be moved."""
     for model in filter(None, (run.options.init_checkpoint, getattr(run.options, "teacher", None))):
         yield locations.find_weights(model).fingerprint()
-    yield from ((split, _content(file)) for split, file in run.splits.items())
+    yield from ((split, _content(file)) for split, file in run.input_files.items())
     for name in sorted(fields_of(run.options).keys() - _NOT_COMPARED):
         if (value := getattr(run.options, name)) is not None and is_path(name):
             yield name, [_content(DataFile(path)) for item in files.split_list(value) for path in files.matching(item)]

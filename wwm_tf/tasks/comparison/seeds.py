@@ -25,7 +25,7 @@ def repeat(first: FineTuningRun) -> list[RunScores]:
     folder, count = first.folder, first.options.num_runs
     if "eval" not in first.splits:
         raise UserError("--num_runs needs an --eval_file or an --eval_fraction, to choose the best run.")
-    for file in first.splits.values():
+    for file in first.input_files.values():
         if file.json_lines is None and is_pipe(file.path) and not files.is_folder(file.path):
             raise UserError(f"{file}: is a pipe, but each run has to read it. Save it as a file.")
     present = locations.weights_in(folder.path)
@@ -36,7 +36,8 @@ def repeat(first: FineTuningRun) -> list[RunScores]:
         options = dataclasses.replace(first.options, random_seed=(first.options.random_seed + index) % 2**31)
         own_folder = dataclasses.replace(folder, path=folder.file(_name(index)))
         _log.info("Run %d of %d, with seed %d.", index + 1, count, options.random_seed)
-        if scores := run_scores.finished(dataclasses.replace(first, options=options, folder=own_folder)):
+        run = dataclasses.replace(first, options=options, folder=own_folder, is_one_of_several=True)
+        if scores := run_scores.finished(run):
             runs.append(scores)
     if runs:
         _adopt_best(first, runs)

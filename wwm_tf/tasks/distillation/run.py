@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, cast, override
 
 import numpy as np
@@ -14,6 +15,7 @@ from wwm_tf.checkpoints.opening import StoredModel, open_model
 from wwm_tf.checkpoints.options import ModelFiles
 from wwm_tf.errors import UserError
 from wwm_tf.modeling import weights
+from wwm_tf.readers.data_file import DataFile
 from wwm_tf.readers.unknown_text import refuse_mostly_unknown
 from wwm_tf.runtime.predictor import Predictor
 from wwm_tf.runtime.rows import Rows
@@ -58,6 +60,11 @@ class DistillationRun(FineTuningRun):
         """Use it first in the strategy's scope."""
         return loading.load_whole(self._teacher, self._stored_teacher.tensors, self.devices.execution)[0]
 
+    @property
+    @override
+    def input_files(self) -> Mapping[str, DataFile]:
+        return {**self.splits, **({"unlabelled": file} if (file := self.options.unlabelled) else {})}
+
     @override
     def _read_training(self) -> list[Any]:
         file = self.splits["train"]
@@ -87,16 +94,20 @@ class DistillationRun(FineTuningRun):
         training, scored = super()._examples(training, head)
         if not (file := self.options.unlabelled):
             return training, scored
-        labelled = [] if file == self.splits["train"] else training
-        inputs = self.data.read_for_student(file, head, needs_labels=False) if labelled else training
+        labelled, inputs = ([], training) if file == self.splits["train"] else (training, self._read_inputs(file, head))
         refuse_mostly_unknown(file, map(overlap.main_text, inputs), self._teacher.tokenizer())
         inputs = [example for example in inputs if not getattr(example, "is_empty", False)]
-        is_scored = np.isin(overlap.digests(inputs), overlap.digests([item for own in scored.values() for item in own]))
+        is_scored = self.data.are_among(inputs, [example for own in scored.values() for example in own])
         if is_scored.any():
             _log.info(f"{file}: {is_scored.sum():,} of its inputs are dev or test examples, and are left out.")
-        if not (training := [*labelled, *(item for item, drops in zip(inputs, is_scored, strict=True) if not drops)]):
+        if not (training := [*labelled, *itertools.compress(inputs, ~is_scored)]):
             raise UserError(f"{file}: has no input that is left to train on.")
         return training, scored
+
+    def _read_inputs(self, file: DataFile, head: Any) -> list[Any]:
+        """--header is meant for the labelled files. It would make the first line of plain text a header."""
+        changes: Any = {"header": None} if getattr(self.options, "header", None) else {}
+        return self.task.files(dataclasses.replace(self.options, **changes)).read_for_student(file, head, False)
 
     @override
     def _digests(self, training: Sequence[Any]) -> np.ndarray:
@@ -118,6 +129,9 @@ class DistillationRun(FineTuningRun):
     @override
     def _train(self, plan: TrainingPlan, start: StartingPoint) -> None:
         student, teacher = cast(TaskModel, plan.objective), self._teacher_model
+        own = weights.by_name(student)
+        if "output_bias" in own:  # A new head starts from it, because the examples may have no labels to fit it to.
+            own["output_bias"].assign(weights.value_of(teacher, "output_bias"))
         # The loss does not reach these weights, so the student takes the teacher's, and keeps them as they are.
         copied = {
             name: variable.numpy()

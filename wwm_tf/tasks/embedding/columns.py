@@ -76,8 +76,8 @@ def find_columns(table: Table, flags: PairColumns) -> dict[str, str]:
     if "text" not in found:
         raise UserError(f"{table.origin}: has no column of texts. {_advice(table)}")
     # Without a header, nothing tells a further column from the scores, unless the flags have chosen the texts.
-    is_settled = flags.text_column and "text_b" not in found
-    is_settled = is_settled or (flags.ignore_other_columns and (has_names or flags.text_column))
+    has_one_text = flags.text_column and "text_b" not in found
+    is_settled = has_one_text or (flags.ignore_other_columns and (has_names or flags.text_column))
     if scores and "label" not in found and not is_settled:
         if len(scores) == 1 and not has_names:
             found["label"] = scores[0]

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from wwm_tf.checkpoints.description import Description
 from wwm_tf.checkpoints.sentence_pooling import Pooling
 from wwm_tf.errors import UserError
@@ -37,7 +39,8 @@ class EmbeddingFiles(TaskFiles[Pair, Comparison, EmbeddingHead, EmbeddingOptions
         examples, has_scores = read_pairs(file, self.options)
         if needs_labels and self.options.label_column and not has_scores:
             raise UserError(f"{file}: has no column {self.options.label_column}. Check --label_column.")
-        if head is None and self.options.negative_column and not any(example.negative for example in examples):
+        wants_negatives = head is None and needs_labels and self.options.negative_column
+        if wants_negatives and not any(example.negative for example in examples):
             raise UserError(
                 f"{file}: has no texts in a column {self.options.negative_column}. Check --negative_column."
             )
@@ -58,6 +61,12 @@ class EmbeddingFiles(TaskFiles[Pair, Comparison, EmbeddingHead, EmbeddingOptions
 
     def read_for_student(self, file: DataFile, head: EmbeddingHead, needs_labels: bool) -> list[Pair]:
         return self.read(file, None, needs_labels)  # They are not scored, so they may be bare texts, and many.
+
+    def are_among(self, inputs: Sequence[Pair], scored: Sequence[Pair]) -> np.ndarray:
+        """A student learns each text's vector apart, so one shared text is enough."""
+        own, others = ([Pair(text) for pair in pairs for text in texts_of(pair)] for pairs in (inputs, scored))
+        owners = np.repeat(np.arange(len(inputs)), [len(texts_of(pair)) for pair in inputs])
+        return np.isin(np.arange(len(inputs)), owners[super().are_among(own, others)])
 
     def stratum(self, example: Pair) -> str | float:
         if example.text_b is None:

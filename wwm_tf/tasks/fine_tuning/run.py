@@ -52,10 +52,15 @@ class FineTuningRun:
     splits: Mapping[str, DataFile]  # Those of "train", "eval" and "predict" that are used.
     folder: OutputFolder
     devices: Devices
+    is_one_of_several: bool = False
 
     @functools.cached_property
     def data(self) -> TaskFiles[Any, Any, Any, Any]:
         return self.task.files(self.options)
+
+    @property
+    def input_files(self) -> Mapping[str, DataFile]:
+        return self.splits
 
     @property
     def result_files(self) -> list[str]:
@@ -183,6 +188,12 @@ class FineTuningRun:
             _log.info("Chose --max_seq_length=%d to fit the texts of %s.", length, self.splits["train"])
         return length
 
+    def _earlier_optimizer(self) -> str | None:
+        """A resumed run keeps its optimizer, unless it is to be compared with other runs that would get the default."""
+        if self.is_one_of_several or not self.folder.checkpoint_to_resume():
+            return None
+        return self.folder.read_run().get("identity", {}).get("optimizer", "adamw")  # Google's scripts record none.
+
     def _plan(
         self, processor: Any, model: TaskModel, training: Sequence[Any], digests: np.ndarray, dev: Scorer | None
     ) -> TrainingPlan:
@@ -194,9 +205,7 @@ class FineTuningRun:
         epochs = options.num_train_epochs or recipe.num_train_epochs
         epoch_ends = _epoch_ends(len(rows), batch_size, epochs)
         rate = recipe.learning_rate if options.learning_rate is None else options.learning_rate
-        # A resumed run keeps its optimizer, even if the default has changed since it began.
-        earlier = self.folder.read_run().get("identity", {}) if self.folder.checkpoint_to_resume() else None
-        optimizer = options.optimizer or (recipe.optimizer if earlier is None else earlier.get("optimizer", "adamw"))
+        optimizer = options.optimizer or self._earlier_optimizer() or recipe.optimizer
         schedule = Schedule(rate, int(epoch_ends[-1] * options.warmup_proportion), epoch_ends[-1])
         _log.info(
             f"{schedule.total_steps:,} steps of {batch_size} rows: {epochs:g} epochs of {len(rows):,} rows from "

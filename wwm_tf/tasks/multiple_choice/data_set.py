@@ -45,6 +45,9 @@ class ChoiceFiles(TaskFiles[Question, Choice, ChoiceHead, MultipleChoiceOptions]
         encoded = rows_of(description.tokenizer(), examples, description.config.max_position_embeddings)
         return [max(len(row["input_ids"]) for row in rows) for rows, _ in encoded]
 
+    def read_for_student(self, file: DataFile, head: ChoiceHead, needs_labels: bool) -> list[Question]:
+        return self.read(file, None if needs_labels else head, needs_labels)  # So the dev file follows its format.
+
     def new_head(self, training: Sequence[Question], description: Description) -> ChoiceHead:
         return ChoiceHead()
 
