@@ -67,7 +67,7 @@ def test_a_classifier(cli, convert):
 def test_a_classifier_trains_as_it_does_in_transformers(cli, convert):
     convert("run_classifier", **write_model("still", hidden_dropout_prob=0, attention_probs_dropout_prob=0))
     flags = {"train_file": "train.tsv", "train_batch_size": 20, "learning_rate": 0.001, "warmup_proportion": 0}
-    cli("run_classifier", init_checkpoint="bundle", output_dir="more", num_train_epochs=3, **flags)
+    cli("run_classifier", init_checkpoint="bundle", output_dir="more", num_train_epochs=3, optimizer="adamw", **flags)
 
     model = transformers.AutoModelForSequenceClassification.from_pretrained("bundle").train()
     texts, labels = zip(*reviews(20), strict=True)

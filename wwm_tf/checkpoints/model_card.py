@@ -68,7 +68,7 @@ def write(
         "Use": f"Run this in the model's folder. {' '.join(notes)}".rstrip() + f"\n\n```python\n{code}\n```",
         "Labels": _labels(getattr(settings.head, "labels", ())),
         "Scores": _table("On its dev data", {name.removeprefix("eval_"): x for name, x in provenance.scores.items()}),
-        "Settings": _table("Setting", sizes | text | provenance.training),
+        "Settings": _table("Setting", sizes | text | dict(sorted(provenance.training.items()))),
     }
     front = yaml.safe_dump({name: value for name, value in metadata.items() if value}, sort_keys=False)
     body = "".join(f"\n## {title}\n\n{content}\n" for title, content in sections.items() if content)

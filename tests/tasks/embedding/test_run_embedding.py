@@ -44,7 +44,8 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("embedding")
     flags = examples.write_model(folder / "new") | {"train_file": write(folder / "train.txt", pairs(96, 0))}
     flags |= dict.fromkeys(("eval_file", "predict_file"), write(folder / "dev.txt", pairs(30, 1)))
-    flags |= {"learning_rate": 0.003, "train_batch_size": 16, "num_train_epochs": 5, "max_seq_length": 16}
+    flags |= {"optimizer": "adamw", "learning_rate": 0.003}
+    flags |= {"train_batch_size": 16, "num_train_epochs": 5, "max_seq_length": 16}
     line = ["run_embedding", *(f"--{name}={value}" for name, value in flags.items())]
     train_and_copy(line, folder, 8)
     return folder / "out", line

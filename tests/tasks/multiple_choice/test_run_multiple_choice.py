@@ -154,6 +154,7 @@ def test_training_gives_the_weights_that_transformers_gets(cli):
     conversion.to_pytorch(stored.description, stored.tensors, "bundle")
     rows = [row for row in questions(30, 2) if len(row["choices"]) == 3 and row["context"]][:4]
     settings = {"train_batch_size": 4, "num_train_epochs": 3, "learning_rate": 0.001, "warmup_proportion": 0}
+    settings |= {"answer_format": "index"}
     ours = wwm_tf.finetune("multiple_choice", start, train=rows, output_dir="out", **settings)._runtime.tensors()
 
     theirs = transformers.AutoModelForMultipleChoice.from_pretrained("bundle")

@@ -100,7 +100,7 @@ def test_targets_that_are_predicted_exactly_give_back_each_entity_once(caplog):
 
 
 def test_the_scores_and_the_loss_follow_their_formulas():
-    description = described(PointerConfig(("A", "B")))
+    description = described(PointerConfig(("A", "B"), margin=6.0))
     weights.randomize(model := GlobalPointer(description), 0, 0.2)
     tensors = {name: variable.numpy() for name, variable in weights.by_name(model).items()}
     examples = [
@@ -127,7 +127,7 @@ def test_the_scores_and_the_loss_follow_their_formulas():
             is_true = span in (example.entities or ())
             sums[span.type, is_true] += np.exp(-score if is_true else score)
         losses.append(np.log1p([*sums.values()]).sum())
-        found.append(sorted(span for span, score in scores.items() if score > 0))
+        found.append(sorted(span for span, score in scores.items() if score > -6))
     np.testing.assert_allclose(outputs["loss"], [*losses, 0], rtol=1e-5)  # The last example only fills the batch.
     assert model.sums(batch, None)["task_loss"].numpy() == pytest.approx(sum(losses), rel=1e-5)
     assert any(found) and decode([{name: x[row].numpy() for name, x in outputs.items()} for row in range(2)]) == found
@@ -148,7 +148,7 @@ def trained(tmp_path_factory):
     """Returns the flags of a run in which many sentences need two windows, and its folder. Tests only read it."""
     folder = tmp_path_factory.mktemp("pointer")
     flags = write_model(folder / "new", hidden_dropout_prob=0.02) | {"train_file": write(folder / "t", nested(128, 0))}
-    flags |= {"max_seq_length": 11, "num_train_epochs": 10, "learning_rate": 0.002}
+    flags |= {"max_seq_length": 11, "num_train_epochs": 25, "learning_rate": 0.0007}
     with without_plots():
         wwm_tf.finetune("tagging", output_dir=folder / "model", **flags)
     return flags, folder / "model"

@@ -152,6 +152,7 @@ class PointerConfig(TaggerConfig):
     head: str = "global_pointer"
     longest_entity: int = dataclasses.field(default=1, compare=False)  # In characters. Windows overlap by this much.
     spans_per_character: int = dataclasses.field(default=16, compare=False)  # The most entities that start at one.
+    margin: float = dataclasses.field(default=0.0, compare=False)  # It is added to the scores after training.
 
     @property
     def entity_types(self) -> set[str]:

@@ -11,6 +11,8 @@ from wwm_tf.tasks.tagging.tagged_tokens import TaggedSentence
 
 MAX_TYPES = 200  # Each type has a score for every pair of a window's characters.
 _FEW_ENTITIES, _NEGLIGIBLE_SHARE = 5, 0.005
+# The loss puts zero where a span is an entity half of the time, but F1 is highest if less likely spans count too.
+_MARGIN = 0.75
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +41,7 @@ def new_head(training: Sequence[TaggedSentence]) -> PointerConfig:
         tuple(sorted(types)),
         longest_entity=max(entity.end - entity.start for sentence in training for entity in sentence.entities or ()),
         spans_per_character=max(PointerConfig.spans_per_character, 2 * most_at_a_start),
+        margin=_MARGIN,
     )
 
 

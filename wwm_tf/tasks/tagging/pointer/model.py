@@ -65,7 +65,7 @@ class GlobalPointer(TaskModel):
         return self._best(self(batch))
 
     def exported(self, batch: Batch) -> Batch:
-        return {"span_scores": self(batch)}
+        return {"span_scores": self(batch) + self._head.margin}
 
     def divergences(self, own: tf.Tensor, target: tf.Tensor, batch: Batch, temperature: float) -> tf.Tensor:
         """As for tags, it is the mean over the characters. What is no span has the same score in both models."""
@@ -80,7 +80,7 @@ class GlobalPointer(TaskModel):
         (batch, _, width, _), count = tf.unstack(tf.shape(scores)), self._head.spans_per_character
         by_start = tf.reshape(tf.transpose(scores, [0, 2, 3, 1]), [batch, width, width * self._types])
         best = tf.math.top_k(tf.pad(by_start, [[0, 0], [0, 0], [0, count]], constant_values=_NO_SPAN), count)
-        return {"best_scores": best.values, "best_spans": best.indices}
+        return {"best_scores": best.values + self._head.margin, "best_spans": best.indices}
 
 
 def _rotated(vectors: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
