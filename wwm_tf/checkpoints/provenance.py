@@ -48,4 +48,5 @@ def _scores(weights: locations.WeightsPath) -> dict[str, float]:
     if not files.exists(path := os.path.join(weights.folder, "eval_results.txt")):
         return {}
     scores = {name: float(value) for name, value in _RESULT.findall(files.read_text(path))}
+    scores.pop("loss", None)  # It is Google's rougher copy of eval_loss.
     return scores if weights.path.endswith(f"-{scores.pop('global_step', -1):.0f}") else {}
