@@ -12,11 +12,12 @@ from wwm_tf.checkpoints.description import Description
 from wwm_tf.errors import UserError, first_line
 from wwm_tf.io import files
 from wwm_tf.pretraining.create.workers import available_cores
-from wwm_tf.runtime.rows import Outputs, Rows, like_lengths
+from wwm_tf.runtime.rows import Outputs, Rows
 from wwm_tf.serving.methods import Methods
 
 FOLDER, FILE = "quantized", "model.tflite"
 _POSITIONS = 512  # In a batch, padding included.
+_WIDTH_MULTIPLE = 8
 
 
 def find(path: str) -> str | None:
@@ -45,8 +46,8 @@ class QuantizedRuntime:
         self._weights = pytorch_format.read_safetensors(self._head_file) if files.is_regular(self._head_file) else {}
 
     def __call__(self, name: str, rows: Rows) -> Iterator[tuple[int, Outputs]]:
-        for numbers in like_lengths(rows.lengths, lambda width: max(_POSITIONS // width, 1)):
-            batch = rows.batch(numbers, int(rows.lengths[numbers[0]]))
+        for numbers, width in _batches(rows, self.methods.description.config.max_position_embeddings):
+            batch = rows.batch(numbers, width)
             with self._lock, startup.muted(not self._has_run):  # LiteRT announces its kernels at the first call.
                 arrays = self._runners[name](
                     **{feature: batch[feature] for feature in self.methods.input_features(name)}
@@ -59,3 +60,16 @@ class QuantizedRuntime:
         if name not in self._weights:
             raise UserError(f"{self._head_file}: is missing, or lacks {name}. Export the model again.")
         return self._weights[name]
+
+
+def _batches(rows: Rows, max_width: int) -> Iterator[tuple[np.ndarray, int]]:
+    """Yields the row numbers and the width of each batch, widest first.
+
+    A row's width follows from its own length alone. Another width changes the last bit of a sum, and rounding to
+    8 bits can make that a thousandth of the result, which would then depend on the other texts.
+    """
+    widths = np.minimum(rows.lengths + -rows.lengths % _WIDTH_MULTIPLE, max_width)
+    for width in np.unique(widths)[::-1].tolist():
+        numbers, size = np.flatnonzero(widths == width), max(_POSITIONS // width, 1)
+        for start in range(0, len(numbers), size):
+            yield numbers[start : start + size], width
