@@ -25,6 +25,7 @@ os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 startup.import_tensorflow()
 
 import examples  # noqa: E402
+import random_models  # noqa: E402
 import tensorflow as tf  # noqa: E402
 from helpers import TINY_CONFIG, VOCABULARY, demo_corpus  # noqa: E402
 
@@ -130,12 +131,15 @@ def runs(tiny, tmp_path_factory):
     }
     common |= {"learning_rate": 0.001}
     tagging = files["run_ner"] | common | {"crf_lr_multiplier": 1, "rnn_lr_multiplier": 1}
+    student = examples.write_model(folder / "student", hidden_size=16, **no_dropout)
+    student["teacher"] = random_models.write(folder / "teacher", "classifier", num_hidden_layers=2)
     flags = {
         "pretraining": ("run_pretraining", pretraining | {"input_file": tiny.records}),
         "packed": ("run_pretraining", pretraining | {"input_file": folder / "packed"}),
         "classifier": ("run_classifier", files["run_classifier"] | common),
         "reader": ("run_squad", files["run_squad"] | common),
         "tagger": ("run_ner", tagging | {"head": "bilstm_crf", "rnn_size": 32}),
+        "student": ("distill", files["run_classifier"] | common | student),
     }
     return {name: command_line([command], values) for name, (command, values) in flags.items()}
 

@@ -80,7 +80,7 @@ def use_two_replicas(monkeypatch):
     monkeypatch.setattr(connection, "_strategy", lambda *_: (two_replicas(), None))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "student"])
 @pytest.mark.slow
 def test_xla_accumulation_and_replicas_give_one_devices_weights(cli, runs, kind, one, trainers, monkeypatch):
     assert "with XLA" in cli(*runs[kind], "--use_xla", output_dir="compiled", gradient_accumulation_steps=2)

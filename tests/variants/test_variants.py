@@ -74,6 +74,17 @@ def test_from_text_to_a_bundle(cli, recipe):
     assert [line["text"] for line in read_json_lines("run_ner/predictions.jsonl")] == [
         text for text, _ in examples.sentences(10, 1)
     ]
+    # A student with all of its teacher's layers, which learns nothing, must read a text as the teacher does.
+    cli(
+        "distill",
+        "run_ner",
+        unlabelled_file="text",
+        num_layers=1,
+        learning_rate=0,
+        num_train_epochs=0.01,
+        output_dir="small",
+    )
+    np.testing.assert_array_equal(*(wwm_tf.load(folder).embed("小林住杭州。") for folder in ("run_ner", "small")))
 
     lines = write_lines("lines", ["小林住杭州。", "好吃 ||| 难吃"])
     for folder in ("model", "run_classifier"):

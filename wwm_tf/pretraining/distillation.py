@@ -52,7 +52,6 @@ def adapted(plan: TrainingPlan, stored: StoredModel, teacher: BertPretrainer, te
     assert isinstance(plan.objective, PretrainingObjective)
     described, student = stored.encoder_description, plan.description
     check_student(student, described)
-    described.config.check_length(student.settings.max_seq_length or 0, described.name)
     if not (has_head := loading.load(teacher, stored.tensors, described.name).fills_masks):
         _log.info("%s has no trained masked-LM head, so only its hidden states are learnt.", described.name)
     elif (size := student.config.total_vocab_size) != described.config.total_vocab_size:

@@ -84,8 +84,8 @@ class PretrainingOptions(TrainingOptions, RecipeOptions):
             raise FlagError("Pass --do_train, --do_eval or both.")
         if not self.input_file and (self.do_train or not self.eval_file):
             raise FlagError("--input_file is required.")
-        if self.teacher and not (self.num_layers or self.bert_config_file or self.init_checkpoint):
-            raise FlagError("Say how small the student is, with --num_layers, --bert_config_file or --init_checkpoint.")
+        if self.teacher:
+            self.check_names_student()
 
     @property
     def actions(self) -> list[str]:

@@ -12,6 +12,7 @@ from wwm_tf.errors import UserError
 
 MAX_TOKENS = 500_000_000  # For training, a feature becomes one tensor, and a TPU's workers take at most 2 GB in one.
 _ROWS_PER_CHUNK = 4096  # Rows are joined as they arrive, because a small array has a large overhead.
+_SAMPLED_ROWS = 1024
 
 type Row = Mapping[str, Any]  # It maps each feature to a number or a sequence, and must have input_ids.
 type Outputs = dict[str, np.ndarray]  # What a model gives for one example. A sequence is padded to its batch's width.
@@ -84,6 +85,10 @@ class Rows:
         is_real = self._sequences["input_ids"].is_real(rows, width, ops)
         batch["input_mask"] = ops.where(is_real, np.int32(1), np.int32(0))
         return batch | {name: ops.take(numbers, rows) for name, numbers in self._numbers.items()}
+
+    def sample(self) -> dict[str, np.ndarray]:
+        """Returns a batch of evenly spaced examples, for statistics of the whole data set."""
+        return self.batch(np.linspace(0, len(self) - 1, min(len(self), _SAMPLED_ROWS), dtype=int))
 
 
 def like_lengths(lengths: np.ndarray, batch_size: Callable[[int], int]) -> Iterator[np.ndarray]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import tensorflow as tf
 import tf_keras
 
 from wwm_tf.modeling.dropout import DropoutKeys
 from wwm_tf.modeling.encoder import Batch
+from wwm_tf.runtime.rows import Rows
 
 
 def ungrouped(batch: Batch, features: Iterable[str]) -> Batch:
@@ -39,8 +39,8 @@ class TaskModel(tf_keras.Model):
         """Returns the outputs of the SavedModel's signature."""
         return self.predictions(batch)
 
-    def fit_bias(self, sample: dict[str, np.ndarray]) -> None:
-        """Sets where a new head starts, from a batch of training examples. A head that is loaded replaces that."""
+    def fit_bias(self, training: Rows) -> None:
+        """Sets where a new head starts, from the training examples. A head that is loaded replaces that."""
 
     def example_weights(self, batch: Batch) -> tf.Tensor:
         """Returns the weight of each example's loss. The empty example that fills up a batch has weight zero."""

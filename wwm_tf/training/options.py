@@ -8,6 +8,7 @@ from typing import Any
 
 from wwm_tf.checkpoints import folder_layout
 from wwm_tf.checkpoints.options import MODEL_HELP, ModelFiles
+from wwm_tf.errors import FlagError
 from wwm_tf.io import files
 from wwm_tf.options import REQUIRED, Field, Need, Writes, is_path, option, uncompared_option
 from wwm_tf.runtime.options import DeviceOptions
@@ -67,6 +68,10 @@ class TrainingOptions(DeviceOptions, ModelFiles):
             return {}
         fields = (field for field in dataclasses.fields(self) if TRAINING in field.metadata["needs"])
         return _identity(self, [field for field in fields if getattr(self, field.name) != field.default])
+
+    def check_names_student(self) -> None:
+        if not (self.num_layers or self.bert_config_file or self.init_checkpoint):
+            raise FlagError("Say how small the student is, with --num_layers, --bert_config_file or --init_checkpoint.")
 
     def is_switched_off(self, action: str) -> bool:
         return getattr(self, f"do_{action}") is False

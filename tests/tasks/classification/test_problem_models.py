@@ -163,7 +163,7 @@ def test_a_published_reranker_agrees_with_transformers():
 )
 def test_a_new_head_starts_at_the_mean_of_its_targets(head, labels, expected):
     description = Description("", BertConfig(**CONFIG), VOCABULARY, Settings(max_seq_length=16, head=head))
-    batch = TASK.processor(description, None).encode([*map(LabelledText, TEXTS, [None] * 3, labels)])[0].batch()
-    (model := TASK.resolve(TASK.model_class)(description)).fit_bias(batch)
-    (outputs,) = model.predictions(tf.nest.map_structure(tf.constant, batch)).values()
+    rows, _ = TASK.processor(description, None).encode([*map(LabelledText, TEXTS, [None] * 3, labels)])
+    (model := TASK.resolve(TASK.model_class)(description)).fit_bias(rows)
+    (outputs,) = model.predictions(tf.nest.map_structure(tf.constant, rows.batch())).values()
     np.testing.assert_allclose(outputs, [expected] * 3, rtol=1e-5)

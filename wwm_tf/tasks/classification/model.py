@@ -16,6 +16,7 @@ from wwm_tf.modeling.encoder import Batch, BertEncoder
 from wwm_tf.modeling.execution import PLAIN, Execution
 from wwm_tf.modeling.heads import ClassHead, Pooler
 from wwm_tf.modeling.layout import PaddedLayout
+from wwm_tf.runtime.rows import Rows
 from wwm_tf.tasks.classification.head import ClassifierConfig, RegressorConfig
 from wwm_tf.tasks.model import TaskModel
 
@@ -61,8 +62,8 @@ class MultiLabelClassifier(BertClassifier):
         targets = tf.reduce_max(tf.one_hot(batch["label_numbers"] - 1, logits.shape[-1]), axis=1)
         return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(targets, logits), axis=1)
 
-    def fit_bias(self, sample: dict[str, np.ndarray]) -> None:
-        numbers = sample["label_numbers"]  # They count from 1, and padding is 0.
+    def fit_bias(self, training: Rows) -> None:
+        numbers = training.sample()["label_numbers"]  # They count from 1, and padding is 0.
         counts = np.bincount(numbers.ravel(), minlength=len(self._head.labels) + 1)[1:]
         self.classes.bias.assign(np.log((counts + 0.5) / (len(numbers) - counts + 0.5)).astype(np.float32))
 
@@ -81,8 +82,8 @@ class Regressor(BertClassifier):
     def losses_of(self, logits: tf.Tensor, batch: Batch) -> tf.Tensor:
         return tf.square(logits[:, 0] - batch["target"])
 
-    def fit_bias(self, sample: dict[str, np.ndarray]) -> None:
-        self.classes.bias.assign([sample["target"].mean()])
+    def fit_bias(self, training: Rows) -> None:
+        self.classes.bias.assign([training.sample()["target"].mean()])
 
     def outputs_of(self, logits: tf.Tensor) -> Batch:
         offset, factor = cast(RegressorConfig, self._head).scaling

@@ -38,8 +38,7 @@ class DistillationOptions(FineTuningOptions):
     def __post_init__(self) -> None:
         if "train" not in self.actions:
             raise FlagError("Distillation trains. Pass --train_file, --unlabelled_file, or --data_dir with --do_train.")
-        if not (self.num_layers or self.bert_config_file or self.init_checkpoint):
-            raise FlagError("Say how small the student is, with --num_layers, --bert_config_file or --init_checkpoint.")
+        self.check_names_student()
         own, of_text = fields_of(DistillationOptions), fields_of(catalog.with_variants(TextOptions))
         for name, field in fields_of(self).items():
             shapes_head = name not in own and TRAINING in field.metadata["needs"]

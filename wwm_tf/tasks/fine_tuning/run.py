@@ -40,7 +40,6 @@ from wwm_tf.training.run import TrainingPlan, TrainingRun
 from wwm_tf.training.starting_point import StartingPoint
 
 _MAX_STEPS = 2**31 - 1
-_SAMPLED_ROWS = 1024
 
 _log = logging.getLogger(__name__)
 
@@ -200,7 +199,7 @@ class FineTuningRun:
         options, description, recipe = self.options, processor.description, self._recipe(processor.description)
         if not (rows := self._training_rows(processor, training)):
             raise UserError(f"{self.splits['train']}: none of its examples can be trained on.")
-        model.fit_bias(rows.batch(np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLED_ROWS), dtype=int)))
+        model.fit_bias(rows)
         batch_size = options.train_batch_size or recipe.train_batch_size
         epochs = options.num_train_epochs or recipe.num_train_epochs
         epoch_ends = _epoch_ends(len(rows), batch_size, epochs)
