@@ -15,7 +15,7 @@ import psutil
 import wwm_tf
 from benchmarks import measure
 
-_CLIENTS, _ROUNDS = 32, 3
+_CLIENTS, _ROUNDS, _LONE_TEXTS = 32, 5, 50
 
 type Ask = Callable[[str], Awaitable[float]]  # It returns the probability of the text's label.
 
@@ -34,35 +34,29 @@ def run(corpus: Path, folder: Path) -> None:
     teacher_rate = json.loads(peer.output)[2]
 
     model = wwm_tf.load(exported)
-    lone = statistics.median(_seconds(model.classify, text) for text in texts[:100])
-    offline_rate, expected = (
-        len(texts) / _seconds(model.classify, texts),
-        [item.probability for item in model.classify(texts)],
-    )
+    expected = [item.probability for item in model.classify(texts)]  # This call also allocates the buffers.
+    rounds, wrong, memory = [], 0, []
+    with _server(exported) as (port, process):
+        for _ in range(_ROUNDS):  # The two take turns, because the machine's speed drifts.
+            lone = statistics.median(_seconds(model.classify, text) for text in texts[:_LONE_TEXTS])
+            waited, offline = asyncio.run(_lone(port, texts[:_LONE_TEXTS])), _seconds(model.classify, texts)
+            started, found = time.perf_counter(), asyncio.run(_together(port, texts))
+            rounds.append(
+                (lone * 1000, waited * 1000, len(texts) / offline, len(texts) / (time.perf_counter() - started))
+            )
+            wrong += sum(first != second for first, second in zip(found, expected, strict=True))
+            memory.append(f"{process.memory_info().rss / 1e6:.0f}")
+    lone, waited, offline_rate, rate = map(statistics.median, zip(*rounds, strict=True))
     measure.table("Runner", "Texts/s", "A lone text", "Wrong answers", "Memory")
     measure.row("BERT-base in `transformers`", f"{teacher_rate:.1f}", "", "", "")
-    measure.row(
-        "Three layers, quantised",
-        f"{offline_rate:.1f} ({offline_rate / teacher_rate:.1f}x)",
-        f"{lone * 1000:.1f} ms",
-        "",
-        "",
-    )
-    with _server(exported) as (port, process):
-        waited, rates, wrong, memory = asyncio.run(_lone(port, texts[:100])), [], 0, []
-        for _ in range(_ROUNDS):
-            started, found = time.perf_counter(), asyncio.run(_together(port, texts))
-            rates.append(len(texts) / (time.perf_counter() - started))
-            wrong += sum(abs(first - second) > 1e-3 for first, second in zip(found, expected, strict=True))
-            memory.append(f"{process.memory_info().rss / 1e6:.0f}")
-    rate, count = statistics.median(rates), f"{wrong} of {_ROUNDS * len(texts):,}"
+    offline_cell = f"{offline_rate:.1f} ({offline_rate / teacher_rate:.1f}x)"
+    measure.row("Three layers, quantised", offline_cell, f"{lone:.1f} ms", "", "")
     cells = (
         f"{rate:.1f} ({rate / offline_rate:.0%} of that)",
-        f"{waited * 1000:.1f} ms",
-        count,
-        f"{', '.join(memory)} MB",
+        f"{waited:.1f} ms",
+        f"{wrong} of {_ROUNDS * len(texts):,}",
     )
-    measure.row(f"The same, served to {_CLIENTS} clients", *cells)
+    measure.row(f"The same, served to {_CLIENTS} clients", *cells, f"{', '.join(memory)} MB")
 
 
 def _seconds(work: Callable[..., object], given: object) -> float:
