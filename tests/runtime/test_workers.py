@@ -47,7 +47,7 @@ def test_two_workers_give_one_devices_weights_and_only_the_chief_writes(cli, run
     alone = {kind: on_one_device(tmp_path_factory, runs, kind) for kind in runs}
     for status, output, errors in map(finish, workers):
         assert (status, errors, output.splitlines()[-1]) == (0, "", str([0] * len(runs)))
-        assert output.count("2 CPU replicas of 2 workers") == len(runs)
+        assert output.count("2 CPU replicas of 2 workers") == len(runs) + 1  # The student's table names them too.
     for kind in runs:
         assert_same_run(f"out0/{kind}", alone[kind])
     assert not os.path.exists("out1")
